@@ -1,0 +1,136 @@
+"""Validation of arguments. Each error names the argument, what it must be and what it was."""
+
+import math
+import numbers
+import reprlib
+from collections.abc import Collection
+from typing import Any, TypeAlias, TypeGuard
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qreverb.errors import InputError, SizeError
+
+Array: TypeAlias = NDArray[np.float64]
+
+MAX_BYTES = 8 * 2**30
+"""The most memory that one array, or one step of a job, may need."""
+
+
+def integer(name: str, value: Any, low: float = 0, high: float = math.inf) -> int:
+    """Return a whole number in ``[low, high]``. Whole floats such as ``1e5`` count."""
+    if not (_is_real(value) and low <= value <= high and value % 1 == 0):
+        raise _wrong(name, f"a whole number{_span(low, high)}", value)
+    return int(value)
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """Return a finite real number in ``[low, high]``."""
+    if not (_is_real(value) and low <= value <= high):
+        raise _wrong(name, f"a finite number{_span(low, high)}", value)
+    return float(value)
+
+
+def positive(name: str, value: Any, high: float = math.inf) -> float:
+    """Return a finite real number in ``(0, high]``."""
+    if not (_is_real(value) and 0 < value <= high):
+        limit = "" if high == math.inf else f" of at most {high:g}"
+        raise _wrong(name, f"a positive number{limit}", value)
+    return float(value)
+
+
+def interval(name: str, value: Any, low: float = -math.inf) -> tuple[float, float]:
+    """Return the ends of a range given as ``(smallest, largest)``."""
+    ends = array(name, value)
+    if ends.shape != (2,) or not low <= ends[0] <= ends[1]:
+        raise _wrong(name, f"a pair (smallest, largest){_span(low, math.inf)}", value)
+    return float(ends[0]), float(ends[1])
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return True or False, and refuse what is merely truthy, such as ``"no"``."""
+    if not isinstance(value, bool | np.bool_):
+        raise _wrong(name, "True or False", value)
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    """Return one of a few names."""
+    if not isinstance(value, str) or value not in options:
+        raise _wrong(name, "one of " + ", ".join(options), value)
+    return str(value)
+
+
+def memory(what: str, n_floats: float, hint: str = "") -> None:
+    """Refuse a job whose ``n_floats`` float64 values would pass ``MAX_BYTES``."""
+    if 8 * n_floats > MAX_BYTES:
+        raise SizeError(
+            f"{what} would need {8 * n_floats / 2**30:.3g} GiB, "
+            f"and the limit is {MAX_BYTES / 2**30:g} GiB. {hint}".strip()
+        )
+
+
+def array(name: str, value: Any) -> Array:
+    """Return finite real numbers as C-ordered float64, without a copy where none is needed."""
+    if isinstance(value, np.ma.MaskedArray):
+        value = value.astype(float).filled(np.nan)
+    try:
+        values = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} must have rows of equal length") from error
+    if values.dtype.kind not in "biuf":
+        raise _wrong(name, "real numbers", value)
+    memory(name, values.size)
+    # Numba would compile every kernel again for read-only arrays.
+    values = values.astype(np.float64, order="C", copy=not values.flags.writeable)
+    if (where := first_nonfinite(values)) is not None:
+        place = f", but row {where[0]} holds" if where else ", got"
+        raise InputError(f"{name} must be finite{place} {values[where]}")
+    return values
+
+
+def first_nonfinite(values: Array) -> tuple[int, ...] | None:
+    """Return the index of the first NaN or infinity, if there is one."""
+    finite = np.isfinite(values)
+    if np.count_nonzero(finite) == values.size:
+        return None
+    return tuple(map(int, np.unravel_index(finite.argmin(), values.shape)))
+
+
+def is_several(value: Any) -> TypeGuard[list[Any]]:
+    """Tell a list of arrays, which is several series, from one series."""
+    return isinstance(value, list | tuple) and len(value) > 0 and getattr(value[0], "ndim", 0) > 0
+
+
+def series(name: str, value: Any) -> Array:
+    """Return one series, with time on axis 0."""
+    if is_several(value):
+        raise InputError(
+            f"{name} must be one series, but a list of arrays is several. "
+            "Join steps into one series with np.stack"
+        )
+    values = array(name, value)
+    if values.ndim == 0:
+        raise _wrong(name, "a series with time on axis 0", value)
+    return values
+
+
+def table(name: str, value: Any) -> Array:
+    """Return one series with a row a step: (T,) becomes (T, 1) and (T, a, b) becomes (T, a b)."""
+    values = series(name, value)
+    return values.reshape(len(values), math.prod(values.shape[1:]))
+
+
+def _is_real(value: Any) -> bool:
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return real and -1e308 < value < 1e308
+
+
+def _span(low: float, high: float) -> str:
+    if high == math.inf:
+        return "" if low == -math.inf else f" of at least {low:g}"
+    return f" from {low:g} to {high:g}"
+
+
+def _wrong(name: str, wanted: str, value: Any) -> InputError:
+    return InputError(f"{name} must be {wanted}, got {' '.join(reprlib.repr(value).split())}")

@@ -1,0 +1,44 @@
+"""The Numba settings that every kernel shares."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Division does not test for zero and sums may be reordered, or no loop would vectorize.
+# NaN and infinity keep their meaning, so kernels can detect them.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first call and cache it on disk."""
+    return numba.njit(cache=True, fastmath={"contract", "reassoc", "nsz"}, **_OPTIONS)(function)
+
+
+def inline(function: Function) -> Function:
+    """Compile a scalar function into its callers' loops, with its arithmetic in written order."""
+    return numba.njit(forceinline=True, fastmath={"contract"}, **_OPTIONS)(function)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Says once why the first call is slow. Numba sends no event when the cache answers."""
+
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("qreverb.") and not self.announced:
+            self.announced = True
+            logging.getLogger("qreverb").warning(
+                "qreverb: compiling for this machine. It takes some seconds, the first time only."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,1 @@
+"""Numerical kernels. They take arrays and numbers that their callers have validated."""

@@ -1,0 +1,1 @@
+"""Reservoirs: fixed dynamical systems that turn a series of inputs into features."""
