@@ -73,7 +73,7 @@ def memory(what: str, n_floats: float, hint: str = "") -> None:
 def array(name: str, value: Any) -> Array:
     """Return finite real numbers as C-ordered float64, without a copy where none is needed."""
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     try:
         values = np.asarray(value)
     except ValueError as error:

@@ -31,7 +31,7 @@ class Description:
 def parameters(thing: Any) -> dict[str, Any]:
     """Return the arguments that would build ``thing`` again."""
     try:
-        return {name: getattr(thing, name) for name in _argument_names(type(thing))}
+        return {name: getattr(thing, name) for name in _argument_names(thing.__class__)}
     except AttributeError as error:
         raise InputError(
             f"{type(thing).__name__} must keep its argument {error.name!r} in an attribute of "
