@@ -31,7 +31,7 @@ class Description:
 def parameters(thing: Any) -> dict[str, Any]:
     """Return the arguments that would build ``thing`` again."""
     try:
-        return {name: getattr(thing, name) for name in _argument_names(thing.__class__)}
+        return {name: getattr(thing, name) for name in argument_names(thing.__class__)}
     except AttributeError as error:
         raise InputError(
             f"{type(thing).__name__} must keep its argument {error.name!r} in an attribute of "
@@ -87,7 +87,7 @@ def seeds_in(thing: Any) -> Iterator[int]:
 def _map_seeds(thing: Any, next_seed: Callable[[], int]) -> Any:
     if type(thing) in (tuple, list):
         return type(thing)(_map_seeds(part, next_seed) for part in thing)
-    if not is_described(thing):
+    if not is_described(thing) or getattr(thing, "keeps_seeds", False):
         return thing
     arguments = {
         name: next_seed() if name == "seed" else _map_seeds(value, next_seed)
@@ -97,5 +97,6 @@ def _map_seeds(thing: Any, next_seed: Callable[[], int]) -> Any:
 
 
 @functools.cache
-def _argument_names(kind: type) -> tuple[str, ...]:
+def argument_names(kind: type) -> tuple[str, ...]:
+    """Return the names of the arguments of a constructor."""
     return tuple(inspect.signature(kind).parameters)

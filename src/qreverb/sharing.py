@@ -1,6 +1,6 @@
 """Work that several jobs have in common, done once.
 
-Inside ``with sharing():`` a function marked ``@shared`` returns its earlier result when it is
+Inside ``with sharing(memo):`` a function marked ``@shared`` returns its earlier result when it is
 called with the same arguments again. Outside, it is an ordinary function. Shared functions are
 pure, so results are the same to the last bit either way.
 """
@@ -18,11 +18,11 @@ from qreverb.description import is_described, parameters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-MAX_KEPT_BYTES = 2**27
+MAX_KEPT_BYTES = 2**28
 _SMALL_ARRAY = 2048
 
 
-class _Memo:
+class Memo:
     """Results by key. Past the limit, the least recently used ones go."""
 
     def __init__(self) -> None:
@@ -35,7 +35,7 @@ class _Memo:
             self.entries.move_to_end(key)
             return self.entries[key][0]
         result = function(*arguments)
-        size = _n_bytes((result, arguments))
+        size = _n_bytes(result)
         # The arguments are kept too: while they live, no other object can take their address.
         self.entries[key] = (result, arguments, size)
         self.n_bytes += size
@@ -44,13 +44,13 @@ class _Memo:
         return result
 
 
-_memo: ContextVar[_Memo | None] = ContextVar("memo", default=None)
+_memo: ContextVar[Memo | None] = ContextVar("memo", default=None)
 
 
 @contextlib.contextmanager
-def sharing() -> Iterator[None]:
-    """Remember the results of shared functions until the block ends."""
-    token = _memo.set(_Memo())
+def sharing(memo: Memo) -> Iterator[None]:
+    """Keep the results of shared functions in ``memo`` while the block runs."""
+    token = _memo.set(memo)
     try:
         yield
     finally:

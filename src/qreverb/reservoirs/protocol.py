@@ -21,6 +21,11 @@ class Reservoir(Description, abc.ABC):
     ``qreverb.testing.check_reservoir`` tests the result.
     """
 
+    @property
+    def takes_states(self) -> bool:
+        """Whether the inputs must be covariance matrices of Gaussian states."""
+        return False
+
     @abc.abstractmethod
     def run(self, inputs: ArrayLike, state: Any = None) -> tuple[Array, Any]:
         """Return the features of one series, shape (T, n_features), and the state after it.

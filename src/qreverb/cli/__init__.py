@@ -1,0 +1,42 @@
+"""The ``qreverb`` command. Commands import the library only when they run, so help is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import qreverb
+from qreverb.cli.recall import recall
+from qreverb.errors import QreverbError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(recall)
+
+
+@app.callback(invoke_without_command=True)
+def _top(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Quantum reservoir computing with light and oscillators."""
+    if version or context.invoked_subcommand is None:
+        print(qreverb.__version__ if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit code. A mistake gets one line on standard error."""
+    try:
+        return app(arguments, prog_name="qreverb", standalone_mode=False) or 0
+    except (QreverbError, OSError) as error:
+        return _fail(str(error), 1)
+    except Exception as error:
+        # Usage errors come from Click or from Typer's own copy of it, depending on the version.
+        if not hasattr(error, "format_message"):
+            raise
+        return _fail(error.format_message(), 2)
+
+
+def _fail(message: str, code: int) -> int:
+    print("qreverb:", *message.split(), file=sys.stderr)
+    return code

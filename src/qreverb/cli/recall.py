@@ -1,0 +1,135 @@
+"""``qreverb recall``: the hybrid paper's models side by side on one task."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import qreverb as qr
+from qreverb.cli import options
+from qreverb.errors import InputError
+
+_PLOTTED_STEPS = 80
+_SCORES = {"state": "Infidelity", "entanglement": "Squared error over squared truth"}
+
+
+def _option(text: str, default: object) -> Any:
+    return typer.Option(help=f"{text} [default: {default}]")
+
+
+def recall(
+    quantity: Annotated[
+        str,
+        typer.Argument(
+            help="state, trace, determinant, off_diagonal, energy, purity or entanglement."
+        ),
+    ],
+    delay: Annotated[list[int] | None, _option("Steps back. Repeat it for a row each.", 0)] = None,
+    link_delay: Annotated[int | None, _option("The link's delay.", "half, rounded up")] = None,
+    inputs: Annotated[
+        str | None,
+        _option("squeezed_thermal, two_mode_squeezed_thermal or general_two_mode.", "the paper's"),
+    ] = None,
+    n_modes: Annotated[int | None, _option("Optical modes.", 9)] = None,
+    reflectivity: Annotated[float | None, _option("Of the beam splitter.", 0.4)] = None,
+    density: Annotated[float | None, _option("The share of couplings kept.", "7/9")] = None,
+    crystal_time: Annotated[float | None, _option("Time in each crystal.", 1)] = None,
+    shots: Annotated[str, typer.Option(help="Ensemble size, or inf for no noise.")] = "1e5",
+    n_units: Annotated[int | None, _option("Neurons of the hybrid.", 45)] = None,
+    feedback_gain: Annotated[float | None, _option("Of the network.", "0.7 or 0.1")] = None,
+    input_gain: Annotated[float | None, _option("Of the network.", "0.046 or 0.01")] = None,
+    washout: Annotated[int | None, _option("Steps before training.", 500)] = None,
+    train: Annotated[int | None, _option("Training steps.", 3000)] = None,
+    test: Annotated[int | None, _option("Test steps.", 1000)] = None,
+    realizations: options.Realizations = 100,
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the true and recalled series.")] = None,
+    force: options.Force = False,
+    as_json: options.Json = False,
+) -> None:
+    """Recall a property of past quantum states, and compare the models."""
+    if plot is not None:
+        options.check_plot(plot, force)
+    lengths: dict[str, Any] = {"washout": washout, "train": train, "test": test}
+    given = {
+        "n_modes": n_modes,
+        "reflectivity": reflectivity,
+        "density": density,
+        "crystal_time": crystal_time,
+        "n_units": n_units,
+        "feedback_gain": feedback_gain,
+        "input_gain": input_gain,
+    }
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    settings["shots"] = _parse_shots(shots)
+    tasks = {
+        steps: qr.tasks.Recall(
+            quantity.lower().replace("-", "_"),
+            steps,
+            link_delay=link_delay,
+            inputs=inputs,
+            **lengths,
+        )
+        for steps in delay or [0]
+    }
+    models = {steps: qr.presets.comparison(task, **settings) for steps, task in tasks.items()}
+    last = max(tasks)
+    result = qr.sweep(
+        lambda delay, model: (models[delay][model], tasks[delay]),
+        {"delay": list(tasks), "model": list(models[last])},
+        realizations=realizations,
+        seed=seed,
+        workers=workers,
+        progress=True,
+    )
+    _print(result, tasks[last].quantity, as_json)
+    if plot is not None:
+        _draw(plot, models[last], tasks[last], seed)
+
+
+def _parse_shots(text: str) -> float | None:
+    if text.lower() in ("inf", "none"):
+        return None
+    try:
+        return float(text)
+    except ValueError as error:
+        raise InputError(f"shots must be a number such as 1e5, or inf, got {text!r}") from error
+
+
+def _print(result: Any, quantity: str, as_json: bool) -> None:
+    from qreverb.cli import tables
+
+    count, seed = result.sizes["realization"], result.attrs["seed"]
+    if as_json:
+        rows = tables.records(result)
+        for row in rows:
+            point = result.sel(delay=row["delay"], model=row["model"])
+            row["description"] = json.loads(point["description"].item())
+        summary = {"quantity": quantity, "realizations": count, "seed": seed, "results": rows}
+        print(json.dumps(summary, indent=2))
+    else:
+        score = _SCORES.get(quantity, "Squared error over variance")
+        title = f"Recall of {quantity}, {count} realizations, seed {seed}\n{score}"
+        tables.print_table(result, f"{title}: mean ± standard error, lower is better", "model")
+    if (result["failure"] != "").all():
+        raise qr.errors.DivergenceError("every realization failed")
+
+
+def _draw(path: Path, models: dict[str, Any], task: Any, seed: int) -> None:
+    from matplotlib.figure import Figure
+
+    trial = qr.trial(models["hybrid"], task, seed=seed)
+    truth, estimate = trial.data.y_test[:_PLOTTED_STEPS], trial.estimate[:_PLOTTED_STEPS]
+    if task.quantity == "state":
+        places = {"variance of x": (0, 0), "covariance of x and p": (0, 1), "variance of p": (1, 1)}
+        panels = {name: (truth[:, i, j], estimate[:, i, j]) for name, (i, j) in places.items()}
+    else:
+        name = "logarithmic negativity (bits)" if task.quantity == "entanglement" else task.quantity
+        panels = {name: (truth, estimate)}
+    figure = Figure(figsize=(9, 1.2 + 2.3 * len(panels)), layout="constrained")
+    for ax, name in zip(figure.subplots(len(panels), squeeze=False).flat, panels, strict=True):
+        qr.plot.series(*panels[name], label="hybrid", ax=ax).set_ylabel(name)
+    figure.suptitle(f"Recall of {task.quantity} at delay {task.delay}, first realization")
+    figure.savefig(path, dpi=150)

@@ -1,0 +1,58 @@
+"""Results as tables for the terminal, and as JSON."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import xarray as xr
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from qreverb.experiments.results import summarize
+
+
+def records(result: xr.Dataset) -> list[dict[str, Any]]:
+    """Return each point's labels and summary. What JSON cannot hold, NaN and infinity, is None."""
+    summary = summarize(result)
+    frame = (summary if summary.sizes else summary.expand_dims(_=1)).to_dataframe()
+    rows = frame.reset_index(drop=not summary.sizes).to_dict("records")
+    return [{str(name): _finite(value) for name, value in row.items()} for row in rows]
+
+
+def print_table(result: xr.Dataset, title: str, across: str | None = None) -> None:
+    """Print mean ± standard error: a row a point or, with ``across``, that axis side by side."""
+    summary = summarize(result)
+    down = [str(name) for name in summary.sizes if name != across]
+    heads = summary[across].values.tolist() if across else ["error"]
+    table = Table(*down, *map(str, heads), box=box.SIMPLE_HEAD)
+    rows: dict[tuple[str, ...], list[str]] = {}
+    for record in records(result):
+        rows.setdefault(tuple(_label(record[name]) for name in down), []).append(_cell(record))
+    for labels, cells in rows.items():
+        table.add_row(*labels, *cells)
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(title)
+    console.print(table)
+    reasons = Counter(str(reason) for reason in result["failure"].values.ravel() if reason)
+    for reason, count in reasons.most_common(3):
+        console.print(f"{count} failed with {reason}")
+
+
+def _cell(record: dict[str, Any]) -> str:
+    parts = [] if record["mean"] is None else [f"{record['mean']:#.3g}"]
+    if record["standard_error"] is not None:
+        parts.append(f"± {record['standard_error']:#.2g}")
+    if record["failed"]:
+        parts.append(f"({record['failed']} of {record['failed'] + record['succeeded']} failed)")
+    return " ".join(parts)
+
+
+def _label(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str("∞" if value is None else value)
+
+
+def _finite(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value

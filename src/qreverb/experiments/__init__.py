@@ -1,0 +1,1 @@
+"""Many realizations of many settings, on all cores."""

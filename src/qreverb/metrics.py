@@ -1,0 +1,35 @@
+"""Errors of estimates."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qreverb import checks
+from qreverb.checks import Array
+from qreverb.errors import InputError
+
+
+def nmse(truth: ArrayLike, estimate: ArrayLike, normalization: str = "variance") -> Array:
+    """Return the normalized mean squared error: a number, or one a column if there are several.
+
+    Args:
+        truth: The true series, with time on axis 0. Shapes (T,) and (T, 1) are the same.
+        estimate: The estimated series.
+        normalization: "variance" divides by the truth's variance, so the best constant scores 1.
+            "power" divides by its mean square, as Eq. 15 of the hybrid paper does.
+
+    >>> print(nmse([1, 3], [2, 2]), nmse([1, 3], [2, 2], normalization="power"))
+    1.0 0.2
+    """
+    centered = checks.choice("normalization", normalization, ("variance", "power")) == "variance"
+    true, estimated = checks.table("truth", truth), checks.table("estimate", estimate)
+    if true.shape != estimated.shape or not true.size:
+        raise InputError(
+            "truth and estimate must have the same shape and not be empty, "
+            f"got {np.shape(truth)} and {np.shape(estimate)}"
+        )
+    if not (np.ptp(true, axis=0) if centered else true.any(axis=0)).all():
+        kind = "constant" if centered else "zero throughout"
+        raise InputError(f"the true series is {kind}, so its normalized error is undefined")
+    scale = true.var(axis=0) if centered else (true**2).mean(axis=0)
+    errors = ((estimated - true) ** 2).mean(axis=0) / scale
+    return errors[0] if len(errors) == 1 else errors

@@ -1,0 +1,1 @@
+"""Models: reservoirs with trained readouts."""

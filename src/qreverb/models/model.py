@@ -1,0 +1,148 @@
+"""What every model does once it is fitted: predict and stream."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qreverb import checks
+from qreverb.checks import Array
+from qreverb.description import Description
+from qreverb.errors import InputError, NotFittedError
+from qreverb.models.training import TrainingSet, step_shape
+from qreverb.physics import gaussian
+from qreverb.reservoirs.protocol import Reservoir
+from qreverb.states.physicality import flatten, has_state_shape, is_physical
+
+OUTPUTS = ("auto", "raw", "physical", "nonnegative")
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Reservoir):
+    """A fitted model as a reservoir: its features are the model's outputs, one row a step.
+
+    Args:
+        pipeline: The reservoirs and readouts, from inputs to raw outputs.
+        input_shape: The shape of one step of the inputs.
+        output_shape: The shape of one step of the targets.
+        output: "raw", "physical" or "nonnegative".
+    """
+
+    pipeline: Reservoir
+    input_shape: tuple[int, ...]
+    output_shape: tuple[int, ...]
+    output: str
+
+    # Its readouts hold only for the reservoirs that they were trained on.
+    keeps_seeds: ClassVar[bool] = True
+
+    @property
+    def takes_states(self) -> bool:
+        return self.pipeline.takes_states
+
+    def start(self, series: int = 0) -> Any:
+        return self.pipeline.start(series)
+
+    def run(self, inputs: ArrayLike, state: Any = None) -> tuple[Array, Any]:
+        series = checks.series("inputs", inputs)
+        if not len(series):
+            series = np.empty((0, *self.input_shape))
+        if step_shape(series) != self.input_shape:
+            raise InputError(
+                f"inputs must have shape (T, {', '.join(map(str, self.input_shape))}) as in "
+                f"training, with time on axis 0 even for one step, got {series.shape}"
+            )
+        outputs, state = self.pipeline.run(series, state)
+        return constrain(outputs, self.output, self.output_shape), state
+
+
+def constrain(outputs: Array, output: str, shape: tuple[int, ...]) -> Array:
+    """Keep estimates of steps of this ``shape`` within what their targets can be."""
+    if output == "physical":
+        return gaussian.project(flatten(outputs.reshape(-1, *shape))).reshape(outputs.shape)
+    return np.maximum(outputs, 0) if output == "nonnegative" else outputs
+
+
+class Stream:
+    """A fitted model that advances: each ``push`` continues where the last one ended."""
+
+    def __init__(self, trained: Trained, state: Any) -> None:
+        self.trained = trained
+        self.state = state
+
+    def push(self, inputs: ArrayLike) -> Array:
+        """Return the outputs for the next steps. After an error the stream has not moved."""
+        outputs, self.state = self.trained.run(inputs, self.state)
+        return outputs.reshape(len(outputs), *self.trained.output_shape)
+
+
+class Fit(NamedTuple):
+    """All that training leaves behind."""
+
+    trained: Trained
+    state: Any
+    n_series: int
+
+
+@dataclass(eq=False, kw_only=True)
+class Model(Description):
+    """Base of the models.
+
+    Args:
+        washout: The steps at the start of each series that are not trained on. By default a
+            tenth of the series, and at most 100.
+        output: "physical" projects outputs onto physical states, "nonnegative" clips them at 0
+            and "raw" leaves them. "auto" is "physical" if the targets are covariance matrices
+            of states, and "raw" otherwise.
+    """
+
+    washout: int | None = None
+    output: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.washout is not None:
+            checks.integer("washout", self.washout)
+        checks.choice("output", self.output, OUTPUTS)
+
+    def fit(self, inputs: Any, targets: Any) -> Self:
+        """Train on one series, or on a list of arrays. If it fails, the model is unchanged."""
+        raise NotImplementedError
+
+    def predict(self, inputs: Any) -> Any:
+        """Return the outputs for a series that continues the training series. Nothing changes.
+
+        A list of arrays is several new series. Each starts from rest, with noise of its own.
+        """
+        if checks.is_several(inputs):
+            return [self.stream(series=index).push(one) for index, one in enumerate(inputs)]
+        return self.stream().push(inputs)
+
+    def stream(self, series: int | None = None) -> Stream:
+        """Return a stream from the end of training, or from rest as new series ``series``."""
+        trained, state, n_series = self._fitted()
+        if series is not None:
+            state = trained.start(n_series + checks.integer("series", series))
+        return Stream(trained, state)
+
+    def as_reservoir(self) -> Trained:
+        """Return the fitted model as a reservoir, to build on."""
+        return self._fitted().trained
+
+    def _fitted(self) -> Fit:
+        if not hasattr(self, "fit_"):
+            raise NotFittedError(f"this {type(self).__name__} must be fitted first: call fit")
+        return self.fit_
+
+    def _finish(self, pipeline: Reservoir, state: Any, data: TrainingSet, targets: Array) -> Self:
+        """Record the result of training, all at once."""
+        shape, output = targets.shape[1:], self.output
+        if output == "auto":
+            output = "physical" if has_state_shape(shape) and is_physical(targets).all() else "raw"
+        if output == "physical" and not has_state_shape(shape):
+            raise InputError(
+                f'output="physical" needs targets of shape (T, 2k, 2k), got {targets.shape}'
+            )
+        trained = Trained(pipeline, step_shape(data.inputs[0]), shape, output)
+        self.fit_: Fit = Fit(trained, state, len(data.inputs))
+        return self

@@ -1,0 +1,62 @@
+"""The χ⁽²⁾ crystals of the optical loop, as symplectic matrices."""
+
+import math
+
+import numpy as np
+from scipy.linalg import expm
+
+from qreverb.checks import Array
+from qreverb.errors import DivergenceError
+from qreverb.physics.gaussian import triangle
+
+
+def generator(frequencies: Array | float, coupling: Array, squeezing: Array) -> Array:
+    """Return J Q, where Q has the blocks xx = pp = diag(ω) + g and xp = px = h.
+
+    A crystal is the exponential of this times the time spent in it.
+    """
+    passive = coupling + frequencies * np.eye(len(coupling))
+    result = np.empty((2 * len(coupling), 2 * len(coupling)))
+    result[::2, ::2], result[::2, 1::2] = squeezing, passive
+    result[1::2, ::2], result[1::2, 1::2] = -passive, -squeezing
+    return result
+
+
+def round_trip_gain(crystal: Array, reflectivity: float) -> float:
+    """Return √R times the crystal's spectral radius. Memory fades if this is below 1."""
+    return math.sqrt(reflectivity) * float(np.abs(np.linalg.eigvals(crystal)).max())
+
+
+def draw_crystal(
+    rng: np.random.Generator,
+    n_modes: int,
+    reflectivity: float,
+    density: float,
+    ranges: tuple[tuple[float, float], tuple[float, float]],
+    frequency: float,
+    time: float,
+) -> Array:
+    """Draw g and h from their ``ranges`` until the crystal gives fading memory."""
+    attempts = max(20, min(2000, 400_000 // n_modes**2))
+    for _ in range(attempts):
+        coupling, squeezing = (_draw_symmetric(rng, n_modes, density, *ends) for ends in ranges)
+        with np.errstate(over="ignore", invalid="ignore"):
+            crystal = expm(time * generator(frequency, coupling, squeezing))
+        if np.isfinite(crystal).all() and (
+            reflectivity == 1 or round_trip_gain(crystal, reflectivity) < 1
+        ):
+            return np.ascontiguousarray(crystal)
+    raise DivergenceError(
+        f"none of {attempts} random crystals was stable at reflectivity {reflectivity:g}. "
+        "Lower the reflectivity, density, squeezing or crystal_time"
+    )
+
+
+def _draw_symmetric(
+    rng: np.random.Generator, size: int, density: float, low: float, high: float
+) -> Array:
+    rows, columns = triangle(size - 1)
+    strength, chance = rng.random((2, len(rows)))
+    above = np.zeros((size, size))
+    above[rows, columns + 1] = (low + (high - low) * strength) * (chance < density)
+    return above + above.T

@@ -1,0 +1,154 @@
+"""The weights and the recurrence of an echo state network."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qreverb.checks import Array
+from qreverb.compiled import kernel
+from qreverb.physics.elementary import softplus, tanh
+
+_PADDING = 8
+_MAX_DIRECT_SIZE = 150
+_RUNAWAY = 1e6
+
+
+class Weights(NamedTuple):
+    """The matrix ``scale`` × ``values``.
+
+    A large network waits on memory, so the values are drawn as float32, which halves the wait.
+    All arithmetic on them is float64. Dense values are transposed and padded with zeros, and
+    ``sources`` is empty. Sparse ones have a row a unit, and ``sources`` holds their columns.
+    """
+
+    values: NDArray[np.float32]
+    sources: NDArray[np.uint32]
+    scale: float
+
+
+def draw_weights(rng: np.random.Generator, n_units: int, n_sources: int, by_norm: bool) -> Weights:
+    """Draw ``n_sources`` uniform weights into each unit, scaled to unit norm or spectral radius."""
+    values = 2 * rng.random((n_units, n_sources), dtype=np.float32) - 1
+    if n_sources == n_units:
+        return _dense(values, 1 / _size(values.astype(float), by_norm))
+    from scipy.sparse import csr_array
+
+    sources = np.sort([rng.choice(n_units, n_sources, replace=False) for _ in range(n_units)])
+    starts = np.arange(n_units + 1) * n_sources
+    matrix = csr_array((values.ravel(), sources.ravel(), starts), (n_units, n_units), dtype=float)
+    scale = 1 / _size(matrix.toarray() if n_units <= _MAX_DIRECT_SIZE else matrix, by_norm)
+    if 8 * n_sources >= n_units:
+        return _dense(matrix.toarray(), scale)
+    return Weights(values, sources.astype(np.uint32), scale)
+
+
+def as_matrix(weights: Weights, n_units: int) -> Array:
+    """Return the weights as an ordinary square matrix."""
+    if not weights.sources.size:
+        return weights.scale * weights.values[:n_units, :n_units].T.astype(float)
+    matrix = np.zeros((n_units, n_units))
+    np.put_along_axis(matrix, weights.sources.astype(int), weights.values, axis=1)
+    return weights.scale * matrix
+
+
+def largest_singular_value(matrix: Array) -> float:
+    """Return the spectral norm, from the smaller Gram matrix."""
+    gram = matrix.T @ matrix if len(matrix) > matrix.shape[1] else matrix @ matrix.T
+    return float(np.sqrt(np.linalg.eigvalsh(gram)[-1]))
+
+
+def _dense(matrix: NDArray[np.floating], scale: float) -> Weights:
+    size = len(matrix)
+    values = np.zeros((size + -size % _PADDING,) * 2, np.float32)
+    values[:size, :size] = matrix.T
+    return Weights(values, np.empty((0, 0), np.uint32), scale)
+
+
+def _size(matrix: Array, by_norm: bool) -> float:
+    size = matrix.shape[0]
+    if size <= _MAX_DIRECT_SIZE:
+        if by_norm:
+            return largest_singular_value(matrix)
+        return float(np.abs(np.linalg.eigvals(matrix)).max())
+    from scipy.sparse.linalg import aslinearoperator, eigs, eigsh
+
+    operator = aslinearoperator(matrix)
+    settings = {"v0": np.ones(size), "tol": 1e-10, "return_eigenvectors": False}
+    if by_norm:
+        return float(np.sqrt(eigsh(operator.T @ operator, k=1, **settings)[0]))
+    # Eigenvalues crowd at the rim of a disc, where Arnoldi may miss the largest. A power of the
+    # matrix spreads them out.
+    power = 16
+    return float(np.abs(eigs(operator**power, k=4, ncv=24, **settings)).max() ** (1 / power))
+
+
+@kernel
+def recur(
+    series: Array,
+    before: Array,
+    values: NDArray[np.float32],
+    sources: NDArray[np.uint32],
+    gain: float,
+    bias: Array,
+    leak_rate: float,
+    use_softplus: bool,
+    peak: float,
+) -> tuple[int, float]:
+    """Overwrite each step's drive in ``series`` with the activations, starting from ``before``.
+
+    Return the number of steps before the network ran away (all, if it did not), and ``peak``
+    updated to the largest drive so far. Running away means outgrowing that a million times.
+    """
+    n_units = series.shape[1]
+    units, total = np.zeros(len(values)), np.zeros(len(values))
+    for i in range(n_units):
+        units[i] = before[i]
+    for t in range(len(series)):
+        if sources.size:
+            _multiply_sparse(values, sources, units, total)
+        else:
+            _multiply_dense(values, units, total)
+        drive = 0.0
+        for i in range(n_units):
+            drive += abs(series[t, i])
+            total[i] = gain * total[i] + series[t, i] + bias[i]
+        if use_softplus:
+            for i in range(len(units)):
+                units[i] = (1 - leak_rate) * units[i] + leak_rate * softplus(total[i])
+        else:
+            for i in range(len(units)):
+                units[i] = (1 - leak_rate) * units[i] + leak_rate * tanh(total[i])
+        activity = 0.0
+        for i in range(n_units):
+            series[t, i] = units[i]
+            activity += abs(units[i])
+        peak = max(peak, drive)
+        if not activity < _RUNAWAY * peak:
+            return t, peak
+    return len(series), peak
+
+
+@kernel
+def _multiply_dense(columns: NDArray[np.float32], units: Array, total: Array) -> None:
+    for i in range(len(total)):
+        total[i] = 0
+    for first in range(len(units) // _PADDING):
+        j = first * _PADDING
+        u0, u1, u2, u3 = units[j], units[j + 1], units[j + 2], units[j + 3]
+        u4, u5, u6, u7 = units[j + 4], units[j + 5], units[j + 6], units[j + 7]
+        for i in range(len(total)):
+            low = columns[j, i] * u0 + columns[j + 1, i] * u1 + columns[j + 2, i] * u2
+            middle = columns[j + 3, i] * u3 + columns[j + 4, i] * u4 + columns[j + 5, i] * u5
+            total[i] += low + middle + columns[j + 6, i] * u6 + columns[j + 7, i] * u7
+
+
+@kernel
+def _multiply_sparse(
+    values: NDArray[np.float32], sources: NDArray[np.uint32], units: Array, total: Array
+) -> None:
+    for i in range(len(total)):
+        partial = 0.0
+        for k in range(values.shape[1]):
+            partial += values[i, k] * units[sources[i, k]]
+        total[i] = partial

@@ -1,0 +1,7 @@
+"""Plots. Each function draws on the matplotlib Axes ``ax``, or a new figure's, and returns them."""
+
+from qreverb.plot.results import curves, heat_map
+from qreverb.plot.series import series
+from qreverb.plot.states import ellipses
+
+__all__ = ["curves", "ellipses", "heat_map", "series"]

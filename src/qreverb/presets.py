@@ -1,0 +1,95 @@
+"""The hybrid paper's models, at the settings of its Table 1.
+
+Every preset takes the same keywords, so that one set of settings describes a comparison: those
+of ``GaussianLoop``, those of ``EchoStateNetwork`` (but ``density`` is the loop's), ``readout``,
+``washout`` and ``seed``. A preset with no loop or no network has no use for some of them.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qreverb import seeds
+from qreverb.description import argument_names
+from qreverb.errors import InputError
+from qreverb.models.cascade import Cascade
+from qreverb.models.model import Model
+from qreverb.models.reservoir_computer import ReservoirComputer
+from qreverb.reservoirs.composites import Chain, SideBySide
+from qreverb.reservoirs.echo_state import EchoStateNetwork
+from qreverb.reservoirs.gaussian_loop import GaussianLoop
+from qreverb.states.quantities import QUANTITIES
+from qreverb.tasks.recall import Recall
+
+_LINEAR_GAINS = {"feedback_gain": 0.7, "input_gain": 10 ** (-4 / 3)}
+_NONLINEAR_GAINS = {"feedback_gain": 0.1, "input_gain": 0.01}
+
+
+def hybrid(task: Recall, **settings: Any) -> Cascade:
+    """Return a 9-mode loop cascaded into 45 softplus units."""
+    loop, network, training = _parts(task, settings)
+    return Cascade(loop, network, **training)
+
+
+def quantum_only(task: Recall, **settings: Any) -> ReservoirComputer:
+    """Return two independent loops side by side, for a readout of the hybrid's size."""
+    loop, network, training = _parts(task, settings)
+    return ReservoirComputer(SideBySide([loop, loop.replace(seed=network.seed)]), **training)
+
+
+def classical_only(task: Recall, **settings: Any) -> ReservoirComputer:
+    """Return a network fed the x-covariance measured directly on all the copies of the input.
+
+    Unless ``n_units`` is given, it has as many units as the hybrid has features: 90.
+    """
+    loop, network, training = _parts(task, settings)
+    detector = GaussianLoop(
+        crystals=[np.eye(2 * task.n_modes)] * 2,
+        reflectivity=1,
+        shots=loop.shots and loop.shots * max(loop.n_modes // task.n_modes, 1),
+        seed=loop.seed,
+    )
+    n_units = settings.get("n_units", network.n_units + loop.n_features)
+    return ReservoirComputer(Chain([detector, network.replace(n_units=n_units)]), **training)
+
+
+def comparison(task: Recall, **settings: Any) -> dict[str, Model]:
+    """Return the models by name, at equal readout size. ``n_units`` is the hybrid's."""
+    loop, network, _ = _parts(task, settings)
+    widened = settings | {"n_units": network.n_units + loop.n_features}
+    return {
+        "hybrid": hybrid(task, **settings),
+        "quantum_only": quantum_only(task, **settings),
+        "classical_only": classical_only(task, **widened),
+    }
+
+
+class _Parts(NamedTuple):
+    loop: GaussianLoop
+    network: EchoStateNetwork
+    training: dict[str, Any]
+
+
+def _parts(task: Recall, settings: dict[str, Any]) -> _Parts:
+    if not isinstance(task, Recall):
+        raise InputError(f"task must be a tasks.Recall, got {type(task).__name__}")
+    seed = seeds.resolve(settings.get("seed"))
+    gains = _LINEAR_GAINS if QUANTITIES[task.quantity].linear else _NONLINEAR_GAINS
+    loop: dict[str, Any] = {}
+    network: dict[str, Any] = {"n_units": 45, "activation": "softplus", "scaling": "norm", **gains}
+    training = {"washout": task.lengths[0], "output": task.output}
+    owners = {
+        **dict.fromkeys(argument_names(EchoStateNetwork), network),
+        **dict.fromkeys(argument_names(GaussianLoop), loop),
+        **dict.fromkeys(("readout", "washout"), training),
+    }
+    for name, value in settings.items():
+        if name not in owners:
+            raise InputError(f"presets have no setting {name!r}. They have: {', '.join(owners)}")
+        owners[name][name] = value
+    loop["seed"] = seed
+    return _Parts(
+        GaussianLoop(**loop),
+        EchoStateNetwork(**network, seed=seeds.derive(seed, "second")),
+        training,
+    )

@@ -1,0 +1,234 @@
+"""Recalling past quantum states, or a property of them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qreverb import checks, seeds, states
+from qreverb.checks import Array
+from qreverb.errors import InputError
+from qreverb.metrics import nmse
+from qreverb.physics import gaussian
+from qreverb.sharing import shared
+from qreverb.states.physicality import check_state_series, flatten
+from qreverb.states.quantities import QUANTITIES
+from qreverb.tasks.task import Data, Task
+
+Sampler = Callable[[int, np.random.Generator], Array]
+
+_PAPER_LENGTHS = {"washout": 500, "train": 3000, "test": 1000}
+
+
+def _squeezed_thermal(steps: int, rng: np.random.Generator) -> Array:
+    return states.squeezed_thermal(*(rng.random((steps, 3)) * [5, 0.75, 2 * np.pi]).T)
+
+
+def _two_mode_squeezed_thermal(steps: int, rng: np.random.Generator) -> Array:
+    return states.two_mode_squeezed_thermal(*(rng.random((steps, 2)) * [1.25, 0.75]).T)
+
+
+def _general_two_mode(steps: int, rng: np.random.Generator) -> Array:
+    # With more thermal photons, hardly any of these states would be entangled.
+    return states.random(steps, n_modes=2, max_photons=0.5, seed=rng)
+
+
+INPUTS: dict[str, Sampler] = {
+    "squeezed_thermal": _squeezed_thermal,
+    "two_mode_squeezed_thermal": _two_mode_squeezed_thermal,
+    "general_two_mode": _general_two_mode,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Recall(Task):
+    """Output a ``quantity`` of the state that came in ``delay`` steps ago.
+
+    The error is the mean infidelity for "state". For "entanglement" it is the squared error over
+    the summed squared truth, and for the rest the squared error over the truth's variance.
+
+    Args:
+        quantity: "state", "trace", "determinant", "off_diagonal", "energy", "purity" or
+            "entanglement".
+        delay: τ. A list gives one column of targets, and one error, for each.
+        link_delay: τ′, the delay that a cascade's link is trained for. By default ⌈τ / 2⌉.
+        inputs: By default the paper's: "two_mode_squeezed_thermal" for entanglement, otherwise
+            "squeezed_thermal". Or "general_two_mode", a function ``(steps, rng) -> states``, or
+            a series of states, which every realization then uses.
+        washout: Steps before training. By default 500, or a ninth of a given series.
+        train: Steps to train on. By default 3000, or the rest of a given series.
+        test: Steps to score. By default 1000, or two ninths of a given series.
+        unphysical: For "state": "project" scores every step, after making its estimate
+            physical. "drop" leaves out steps whose raw fidelity is not in [0, 1], as the paper
+            does, and adds their share as the score "dropped".
+
+    >>> Recall("entanglement", delay=[0, 1, 2]).data(seed=0).y_test.shape
+    (1000, 3)
+    """
+
+    quantity: str
+    delay: int | Sequence[int] = 0
+    _: KW_ONLY
+    link_delay: int | Sequence[int] | None = None
+    inputs: Any = None
+    washout: int | None = None
+    train: int | None = None
+    test: int | None = None
+    unphysical: str = "project"
+
+    def __post_init__(self) -> None:
+        checks.choice("quantity", self.quantity, QUANTITIES)
+        checks.choice("unphysical", self.unphysical, ("project", "drop"))
+        self._store(delay=_check_delays("delay", self.delay))
+        if self.link_delay is not None:
+            self._store(link_delay=_check_delays("link_delay", self.link_delay))
+        if isinstance(self.inputs, str):
+            checks.choice("inputs", self.inputs, INPUTS)
+        elif self.inputs is not None and not callable(self.inputs):
+            self._store(inputs=check_state_series("inputs", self.inputs))
+        longest, washout = max(self.delays + self.link_delays), self.lengths[0]
+        if longest > washout:
+            raise InputError(f"a delay of {longest} needs a washout as long, got {washout}")
+        if max(self.link_delays) > max(self.delays):
+            raise InputError(
+                f"link_delay must be at most the delay ({max(self.delays)}), got {self.link_delay}"
+            )
+        if self.quantity == "entanglement" and self.n_modes < 2:
+            raise InputError("entanglement needs inputs of two or more modes, got one")
+
+    @property
+    def delays(self) -> tuple[int, ...]:
+        """The delays, as a tuple even if there is one."""
+        return _as_tuple(self.delay)
+
+    @property
+    def link_delays(self) -> tuple[int, ...]:
+        """The delays that a cascade's link is trained for."""
+        if self.link_delay is None:
+            return tuple(sorted({math.ceil(delay / 2) for delay in self.delays}))
+        return _as_tuple(self.link_delay)
+
+    @cached_property
+    def lengths(self) -> tuple[int, int, int]:
+        """The numbers of washout, training and test steps."""
+        given = len(self.inputs) if isinstance(self.inputs, np.ndarray) else None
+        defaults = dict(_PAPER_LENGTHS)
+        if given is not None:
+            defaults.update(washout=given // 9, test=2 * given // 9)
+
+        def length(name: str, least: int) -> int:
+            value = getattr(self, name)
+            return checks.integer(name, defaults[name] if value is None else value, least)
+
+        washout, test = length("washout", 0), length("test", 2)
+        if given is not None:
+            defaults["train"] = max(given - washout - test, 1)
+        train = length("train", 1)
+        if given is not None and washout + train + test > given:
+            raise InputError(
+                f"washout, train and test need {washout} + {train} + {test} steps, "
+                f"but inputs has {given}"
+            )
+        checks.memory("the task's data", (washout + train + test) * 16 * (1 + len(self.delays)))
+        return washout, train, test
+
+    @cached_property
+    def n_modes(self) -> int:
+        """The number of modes of each input."""
+        if self.inputs is None:
+            return 1 + (self.quantity == "entanglement")
+        return self._inputs(0, steps=2).shape[1] // 2
+
+    @property
+    def columns(self) -> dict[str, list[Any]]:
+        return {} if isinstance(self.delay, int) else {"delay": list(self.delay)}
+
+    @property
+    def output(self) -> str:
+        return "raw" if self._drops else QUANTITIES[self.quantity].output
+
+    def data(self, seed: int | None = None) -> Data:
+        """Draw one realization. Before the first input, the past is the vacuum.
+
+        Entanglement is trained as -log₂ ν̃₋, which is negative for separable states, and tested
+        after clipping at 0.
+        """
+        washout, train, test = self.lengths
+        split = washout + train
+        inputs = self._inputs(seeds.resolve(seed), split + test)
+        quantity = QUANTITIES[self.quantity]
+        targets = _delayed(quantity.function, inputs, self.delays)
+        if isinstance(self.delay, int):
+            targets = targets[:, 0]
+        linked = quantity.function if quantity.linear and targets.ndim < 3 else gaussian.elements
+        link = _delayed(linked, inputs, self.link_delays)[:split].reshape(split, -1)
+        truth = targets[split:].clip(0) if quantity.output == "nonnegative" else targets[split:]
+        return Data(inputs[:split], targets[:split], inputs[split:], truth, link, washout)
+
+    def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
+        if self.quantity != "state":
+            normalization = "power" if self.quantity == "entanglement" else "variance"
+            return {"error": nmse(truth, estimate, normalization)}
+        shape = truth.shape[:-2]
+        if not self._drops:
+            fidelity = gaussian.fidelity(flatten(truth), flatten(estimate))
+            return {"error": (1 - fidelity.clip(max=1)).reshape(shape).mean(axis=0)}
+        fidelity = _raw_fidelity(flatten(truth), flatten(estimate)).reshape(shape)
+        kept = (fidelity >= 0) & (fidelity <= 1)
+        return {
+            "error": np.mean(1 - fidelity, axis=0, where=kept),
+            "dropped": np.mean(~kept, axis=0),
+        }
+
+    @property
+    def _drops(self) -> bool:
+        return self.quantity == "state" and self.unphysical == "drop"
+
+    def _inputs(self, seed: int, steps: int) -> Array:
+        if isinstance(self.inputs, np.ndarray):
+            return self.inputs[:steps]
+        paired = self.quantity == "entanglement"
+        source = self.inputs or ("two_mode_squeezed_thermal" if paired else "squeezed_thermal")
+        return _sample(INPUTS[source] if isinstance(source, str) else source, steps, seed)
+
+
+@shared
+def _sample(sampler: Sampler, steps: int, seed: int) -> Array:
+    inputs = check_state_series("inputs", sampler(steps, seeds.generator(seed, "inputs")))
+    if len(inputs) != steps:
+        raise InputError(f"inputs was asked for {steps} states and returned {len(inputs)}")
+    return inputs
+
+
+@shared
+def _values(function: Callable[[Array], Array], inputs: Array) -> Array:
+    """Apply the function to the vacuum and then to each input."""
+    return function(np.concatenate([np.eye(inputs.shape[1])[None], inputs]))
+
+
+@shared
+def _delayed(function: Callable[[Array], Array], inputs: Array, delays: tuple[int, ...]) -> Array:
+    rows = np.arange(1, len(inputs) + 1)[:, None] - delays
+    return _values(function, inputs).take(rows, axis=0, mode="clip")
+
+
+def _raw_fidelity(truth: Array, estimate: Array) -> Array:
+    if truth.shape[1] == 2:
+        return gaussian.fidelity(truth, estimate)
+    return np.where(states.is_physical(estimate), gaussian.fidelity(truth, estimate), np.nan)
+
+
+def _check_delays(name: str, given: Any) -> int | tuple[int, ...]:
+    if not isinstance(given, list | tuple | range | np.ndarray):
+        return checks.integer(name, given)
+    delays = tuple(checks.integer(name, delay) for delay in given)
+    if not delays or len(set(delays)) < len(delays):
+        raise InputError(f"{name} must list one or more different delays, got {delays}")
+    return delays
+
+
+def _as_tuple(delays: int | Sequence[int]) -> tuple[int, ...]:
+    return (delays,) if isinstance(delays, int) else tuple(delays)
