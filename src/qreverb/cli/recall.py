@@ -107,12 +107,19 @@ def _print(result: Any, quantity: str, as_json: bool) -> None:
         for row in rows:
             point = result.sel(delay=row["delay"], model=row["model"])
             row["description"] = json.loads(point["description"].item())
+        for name in {"paper_error", "dropped"} & set(result):
+            for row, extra in zip(rows, tables.records(result, name), strict=True):
+                row[name] = {key: extra[key] for key in ("mean", "standard_error")}
         summary = {"quantity": quantity, "realizations": count, "seed": seed, "results": rows}
         print(json.dumps(summary, indent=2))
     else:
         score = _SCORES.get(quantity, "Squared error over variance")
         title = f"Recall of {quantity}, {count} realizations, seed {seed}\n{score}"
         tables.print_table(result, f"{title}: mean ± standard error, lower is better", "model")
+        if "dropped" in result:
+            title = "As the paper scores it, without the steps whose raw estimate is unphysical"
+            tables.print_table(result, title, "model", "paper_error")
+            tables.print_table(result, "The share of steps so dropped", "model", "dropped")
     if (result["failure"] != "").all():
         raise qr.errors.DivergenceError("every realization failed")
 

@@ -12,22 +12,24 @@ from rich.table import Table
 from qreverb.experiments.results import summarize
 
 
-def records(result: xr.Dataset) -> list[dict[str, Any]]:
+def records(result: xr.Dataset, score: str = "error") -> list[dict[str, Any]]:
     """Return each point's labels and summary. What JSON cannot hold, NaN and infinity, is None."""
-    summary = summarize(result)
+    summary = summarize(result, score)
     frame = (summary if summary.sizes else summary.expand_dims(_=1)).to_dataframe()
     rows = frame.reset_index(drop=not summary.sizes).to_dict("records")
     return [{str(name): _finite(value) for name, value in row.items()} for row in rows]
 
 
-def print_table(result: xr.Dataset, title: str, across: str | None = None) -> None:
+def print_table(
+    result: xr.Dataset, title: str, across: str | None = None, score: str = "error"
+) -> None:
     """Print mean ± standard error: a row a point or, with ``across``, that axis side by side."""
     summary = summarize(result)
     down = [str(name) for name in summary.sizes if name != across]
-    heads = summary[across].values.tolist() if across else ["error"]
+    heads = summary[across].values.tolist() if across else [score]
     table = Table(*down, *map(str, heads), box=box.SIMPLE_HEAD)
     rows: dict[tuple[str, ...], list[str]] = {}
-    for record in records(result):
+    for record in records(result, score):
         rows.setdefault(tuple(_label(record[name]) for name in down), []).append(_cell(record))
     for labels, cells in rows.items():
         table.add_row(*labels, *cells)

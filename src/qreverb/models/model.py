@@ -109,21 +109,22 @@ class Model(Description):
         """Train on one series, or on a list of arrays. If it fails, the model is unchanged."""
         raise NotImplementedError
 
-    def predict(self, inputs: Any) -> Any:
+    def predict(self, inputs: Any, *, raw: bool = False) -> Any:
         """Return the outputs for a series that continues the training series. Nothing changes.
 
         A list of arrays is several new series. Each starts from rest, with noise of its own.
+        With ``raw``, the outputs are the readout's, not yet made physical or clipped.
         """
         if checks.is_several(inputs):
-            return [self.stream(series=index).push(one) for index, one in enumerate(inputs)]
-        return self.stream().push(inputs)
+            return [self.stream(index, raw=raw).push(one) for index, one in enumerate(inputs)]
+        return self.stream(raw=raw).push(inputs)
 
-    def stream(self, series: int | None = None) -> Stream:
+    def stream(self, series: int | None = None, *, raw: bool = False) -> Stream:
         """Return a stream from the end of training, or from rest as new series ``series``."""
         trained, state, n_series = self._fitted()
         if series is not None:
             state = trained.start(n_series + checks.integer("series", series))
-        return Stream(trained, state)
+        return Stream(trained.replace(output="raw") if raw else trained, state)
 
     def as_reservoir(self) -> Trained:
         """Return the fitted model as a reservoir, to build on."""

@@ -2,8 +2,8 @@
 
 With loop covariance L and X the direct sum of the input's copies, one step is
 
-    measured = C L Cᵀ + D X Dᵀ
-    L       ← A L Aᵀ + B X Bᵀ
+    measured = C L Cᵀ + D X Dᵀ + floor I
+    L       ← A L Aᵀ + B X Bᵀ + loss I
 
 Long series go in blocks of steps. Within a block, the measurements are the response to the
 block's own inputs plus what remains of L at its start. Both are large matrix products over all
@@ -30,6 +30,8 @@ class Optics(NamedTuple):
 
     loop: Array
     detector: Array
+    loss: float
+    floor: float
 
 
 class _Tables(NamedTuple):
@@ -41,14 +43,19 @@ class _Tables(NamedTuple):
     stored: Array  # what L holds of each after the block
 
 
-def optics(first: Array, second: Array, reflectivity: float) -> Optics:
+def optics(
+    crystals: Array, reflectivity: float, loss: float, efficiency: float, noise: float
+) -> Optics:
     """Combine the beam splitter with the crystals in the loop and before the detectors."""
     kept, passed = math.sqrt(reflectivity), math.sqrt(1 - reflectivity)
     # A perfect mirror hides the loop, which may then be unstable: leave it empty.
-    inside = first * (reflectivity < 1)
+    inside = crystals[0] * (math.sqrt(1 - loss) * (reflectivity < 1))
+    detected = crystals[1][::2] * math.sqrt(efficiency)
     return Optics(
         np.hstack([kept * inside, passed * inside]),
-        np.hstack([passed * second[::2], kept * second[::2]]),
+        np.hstack([passed * detected, kept * detected]),
+        loss,
+        1 - efficiency + noise,
     )
 
 
@@ -71,13 +78,13 @@ def propagate(system: Optics, inputs: Array, covariance: Array) -> tuple[Array, 
 
 
 def input_basis(size: int, n_modes: int) -> Array:
-    """Return X for each independent element of the input, and last the vacuum left over, if any."""
+    """Return X for each independent element of the input, and last the vacuum left over."""
     units = from_elements(np.eye(size * (size + 1) // 2))
     filled = 2 * n_modes // size * size
-    basis = np.zeros((len(units) + (filled < 2 * n_modes), 2 * n_modes, 2 * n_modes))
+    basis = np.zeros((len(units) + 1, 2 * n_modes, 2 * n_modes))
     for slot in range(0, filled, size):
         basis[: len(units), slot : slot + size, slot : slot + size] = units
-    basis[len(units) :, filled:, filled:] = np.eye(2 * n_modes - filled)
+    basis[-1, filled:, filled:] = np.eye(2 * n_modes - filled)
     return basis
 
 
@@ -90,17 +97,27 @@ def _tabulate(system: Optics, size: int) -> _Tables:
         powers = np.concatenate([powers, powers @ (powers[-1] @ a)])
     views, basis = c @ powers, input_basis(size, width // 2)
 
-    def respond(by_lag: Array) -> Array:
-        by_step = np.ascontiguousarray(by_lag[::-1, None])
-        return elements(by_step @ basis @ by_step.mT.copy()).reshape(_BLOCK * len(basis), -1)
+    def respond(to_input: Array, to_vacuum: Array) -> Array:
+        """Both are by lag. Vacuum that leaks in is constant, like the last input element."""
+        response = to_input[:, None] @ basis @ to_input[:, None].mT.copy()
+        response[:, -1] += to_vacuum
+        return elements(response[::-1]).reshape(_BLOCK * len(basis), -1)
 
-    measured = respond(np.concatenate([d[None], views[:-1] @ b]))
-    return _Tables(powers[-1] @ a, views, measured, respond(powers @ b))
+    floor, leaked = system.floor * np.eye(len(c)), system.loss * views[:-1] @ views[:-1].mT
+    measured = respond(np.concatenate([[d], views[:-1] @ b]), np.concatenate([[floor], leaked]))
+    stored = respond(powers @ b, system.loss * powers @ powers.mT)
+    return _Tables(powers[-1] @ a, views, measured, stored)
 
 
 @kernel
 def _run_steps(
-    loop: Array, detector: Array, inputs: Array, covariance: Array, measured: Array
+    loop: Array,
+    detector: Array,
+    loss: float,
+    floor: float,
+    inputs: Array,
+    covariance: Array,
+    measured: Array,
 ) -> None:
     width, size = len(loop), inputs.shape[1]
     for t in range(len(inputs)):
@@ -109,11 +126,11 @@ def _run_steps(
         element = 0
         for i in range(width // 2):
             for j in range(i, width // 2):
-                measured[t, element] = x_covariance[i, j]
+                measured[t, element] = x_covariance[i, j] + floor * (i == j)
                 element += 1
         for i in range(width):
             for j in range(width):
-                covariance[i, j] = updated[i, j]
+                covariance[i, j] = updated[i, j] + loss * (i == j)
 
 
 @kernel

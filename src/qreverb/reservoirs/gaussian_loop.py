@@ -53,6 +53,9 @@ class GaussianLoop(Reservoir):
         squeezing: The range of the couplings h. By default (0.2, 0.4), scaled likewise.
         frequency: ω, of every mode.
         crystal_time: Δt.
+        loss: The share of the light that each round trip replaces by vacuum, after S1.
+        efficiency: The detectors' share of the light. The rest is replaced by vacuum.
+        electronic_noise: The variance that each detector adds, in units of the vacuum's.
         seed: Fixes the crystals and the noise. If omitted, one is drawn and recorded.
 
     >>> loop = GaussianLoop(n_modes=1, reflectivity=0.4, shots=None)
@@ -69,6 +72,9 @@ class GaussianLoop(Reservoir):
     squeezing: tuple[float, float] | None = None
     frequency: float = 1.0
     crystal_time: float = 1.0
+    loss: float = 0.0
+    efficiency: float = 1.0
+    electronic_noise: float = 0.0
     seed: int = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
@@ -77,13 +83,17 @@ class GaussianLoop(Reservoir):
             density=checks.number("density", self.density, 0, 1),
             frequency=checks.number("frequency", self.frequency),
             crystal_time=checks.number("crystal_time", self.crystal_time, 0),
+            loss=checks.number("loss", self.loss, 0, 1),
+            efficiency=checks.positive("efficiency", self.efficiency, 1),
+            electronic_noise=checks.number("electronic_noise", self.electronic_noise, 0),
             seed=seeds.resolve(self.seed),
         )
         for name in ("coupling", "squeezing"):
             if (ends := getattr(self, name)) is not None:
                 self._store(**{name: checks.interval(name, ends)})
         if self.crystals is not None:
-            self._store(crystals=_check_crystals(self.crystals, self.reflectivity))
+            returned = self.reflectivity * (1 - self.loss) * (self.reflectivity < 1)
+            self._store(crystals=_check_crystals(self.crystals, returned))
         self._store(n_modes=_check_modes(self.n_modes, self.crystals))
         if self.shots is not None:
             self._store(shots=_check_shots(self.shots, self.n_modes))
@@ -113,7 +123,9 @@ class GaussianLoop(Reservoir):
     @cached_property
     def optics(self) -> loop.Optics:
         """The matrices of one step."""
-        return loop.optics(self.symplectics[0], self.symplectics[1], self.reflectivity)
+        return loop.optics(
+            self.symplectics, self.reflectivity, self.loss, self.efficiency, self.electronic_noise
+        )
 
     def start(self, series: int = 0) -> LoopState:
         return LoopState(np.eye(2 * self.n_modes), seeds.derive(self.seed, "shots", series), 0)
@@ -144,7 +156,7 @@ def _draw_crystals(seed: int, *settings: Any) -> Array:
     return pair
 
 
-def _check_crystals(given: Any, reflectivity: float) -> Array:
+def _check_crystals(given: Any, returned: float) -> Array:
     pair = check_matrices("crystals", given).copy()
     if pair.shape[:-2] != (2,):
         raise InputError(f"crystals must be a pair of matrices (S1, S2), got shape {pair.shape}")
@@ -155,10 +167,10 @@ def _check_crystals(given: Any, reflectivity: float) -> Array:
                 f"crystals[{index}] must be symplectic in the order x1, p1, x2, p2. "
                 'states.from_convention(..., order="xxpp") reorders matrices'
             )
-    if reflectivity < 1 and (gain := crystals.round_trip_gain(pair[0], reflectivity)) >= 1:
+    if (gain := crystals.round_trip_gain(pair[0], returned)) >= 1:
         raise InputError(
-            f"crystals[0] makes the loop unstable: √reflectivity times its spectral radius must "
-            f"be below 1, got {gain:.6g}"
+            f"crystals[0] makes the loop unstable: its spectral radius times "
+            f"√(reflectivity (1 - loss)) must be below 1, got {gain:.6g}"
         )
     pair.flags.writeable = False
     return pair

@@ -50,6 +50,9 @@ class Recall(Task):
     The error is the mean infidelity for "state". For "entanglement" it is the squared error over
     the summed squared truth, and for the rest the squared error over the truth's variance.
 
+    For "state", the error covers every step. The paper leaves out the steps whose raw estimate has
+    no fidelity in [0, 1]: that mean is the score "paper_error", and their share is "dropped".
+
     Args:
         quantity: "state", "trace", "determinant", "off_diagonal", "energy", "purity" or
             "entanglement".
@@ -61,9 +64,6 @@ class Recall(Task):
         washout: Steps before training. By default 500, or a ninth of a given series.
         train: Steps to train on. By default 3000, or the rest of a given series.
         test: Steps to score. By default 1000, or two ninths of a given series.
-        unphysical: For "state": "project" scores every step, after making its estimate
-            physical. "drop" leaves out steps whose raw fidelity is not in [0, 1], as the paper
-            does, and adds their share as the score "dropped".
 
     >>> Recall("entanglement", delay=[0, 1, 2]).data(seed=0).y_test.shape
     (1000, 3)
@@ -77,11 +77,9 @@ class Recall(Task):
     washout: int | None = None
     train: int | None = None
     test: int | None = None
-    unphysical: str = "project"
 
     def __post_init__(self) -> None:
         checks.choice("quantity", self.quantity, QUANTITIES)
-        checks.choice("unphysical", self.unphysical, ("project", "drop"))
         self._store(delay=_check_delays("delay", self.delay))
         if self.link_delay is not None:
             self._store(link_delay=_check_delays("link_delay", self.link_delay))
@@ -148,7 +146,7 @@ class Recall(Task):
 
     @property
     def output(self) -> str:
-        return "raw" if self._drops else QUANTITIES[self.quantity].output
+        return QUANTITIES[self.quantity].output
 
     def data(self, seed: int | None = None) -> Data:
         """Draw one realization. Before the first input, the past is the vacuum.
@@ -169,23 +167,19 @@ class Recall(Task):
         return Data(inputs[:split], targets[:split], inputs[split:], truth, link, washout)
 
     def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
-        if self.quantity != "state":
-            normalization = "power" if self.quantity == "entanglement" else "variance"
-            return {"error": nmse(truth, estimate, normalization)}
-        shape = truth.shape[:-2]
-        if not self._drops:
-            fidelity = gaussian.fidelity(flatten(truth), flatten(estimate))
-            return {"error": (1 - fidelity.clip(max=1)).reshape(shape).mean(axis=0)}
-        fidelity = _raw_fidelity(flatten(truth), flatten(estimate)).reshape(shape)
-        kept = (fidelity >= 0) & (fidelity <= 1)
-        return {
-            "error": np.mean(1 - fidelity, axis=0, where=kept),
-            "dropped": np.mean(~kept, axis=0),
-        }
+        if self.quantity == "state":
+            return {"error": 1 - states.fidelity(truth, estimate).mean(axis=0)}
+        if self.quantity == "entanglement":
+            return {"error": nmse(truth, np.maximum(estimate, 0), normalization="power")}
+        return {"error": nmse(truth, estimate)}
 
-    @property
-    def _drops(self) -> bool:
-        return self.quantity == "state" and self.unphysical == "drop"
+    def score_raw(self, truth: Array, raw: Array) -> dict[str, Any]:
+        if self.quantity != "state":
+            return {}
+        fidelity = _raw_fidelity(flatten(truth), flatten(raw)).reshape(truth.shape[:-2])
+        kept = (fidelity >= 0) & (fidelity <= 1 + 1e-9)
+        mean = np.sum(fidelity, axis=0, where=kept) / np.maximum(kept.sum(axis=0), 1)
+        return {"paper_error": 1 - mean, "dropped": np.mean(~kept, axis=0)}
 
     def _inputs(self, seed: int, steps: int) -> Array:
         if isinstance(self.inputs, np.ndarray):
@@ -218,7 +212,9 @@ def _delayed(function: Callable[[Array], Array], inputs: Array, delays: tuple[in
 def _raw_fidelity(truth: Array, estimate: Array) -> Array:
     if truth.shape[1] == 2:
         return gaussian.fidelity(truth, estimate)
-    return np.where(states.is_physical(estimate), gaussian.fidelity(truth, estimate), np.nan)
+    physical, fidelity = states.is_physical(estimate), np.full(len(truth), np.nan)
+    fidelity[physical] = gaussian.fidelity(truth[physical], estimate[physical])
+    return fidelity
 
 
 def _check_delays(name: str, given: Any) -> int | tuple[int, ...]:

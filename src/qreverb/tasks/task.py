@@ -43,6 +43,10 @@ class Task(Description, abc.ABC):
     def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
         """Return "error" and any other scores by name: a number each, or one for each column."""
 
+    def score_raw(self, truth: Array, raw: Array) -> dict[str, Any]:
+        """Return further scores, of the outputs before they were made physical or clipped."""
+        return {}
+
     @property
     def columns(self) -> dict[str, list[Any]]:
         """The name and labels of the axis that the scores run along, if they have one."""
@@ -59,7 +63,7 @@ class Task(Description, abc.ABC):
         output = self.output if model.output == "auto" else model.output
         model = model.replace(washout=max(model.washout or 0, data.washout), output=output)
         link = {"y_link": data.link_train} if isinstance(model, Cascade) else {}
-        estimate = model.fit(data.x_train, data.y_train, **link).predict(data.x_test)
-        if output != self.output:
-            estimate = constrain(estimate, self.output, data.y_test.shape[1:])
-        return Trial(model, data, estimate, self.score(data.y_test, estimate))
+        raw = model.fit(data.x_train, data.y_train, **link).predict(data.x_test, raw=True)
+        estimate = constrain(raw, output, data.y_test.shape[1:])
+        scores = self.score(data.y_test, estimate) | self.score_raw(data.y_test, raw)
+        return Trial(model, data, estimate, scores)
