@@ -46,7 +46,7 @@ def classical_only(task: Recall, **settings: Any) -> ReservoirComputer:
     detector = GaussianLoop(
         crystals=[np.eye(2 * task.n_modes)] * 2,
         reflectivity=1,
-        shots=loop.shots and loop.shots * max(loop.n_modes // task.n_modes, 1),
+        shots=loop.shots and loop.shots * (loop.n_modes // task.n_modes),
         seed=loop.seed,
     )
     n_units = settings.get("n_units", network.n_units + loop.n_features)
@@ -88,8 +88,10 @@ def _parts(task: Recall, settings: dict[str, Any]) -> _Parts:
             raise InputError(f"presets have no setting {name!r}. They have: {', '.join(owners)}")
         owners[name][name] = value
     loop["seed"] = seed
+    first = GaussianLoop(**loop)
+    first.check_input_modes(task.n_modes)
     return _Parts(
-        GaussianLoop(**loop),
+        first,
         EchoStateNetwork(**network, seed=seeds.derive(seed, "second")),
         training,
     )

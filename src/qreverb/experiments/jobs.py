@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from qreverb import checks, seeds
 from qreverb.description import reseed
 from qreverb.errors import InputError, QreverbError
+from qreverb.machine import one_thread
 from qreverb.models.model import Model
 from qreverb.sharing import Memo, sharing
 from qreverb.tasks.task import Task, Trial
@@ -61,7 +61,7 @@ def check_case(model: Any, task: Any) -> None:
 def run_slice(jobs: Sequence[Job], seed: int) -> list[Outcome]:
     """Run jobs in order, until they are done or the slice of time is over."""
     outcomes = []
-    with threadpool_limits(1):
+    with one_thread():
         deadline = time.monotonic() + SLICE_SECONDS
         for job in jobs:
             with sharing(_kept.memo_for(seed, job.realization)):

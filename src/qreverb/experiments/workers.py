@@ -11,7 +11,6 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExec
 from typing import Any
 
 import loky
-from threadpoolctl import threadpool_limits
 
 from qreverb.errors import InputError
 from qreverb.experiments.jobs import Job, Outcome, run_slice
@@ -31,16 +30,14 @@ def run_jobs(
     they have in common once.
     """
     queue = _Queue(jobs)
-    # Limits are per process, so threads that each set and restore them need this one around all.
-    with threadpool_limits(1):
-        if executor is not None:
-            _dispatch(queue, seed, _Given(executor, workers), report)
-        elif (count := min(workers or loky.cpu_count(), len(jobs))) > 1:
-            with _local_workers(count) as crew:
-                _dispatch(queue, seed, crew, report)
-        else:
-            while batch := queue.take(1):
-                report(*queue.settle(batch, run_slice(batch, seed)))
+    if executor is not None:
+        _dispatch(queue, seed, _Given(executor, workers), report)
+    elif (count := min(workers or loky.cpu_count(), len(jobs))) > 1:
+        with _local_workers(count) as crew:
+            _dispatch(queue, seed, crew, report)
+    else:
+        while batch := queue.take(1):
+            report(*queue.settle(batch, run_slice(batch, seed)))
 
 
 class _Queue:

@@ -7,6 +7,7 @@ from scipy.linalg import expm
 
 from qreverb.checks import Array
 from qreverb.errors import DivergenceError
+from qreverb.machine import one_thread
 from qreverb.physics.gaussian import triangle
 
 
@@ -27,6 +28,7 @@ def round_trip_gain(crystal: Array, reflectivity: float) -> float:
     return math.sqrt(reflectivity) * float(np.abs(np.linalg.eigvals(crystal)).max())
 
 
+@one_thread()
 def draw_crystal(
     rng: np.random.Generator,
     n_modes: int,

@@ -12,8 +12,10 @@ from scipy.linalg import lapack, lstsq
 
 from qreverb.checks import Array
 from qreverb.compiled import kernel
+from qreverb.machine import one_thread
 
 _PANEL = 16
+_MAX_SERIAL_COLUMNS = 500
 
 
 class Factorization(NamedTuple):
@@ -28,6 +30,11 @@ class Factorization(NamedTuple):
 def factorize(features: Array, earlier: Factorization | None = None) -> Factorization:
     """Factorize ``features``, as further columns to the right of ``earlier`` if that is given."""
     earlier = earlier or Factorization(np.empty(0), np.empty((0, 0)), (), len(features))
+    with one_thread(features.shape[1] <= _MAX_SERIAL_COLUMNS):
+        return _extend(earlier, features)
+
+
+def _extend(earlier: Factorization, features: Array) -> Factorization:
     means, above, below = _rotate(earlier, features)
     n_rows, n_columns = earlier.triangle.shape
     rank = min(below.shape)
@@ -43,6 +50,7 @@ def factorize(features: Array, earlier: Factorization | None = None) -> Factoriz
     )
 
 
+@one_thread()
 def solve(factors: Factorization, targets: Array, ridge: float) -> tuple[Array, Array]:
     """Return the weights and bias that minimize |F w + b - y|² + ridge |w|².
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from qreverb.checks import Array
 from qreverb.compiled import kernel
+from qreverb.machine import one_thread
 from qreverb.physics.gaussian import elements, from_elements
 
 _BLOCK = 16
@@ -64,17 +65,23 @@ def propagate(system: Optics, inputs: Array, covariance: Array) -> tuple[Array, 
     n_modes = len(system.detector)
     measured = np.empty((len(inputs), n_modes * (n_modes + 1) // 2))
     covariance = covariance.copy()
-    done = 0
-    if len(inputs) >= _MIN_BLOCKED_STEPS and inputs.shape[1] <= _MAX_BLOCKED_SIZE:
-        tables = _tabulate(system, inputs.shape[1])
-        n_elements = len(tables.measured) // _BLOCK
-        at_once = max(_FLOATS_AT_ONCE // covariance.size // 8, 2) * 8
-        while n_blocks := min((len(inputs) - done) // _BLOCK, at_once):
-            steps = slice(done, done + n_blocks * _BLOCK)
-            _run_blocks(*tables, n_elements, inputs[steps], covariance, measured[steps])
-            done = steps.stop
-    _run_steps(*system, inputs[done:], covariance, measured[done:])
+    blocked = len(inputs) >= _MIN_BLOCKED_STEPS and inputs.shape[1] <= _MAX_BLOCKED_SIZE
+    # Setting the limit takes longer than one small step.
+    with one_thread(blocked or n_modes > 24):
+        done = _propagate_blocks(system, inputs, covariance, measured) if blocked else 0
+        _run_steps(*system, inputs[done:], covariance, measured[done:])
     return measured, covariance
+
+
+def _propagate_blocks(system: Optics, inputs: Array, covariance: Array, measured: Array) -> int:
+    """Run all whole blocks, as many at once as the cache holds. Return how many steps that was."""
+    tables = _tabulate(system, inputs.shape[1])
+    n_elements, whole = len(tables.measured) // _BLOCK, len(inputs) // _BLOCK * _BLOCK
+    at_once = max(_FLOATS_AT_ONCE // covariance.size // 8, 2) * 8 * _BLOCK
+    for begin in range(0, whole, at_once):
+        steps = slice(begin, min(begin + at_once, whole))
+        _run_blocks(*tables, n_elements, inputs[steps], covariance, measured[steps])
+    return whole
 
 
 def input_basis(size: int, n_modes: int) -> Array:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from qreverb.checks import Array
 from qreverb.compiled import kernel
+from qreverb.machine import one_thread
 from qreverb.physics.elementary import softplus, tanh
 
 _PADDING = 8
@@ -65,6 +66,7 @@ def _dense(matrix: NDArray[np.floating], scale: float) -> Weights:
     return Weights(values, np.empty((0, 0), np.uint32), scale)
 
 
+@one_thread()
 def _size(matrix: Array, by_norm: bool) -> float:
     size = matrix.shape[0]
     if size <= _MAX_DIRECT_SIZE:

@@ -127,6 +127,11 @@ class GaussianLoop(Reservoir):
             self.symplectics, self.reflectivity, self.loss, self.efficiency, self.electronic_noise
         )
 
+    def check_input_modes(self, count: int) -> None:
+        """Refuse inputs of more modes than the loop has."""
+        if count > self.n_modes:
+            raise InputError(f"{count}-mode inputs do not fit a loop with n_modes={self.n_modes}")
+
     def start(self, series: int = 0) -> LoopState:
         return LoopState(np.eye(2 * self.n_modes), seeds.derive(self.seed, "shots", series), 0)
 
@@ -135,10 +140,7 @@ class GaussianLoop(Reservoir):
         covariance, noise_key, step = self._resume(state, LoopState)
         if len(covariance) != 2 * self.n_modes:
             raise InputError(f"state has {len(covariance) // 2} modes, the loop {self.n_modes}")
-        if states.shape[1] > 2 * self.n_modes:
-            raise InputError(
-                f"{states.shape[1] // 2}-mode inputs do not fit a loop with n_modes={self.n_modes}"
-            )
+        self.check_input_modes(states.shape[1] // 2)
         checks.memory("the features", 2 * len(states) * self.n_features, "Run it in chunks")
         features, covariance = _propagate(self.optics, states, covariance)
         if self.shots is not None:

@@ -1,0 +1,10 @@
+import pytest
+
+from qreverb.machine import one_thread
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_thread():
+    """The slow twins multiply small matrices too."""
+    with one_thread():
+        yield

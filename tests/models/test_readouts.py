@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+
+import qreverb as qr
+from qreverb.errors import InputError
+from qreverb.models.readouts import Design
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+def test_collinear_features_share_the_weight(scale):
+    u = np.random.default_rng(1).random(50)
+    linear = qr.LeastSquares().train(np.c_[u, u] * scale, 2 * u + 1)
+    assert_allclose(linear.weights * scale, [[1], [1]])
+    assert_allclose(linear.bias, [1])
+
+
+def test_constant_features_get_no_weight():
+    linear = qr.LeastSquares().train(np.full((30, 2), 0.1), np.arange(30))
+    assert_allclose(np.r_[linear.weights.ravel(), linear.bias], [0, 0, 14.5])
+
+
+@pytest.mark.parametrize("condition", [1e4, 1e8, 1e11])
+def test_as_accurate_as_the_pseudoinverse(condition):
+    rng = np.random.default_rng(2)
+    left, right = (np.linalg.qr(rng.normal(size=(rows, 30)))[0] for rows in (500, 30))
+    features = left * np.geomspace(1, 1 / condition, 30) @ right
+    # The target lives in the smallest singular value, where the normal equations lose it.
+    target = left[:, -1]
+    design = np.c_[features, np.ones(500) / 500**0.5]
+    theirs = np.linalg.norm(design @ (np.linalg.pinv(design) @ target) - target)
+    ours = qr.LeastSquares().train(features, target).transform(features)[:, 0]
+    assert np.linalg.norm(ours - target) < min(5 * theirs, 1e-4)
+
+
+@pytest.mark.parametrize(("rows", "split"), [(200, 15), (20, 15), (10, 15), (2, 1), (1, 3)])
+@pytest.mark.parametrize("strength", [0, 1e-3, 10])
+def test_blocks_and_shapes_match_independent_solvers(rows, split, strength):
+    rng = np.random.default_rng(rows)
+    features, targets = rng.normal(3, size=(rows, 40)), rng.normal(size=(rows, 2))
+    if strength:
+        expected = Ridge(strength, solver="svd").fit(features, targets).coef_.T
+    else:
+        centered = features - features.mean(0)
+        expected = np.linalg.pinv(centered, rcond=1e-10) @ (targets - targets.mean(0))
+    design = Design(features[:, split:].copy(), Design(features[:, :split].copy()))
+    readout = qr.Ridge(strength)
+    for linear in (readout.train(features, targets), readout.solve(design, targets)):
+        assert_allclose(linear.weights, expected, atol=1e-9)
+        assert_allclose(linear.transform(features).mean(0), targets.mean(0))
+
+
+def test_mistakes_are_named():
+    with pytest.raises(InputError, match="same number of steps"):
+        qr.LeastSquares().train(np.ones((5, 2)), np.ones(4))
+    with pytest.raises(InputError, match="strength"):
+        qr.Ridge(-1)

@@ -1,0 +1,96 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import qreverb as qr
+
+STATES = qr.states.random(400, seed=0)
+NUMBERS = np.random.default_rng(0).random(400)
+LOOP, NETWORK = qr.GaussianLoop(n_modes=3, seed=0), qr.EchoStateNetwork(n_units=20, seed=1)
+
+
+@dataclass(frozen=True)
+class Leaky(qr.Reservoir):
+    """A reservoir as a user would write it."""
+
+    seed: int = 0
+
+    def run(self, inputs, state=None):
+        rates = np.random.default_rng(self.seed).random(4)
+        level, features = np.zeros(4) if state is None else state, np.empty((len(inputs), 4))
+        for step, value in enumerate(inputs):
+            features[step] = level = rates * level + np.sum(value)
+        return features, level
+
+
+@pytest.mark.parametrize(
+    ("reservoir", "inputs"),
+    [
+        (LOOP, STATES),
+        (LOOP.replace(shots=None, loss=0.1, efficiency=0.8), STATES),
+        (LOOP.replace(shots=3), qr.states.random(400, 2, seed=0)),
+        (NETWORK, NUMBERS),
+        (NETWORK.replace(n_units=100, leak_rate=0.5), NUMBERS),
+        (NETWORK.replace(activation="softplus", scaling="norm"), STATES),
+        (qr.SideBySide([LOOP, LOOP, NETWORK]), STATES),
+        (qr.Chain([LOOP, NETWORK]), STATES),
+        (qr.Cascade(LOOP, NETWORK).fit(STATES, STATES).as_reservoir(), STATES),
+        (Leaky(), NUMBERS),
+    ],
+)
+def test_reservoirs_keep_the_contract(reservoir, inputs):
+    qr.testing.check_reservoir(reservoir, inputs)
+
+
+class Forgetful(Leaky):
+    def run(self, inputs, state=None):
+        return super().run(inputs)
+
+
+class Unseeded(Leaky):
+    def run(self, inputs, state=None):
+        features, state = super().run(inputs, state)
+        return features + np.random.default_rng().random(), state
+
+
+class Overwriting(Leaky):
+    def run(self, inputs, state=None):
+        inputs *= 2
+        return super().run(inputs, state)
+
+
+class Mutating(Leaky):
+    def run(self, inputs, state=None):
+        features, after = super().run(inputs, state)
+        if state is not None:
+            state[:] = after
+        return features, after
+
+
+class NeverEmpty(Leaky):
+    def run(self, inputs, state=None):
+        features, state = super().run(inputs, state)
+        return features if len(features) else np.empty(0), state
+
+
+@pytest.mark.parametrize(
+    ("broken", "rule"),
+    [
+        (Forgetful, "chunks must equal"),
+        (Unseeded, "second run"),
+        (Overwriting, "change its inputs"),
+        (Mutating, "change the state"),
+        (NeverEmpty, "empty chunks"),
+    ],
+)
+def test_broken_reservoirs_are_caught(broken, rule):
+    with pytest.raises(AssertionError, match=rule):
+        qr.testing.check_reservoir(broken(), NUMBERS)
+
+
+def test_own_reservoir_works_in_models_and_is_redrawn():
+    task = qr.tasks.Recall("trace", 1, inputs=STATES)
+    model = qr.Cascade(Leaky(), qr.SideBySide([Leaky(), NETWORK]))
+    assert len(set(qr.evaluate(model, task, realizations=3, seed=0)["error"].values)) == 3
+    assert qr.trial(model, task, seed=0).model.first.seed != 0
