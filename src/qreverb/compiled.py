@@ -20,7 +20,7 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile a scalar function into its callers' loops, with its arithmetic in written order."""
+    """Compile a small function into its callers' loops, with its arithmetic in written order."""
     return numba.njit(forceinline=True, fastmath={"contract"}, **_OPTIONS)(function)
 
 

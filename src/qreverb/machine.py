@@ -3,45 +3,56 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
 from threadpoolctl import ThreadpoolController
 
-_lock = threading.Lock()
-_users = 0
-_limits: Any = None
+
+class _OneThread(contextlib.ContextDecorator):
+    """The limit is per process, so the first thread in sets it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.before: list[int] = []
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.before = [library.get_num_threads() for library in _libraries()]
+                for library in _libraries():
+                    library.set_num_threads(1)
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                for library, count in zip(_libraries(), self.before, strict=True):
+                    library.set_num_threads(count)
 
 
-@contextlib.contextmanager
-def one_thread(wanted: bool = True) -> Iterator[None]:
-    """Keep BLAS to one thread in the block.
+_ONE_THREAD = _OneThread()
+
+
+@overload
+def one_thread() -> _OneThread: ...
+@overload
+def one_thread(wanted: bool) -> contextlib.AbstractContextManager[None]: ...
+def one_thread(wanted: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Keep BLAS to one thread in a ``with`` block or, as a decorator, in a function.
 
     On small matrices its threads mostly wait for each other, and on a busy machine they are up to
-    a hundred times slower than one. The limit is per process, so the last thread out lifts it.
+    a hundred times slower than one.
     """
-    global _users, _limits
-    if not wanted:
-        yield
-        return
-    with _lock:
-        if not _users:
-            _limits = _prepare().limit(limits=1)
-        _users += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _limits.restore_original_limits()
+    return _ONE_THREAD if wanted else contextlib.nullcontext()
 
 
 @functools.cache
-def _prepare() -> Any:
+def _libraries() -> list[Any]:
     # glibc hands freed memory back to the system, to be faulted in again by the next realization,
     # until it has once seen a larger block freed. This one is never touched, so it costs nothing.
     np.empty(30 * 2**20, np.uint8)
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers

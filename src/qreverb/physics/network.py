@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qreverb.checks import Array
-from qreverb.compiled import kernel
+from qreverb.compiled import inline, kernel
 from qreverb.machine import one_thread
 from qreverb.physics.elementary import softplus, tanh
 
@@ -131,7 +131,7 @@ def recur(
     return len(series), peak
 
 
-@kernel
+@inline
 def _multiply_dense(columns: NDArray[np.float32], units: Array, total: Array) -> None:
     for i in range(len(total)):
         total[i] = 0

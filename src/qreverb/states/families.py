@@ -33,10 +33,13 @@ def squeezed_thermal(
            [0.   , 1.104]])
     """
     cosh, sinh, phase = _hyperbolic(photons, squeezing, angle, size=2)
-    along = sinh * np.cos(phase)
+    # NumPy vectorizes the tangent, but not the sine and cosine.
+    tangent = np.tan(phase / 2)
+    scale = sinh / (1 + tangent**2)
+    along = scale * (1 - tangent**2)
     states = np.empty((*cosh.shape, 2, 2))
     states[..., 0, 0], states[..., 1, 1] = cosh + along, cosh - along
-    states[..., 0, 1] = states[..., 1, 0] = sinh * np.sin(phase)
+    states[..., 0, 1] = states[..., 1, 0] = 2 * scale * tangent
     return states
 
 
