@@ -1,0 +1,1 @@
+"""Files: a lab's records, and saved models."""
