@@ -21,7 +21,7 @@ def test_mean_and_covariance_are_wisharts(shots):
     assert np.abs(white.mean(0)).max() < 4.5 / np.sqrt(COUNT)
     products = white[:, :, None] * white[:, None]
     assert (np.abs(products.mean(0) - np.eye(6)) < 4.5 * products.std(0) / np.sqrt(COUNT)).all()
-    for lag in (1, 2, 128):
+    for lag in (1, 2, 96):
         assert np.abs(white[lag:].T @ white[:-lag] / COUNT).max() < 5 / np.sqrt(COUNT)
 
 

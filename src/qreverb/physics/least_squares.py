@@ -14,7 +14,7 @@ from qreverb.checks import Array
 from qreverb.compiled import kernel
 from qreverb.machine import one_thread
 
-_PANEL = 16
+_PANEL = 24
 _MAX_SERIAL_COLUMNS = 500
 
 

@@ -15,7 +15,7 @@ from qreverb.checks import Array
 from qreverb.compiled import kernel
 from qreverb.physics.noise import fill_normal, normal_to_chi, random_bits
 
-_STEPS_AT_ONCE = 128
+_STEPS_AT_ONCE = 96  # a power of two would make the rows collide in the cache
 
 
 @kernel
