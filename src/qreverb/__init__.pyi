@@ -10,12 +10,16 @@ from .experiments.results import summarize as summarize
 from .experiments.sweep import evaluate as evaluate
 from .experiments.sweep import sweep as sweep
 from .models.cascade import Cascade as Cascade
+from .models.classifier import Classifier as Classifier
 from .models.readouts import LeastSquares as LeastSquares
 from .models.readouts import Ridge as Ridge
+from .models.readouts import ValidatedRidge as ValidatedRidge
 from .models.reservoir_computer import ReservoirComputer as ReservoirComputer
 from .reservoirs.composites import Chain as Chain
 from .reservoirs.composites import SideBySide as SideBySide
+from .reservoirs.delay_line import DelayLine as DelayLine
 from .reservoirs.echo_state import EchoStateNetwork as EchoStateNetwork
+from .reservoirs.encoding import Encoded as Encoded
 from .reservoirs.gaussian_loop import GaussianLoop as GaussianLoop
 from .reservoirs.protocol import Reservoir as Reservoir
 

@@ -77,7 +77,12 @@ def _parts(task: Recall, settings: dict[str, Any]) -> _Parts:
     gains = _LINEAR_GAINS if QUANTITIES[task.quantity].linear else _NONLINEAR_GAINS
     loop: dict[str, Any] = {}
     network: dict[str, Any] = {"n_units": 45, "activation": "softplus", "scaling": "norm", **gains}
-    training = {"washout": task.lengths[0], "output": task.output}
+    training = {
+        "washout": task.lengths[0],
+        "output": task.output,
+        "readout": "least_squares",
+        "scale_inputs": False,
+    }
     owners = {
         **dict.fromkeys(argument_names(EchoStateNetwork), network),
         **dict.fromkeys(argument_names(GaussianLoop), loop),

@@ -1,4 +1,4 @@
-"""What every model does once it is fitted: predict and stream."""
+"""What every model does once it is fitted: predict, stream and forecast."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -8,11 +8,15 @@ from numpy.typing import ArrayLike
 
 from qreverb import checks
 from qreverb.checks import Array
-from qreverb.description import Description
 from qreverb.errors import InputError, NotFittedError
+from qreverb.metrics import r_squared
+from qreverb.models import forecasting
+from qreverb.models.estimators import Estimator
+from qreverb.models.readouts import Experience
 from qreverb.models.training import TrainingSet, step_shape
 from qreverb.physics import gaussian
 from qreverb.reservoirs.protocol import Reservoir
+from qreverb.reservoirs.scaling import extremes
 from qreverb.states.physicality import flatten, has_state_shape, is_physical
 
 OUTPUTS = ("auto", "raw", "physical", "nonnegative")
@@ -27,12 +31,17 @@ class Trained(Reservoir):
         input_shape: The shape of one step of the inputs.
         output_shape: The shape of one step of the targets.
         output: "raw", "physical" or "nonnegative".
+        extremes: The smallest and largest targets, if they were the next inputs, so that the
+            model can forecast.
+        labels: The classes, if the outputs are their scores.
     """
 
     pipeline: Reservoir
     input_shape: tuple[int, ...]
     output_shape: tuple[int, ...]
     output: str
+    extremes: tuple[Array, ...] = ()
+    labels: tuple[Any, ...] = ()
 
     # Its readouts hold only for the reservoirs that they were trained on.
     keeps_seeds: ClassVar[bool] = True
@@ -40,6 +49,10 @@ class Trained(Reservoir):
     @property
     def takes_states(self) -> bool:
         return self.pipeline.takes_states
+
+    @property
+    def input_range(self) -> None:
+        return None
 
     def start(self, series: int = 0) -> Any:
         return self.pipeline.start(series)
@@ -65,16 +78,43 @@ def constrain(outputs: Array, output: str, shape: tuple[int, ...]) -> Array:
 
 
 class Stream:
-    """A fitted model that advances: each ``push`` continues where the last one ended."""
+    """A fitted model that advances: each ``push`` continues where the last one ended.
 
-    def __init__(self, trained: Trained, state: Any) -> None:
+    ``latest`` is the last output. Before the first push, ``unfed`` is the last target of training:
+    a value that has been seen, but was never an input.
+    """
+
+    def __init__(
+        self, trained: Trained, state: Any, unfed: Array | None = None, latest: Array | None = None
+    ) -> None:
         self.trained = trained
         self.state = state
+        self.unfed = unfed
+        self.latest = latest
 
     def push(self, inputs: ArrayLike) -> Array:
         """Return the outputs for the next steps. After an error the stream has not moved."""
         outputs, self.state = self.trained.run(inputs, self.state)
+        if self.trained.labels:
+            return np.array(self.trained.labels)[outputs.argmax(axis=1)]
+        if self.trained.extremes and len(outputs):
+            self.unfed, self.latest = None, outputs[-1].copy()
         return outputs.reshape(len(outputs), *self.trained.output_shape)
+
+    def forecast(self, steps: int, *, limit: float = forecasting.LIMIT) -> Array:
+        """Return the ``steps`` values that follow the last one pushed. The stream does not move."""
+        trained, state, first = self.trained, self.state, self.latest
+        if not trained.extremes:
+            raise InputError(
+                "a forecast feeds outputs back as inputs, so the targets of training must be the "
+                "inputs one step later, as in fit(series[:-1], series[1:])"
+            )
+        if self.unfed is not None:
+            outputs, state = trained.run(self.unfed.reshape(1, *trained.input_shape), state)
+            first = outputs[0]
+        if first is None:
+            raise InputError("a new series has nothing to forecast from: push its values first")
+        return forecasting.close_loop(trained, state, first, steps, limit)
 
 
 class Fit(NamedTuple):
@@ -83,10 +123,12 @@ class Fit(NamedTuple):
     trained: Trained
     state: Any
     n_series: int
+    last_target: Array | None = None
+    experience: Experience | None = None
 
 
 @dataclass(eq=False, kw_only=True)
-class Model(Description):
+class Model(Estimator):
     """Base of the models.
 
     Args:
@@ -121,10 +163,27 @@ class Model(Description):
 
     def stream(self, series: int | None = None, *, raw: bool = False) -> Stream:
         """Return a stream from the end of training, or from rest as new series ``series``."""
-        trained, state, n_series = self._fitted()
-        if series is not None:
-            state = trained.start(n_series + checks.integer("series", series))
-        return Stream(trained.replace(output="raw") if raw else trained, state)
+        fit = self._fitted()
+        trained = fit.trained.replace(output="raw") if raw else fit.trained
+        if series is None:
+            return Stream(trained, fit.state, fit.last_target)
+        return Stream(trained, trained.start(fit.n_series + checks.integer("series", series)))
+
+    def forecast(self, steps: int, *, limit: float = forecasting.LIMIT) -> Array:
+        """Return the ``steps`` values after the last target, each fed back as the next input.
+
+        The model must have been trained as in ``fit(series[:-1], series[1:])``. Nothing changes.
+        A value that leaves the training range by over ``limit`` times its width is a
+        ``DivergenceError``, which names the step.
+        """
+        return self.stream().forecast(steps, limit=limit)
+
+    def score(self, inputs: Any, targets: Any) -> float:
+        """Return R² of ``predict(inputs)``, averaged over the columns. 1 is perfect."""
+        estimate = self.predict(inputs)
+        if not checks.is_several(inputs):
+            return r_squared(targets, estimate)
+        return r_squared(TrainingSet.of(inputs, 0).targets("targets", targets), np.concat(estimate))
 
     def as_reservoir(self) -> Trained:
         """Return the fitted model as a reservoir, to build on."""
@@ -135,7 +194,14 @@ class Model(Description):
             raise NotFittedError(f"this {type(self).__name__} must be fitted first: call fit")
         return self.fit_
 
-    def _finish(self, pipeline: Reservoir, state: Any, data: TrainingSet, targets: Array) -> Self:
+    def _finish(
+        self,
+        pipeline: Reservoir,
+        state: Any,
+        data: TrainingSet,
+        targets: Array,
+        experience: Experience | None = None,
+    ) -> Self:
         """Record the result of training, all at once."""
         shape, output = targets.shape[1:], self.output
         if output == "auto":
@@ -144,6 +210,8 @@ class Model(Description):
             raise InputError(
                 f'output="physical" needs targets of shape (T, 2k, 2k), got {targets.shape}'
             )
-        trained = Trained(pipeline, step_shape(data.inputs[0]), shape, output)
-        self.fit_: Fit = Fit(trained, state, len(data.inputs))
+        ahead = forecasting.are_next_inputs(data.inputs[-1][data.washouts[-1] :], targets)
+        ends, last = (extremes([targets]), targets[-1:].copy()) if ahead else ((), None)
+        trained = Trained(pipeline, step_shape(data.inputs[0]), shape, output, ends)
+        self.fit_: Fit = Fit(trained, state, len(data.inputs), last, experience)
         return self

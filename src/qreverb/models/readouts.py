@@ -1,36 +1,74 @@
-"""How a linear readout is trained."""
+"""How a readout is trained."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from qreverb import checks
 from qreverb.checks import Array
 from qreverb.description import Description
 from qreverb.errors import InputError
-from qreverb.physics import least_squares
+from qreverb.physics import least_squares, regression
+from qreverb.physics.regression import Summary
 from qreverb.reservoirs.composites import Linear
+from qreverb.reservoirs.protocol import Reservoir
 from qreverb.sharing import shared
 
 _factorize, _solve = shared(least_squares.factorize), shared(least_squares.solve)
+
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+_MIN_HELD_OUT = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     """Features to train on, as ``columns`` to the right of an ``earlier`` design.
 
-    Each is factorized once, however many readouts and wider designs use it.
+    Each is factorized once, however many readouts and wider designs use it. ``lengths`` are those
+    of the series whose steps the rows are, if there are several.
     """
 
     columns: Array
     earlier: "Design | None" = None
+    lengths: tuple[int, ...] = ()
 
     @cached_property
     def factors(self) -> least_squares.Factorization:
         checks.memory("the readout", self.columns.size)
         return _factorize(self.columns, self.earlier.factors if self.earlier else None)
+
+    @property
+    def features(self) -> Array:
+        """All the columns, the earlier ones first."""
+        return np.hstack([self.earlier.features, self.columns]) if self.earlier else self.columns
+
+    def latest(self, share: float) -> NDArray[np.bool_]:
+        """Mark the last ``share`` of each series."""
+        lengths = np.array(self.lengths or [len(self.columns)])
+        # Short series round up or down in turn, in a pattern that no cycle of classes matches.
+        counts = (share * lengths + np.arange(len(lengths)) * _GOLDEN_RATIO % 1).astype(int)
+        return np.arange(lengths.sum()) >= np.repeat(lengths.cumsum() - counts, lengths)
+
+
+class Experience(NamedTuple):
+    """All that a linear readout keeps of its data, to go on training.
+
+    ``recent`` holds the ``n_recent`` steps that came after the ridge strengths were last chosen.
+    """
+
+    earlier: Summary
+    strengths: Array
+    recent: Summary | None = None
+    n_recent: int = 0
+
+    def whole(self) -> Summary:
+        return regression.merge(self.earlier, self.recent) if self.recent else self.earlier
+
+    def readout(self) -> Linear:
+        return Linear(*regression.solve(self.whole(), self.strengths))
 
 
 class Readout(Description):
@@ -38,7 +76,7 @@ class Readout(Description):
 
     strength = 0.0
 
-    def train(self, features: ArrayLike, targets: ArrayLike) -> Linear:
+    def train(self, features: ArrayLike, targets: ArrayLike) -> Any:
         """Return the map from ``features`` (T, n) to ``targets`` (T, m)."""
         columns, wanted = checks.table("features", features), checks.table("targets", targets)
         if len(columns) != len(wanted) or not columns.size or not wanted.size:
@@ -48,9 +86,30 @@ class Readout(Description):
             )
         return self.solve(Design(columns), wanted)
 
-    def solve(self, design: Design, targets: Array) -> Linear:
+    def solve(self, design: Design, targets: Array) -> Reservoir:
         """Train on validated data. The steps of ``targets`` may have any shape."""
-        return Linear(*_solve(design.factors, targets.reshape(len(targets), -1), self.strength))
+        return self.learn(design, targets.reshape(len(targets), -1))[0]
+
+    def learn(self, design: Design, targets: Array) -> tuple[Reservoir, Experience | None]:
+        """Train on a table of targets. Return the map, and what ``update`` needs."""
+        factors = design.factors
+        weights, bias = _solve(factors, targets, self.strength)
+        if self.strength:
+            means, triangle = least_squares.factorize(targets, factors)[:2]
+        else:
+            # Unpenalized weights hold all that the features can tell of the targets.
+            means = np.concatenate([factors.means, factors.means @ weights + bias])
+            triangle = np.concatenate([factors.triangle, factors.triangle @ weights], axis=1)
+        summary = Summary(means, triangle, float(len(targets)))
+        return Linear(weights, bias), Experience(summary, np.full(len(bias), self.strength))
+
+    def update(
+        self, past: Experience, features: Array, targets: Array, forgetting: float
+    ) -> Experience:
+        """Take in further steps, each of which multiplies earlier weights by ``forgetting``."""
+        faded = regression.fade(past.whole(), forgetting ** len(targets))
+        new = regression.summarize(features, targets, forgetting)
+        return Experience(regression.merge(faded, new), past.strengths)
 
 
 @dataclass(frozen=True)
@@ -73,8 +132,47 @@ class Ridge(Readout):
         self._store(strength=checks.number("strength", self.strength, 0))
 
 
-def check_readout(readout: Any) -> Readout:
-    """Return the readout to train with."""
-    if readout is not None and not isinstance(readout, Readout):
-        raise InputError(f"readout must be LeastSquares() or Ridge(strength), got {readout!r}")
-    return readout or LeastSquares()
+@dataclass(frozen=True)
+class ValidatedRidge(Readout):
+    """Ridge regression whose strength, for each target, is the one that best predicts later steps.
+
+    It trains on all but the last ``held_out`` share of each series, at every strength from none
+    to overwhelming, and then on everything at the best. Exact features end up near least
+    squares, and noisy features or scarce data get the penalty that they need.
+    """
+
+    held_out: float = 0.2
+
+    def __post_init__(self) -> None:
+        self._store(held_out=checks.positive("held_out", self.held_out, 0.9))
+
+    def learn(self, design: Design, targets: Array) -> tuple[Linear, Experience]:
+        features, late = design.features, design.latest(self.held_out)
+        checks.memory("the readout", 3 * (features.size + targets.size))
+        parts = (regression.summarize(features[rows], targets[rows]) for rows in (~late, late))
+        experience = _validate(*parts, n_targets=targets.shape[1])
+        return experience.readout(), experience
+
+    def update(
+        self, past: Experience, features: Array, targets: Array, forgetting: float
+    ) -> Experience:
+        """Choose the strengths again whenever enough new steps have come to judge them on."""
+        weight = past.earlier.weight + past.n_recent + len(targets)
+        span = weight if forgetting == 1 else min(weight, 1 / (1 - forgetting))
+        needed = max(int(self.held_out * span), _MIN_HELD_OUT)
+        if len(targets) > needed:
+            past = super().update(past, features[:-needed], targets[:-needed], forgetting)
+            features, targets = features[-needed:], targets[-needed:]
+        factor, n_recent = forgetting ** len(targets), past.n_recent + len(targets)
+        earlier = regression.fade(past.earlier, factor)
+        recent = regression.summarize(features, targets, forgetting)
+        if past.recent:
+            recent = regression.merge(regression.fade(past.recent, factor), recent)
+        if n_recent < needed:
+            return Experience(earlier, past.strengths, recent, n_recent)
+        return _validate(earlier, recent, n_targets=targets.shape[1])
+
+
+def _validate(earlier: Summary, later: Summary, *, n_targets: int) -> Experience:
+    strengths = regression.choose_strengths(earlier, later, n_targets)
+    return Experience(regression.merge(earlier, later), strengths)

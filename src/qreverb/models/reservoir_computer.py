@@ -1,49 +1,45 @@
 """One reservoir and a trained readout."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
-from qreverb.models.model import Model
-from qreverb.models.readouts import Design, Readout, check_readout
+from qreverb.models.readout_model import ReadoutModel
 from qreverb.models.training import TrainingSet, drive
 from qreverb.reservoirs.composites import Chain
 from qreverb.reservoirs.protocol import Reservoir, check_is_reservoir
 
 
 @dataclass(eq=False)
-class ReservoirComputer(Model):
-    """A reservoir whose features a linear readout maps to the targets.
+class ReservoirComputer(ReadoutModel):
+    """A reservoir whose features a readout maps to the targets.
 
     Args:
         reservoir: Any reservoir.
-        readout: ``LeastSquares()``, the default, or ``Ridge(strength)``.
+        readout: See ``ReadoutModel``.
+        scale_inputs: See ``ReadoutModel``.
         washout: See ``Model``.
         output: See ``Model``.
 
     After ``fit``, ``readout_`` holds the ``weights`` and ``bias``.
 
     >>> import numpy as np, qreverb as qr
-    >>> wave = np.sin(0.3 * np.arange(400))
-    >>> model = ReservoirComputer(qr.EchoStateNetwork(seed=0)).fit(wave[:300], wave[1:301])
-    >>> np.allclose(model.predict(wave[300:-1]), wave[301:], atol=1e-4)
+    >>> wave = 230 * np.sin(0.3 * np.arange(400))
+    >>> model = ReservoirComputer(qr.EchoStateNetwork(seed=0)).fit(wave[:299], wave[1:300])
+    >>> np.allclose(model.forecast(100), wave[300:], atol=0.1)
     True
     """
 
     reservoir: Reservoir
-    _: KW_ONLY
-    readout: Readout | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_is_reservoir("reservoir", self.reservoir)
-        check_readout(self.readout)
 
     def fit(self, inputs: Any, targets: Any) -> Self:
         data = TrainingSet.of(inputs, self.washout)
         wanted = data.targets("targets", targets)
-        starts = [self.reservoir.start(index) for index in range(len(data.inputs))]
-        features, state = drive(self.reservoir, data.inputs, starts)
-        linear = check_readout(self.readout).solve(Design(data.settled(features)), wanted)
-        self._finish(Chain([self.reservoir, linear]), (state, None), data, wanted)
-        self.readout_ = linear
-        return self
+        reservoir = self._adapt(self.reservoir, data.inputs)
+        starts = [reservoir.start(index) for index in range(len(data.inputs))]
+        features, state = drive(reservoir, data.inputs, starts)
+        readout, kept = self._rule.learn(data.design(features), wanted.reshape(len(wanted), -1))
+        return self._finish(Chain([reservoir, readout]), (state, None), data, wanted, kept)

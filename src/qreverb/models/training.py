@@ -8,6 +8,7 @@ import numpy as np
 from qreverb import checks
 from qreverb.checks import Array
 from qreverb.errors import InputError
+from qreverb.models.readouts import Design
 from qreverb.reservoirs.composites import run_shared
 from qreverb.reservoirs.protocol import Reservoir
 
@@ -50,6 +51,11 @@ class TrainingSet:
         """Join the steps after each washout."""
         kept = [one[skipped:] for one, skipped in zip(series, self.washouts, strict=True)]
         return kept[0] if len(kept) == 1 else np.concatenate(kept)
+
+    def design(self, features: list[Array], earlier: Design | None = None) -> Design:
+        """Join the features after each washout, for a readout."""
+        lengths = (len(one) - skipped for one, skipped in zip(features, self.washouts, strict=True))
+        return Design(self.settled(features), earlier, tuple(lengths))
 
 
 def drive(reservoir: Reservoir, series: list[Array], starts: list[Any]) -> tuple[list[Array], Any]:

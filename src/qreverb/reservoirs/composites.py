@@ -96,7 +96,14 @@ class SideBySide(_Composite):
 
 @dataclass(frozen=True, eq=False)
 class Identity(Reservoir):
-    """Its features are its inputs, flattened to one row a step."""
+    """Its features are its inputs, flattened to one row a step.
+
+    As a model's first stage it stands for a device whose features were measured.
+    """
+
+    @property
+    def input_range(self) -> None:
+        return None
 
     def run(self, inputs: ArrayLike, state: None = None) -> tuple[Array, None]:
         return checks.table("inputs", inputs), None
@@ -108,6 +115,10 @@ class Linear(Reservoir):
 
     weights: Array
     bias: Array
+
+    @property
+    def input_range(self) -> None:
+        return None
 
     def run(self, inputs: ArrayLike, state: None = None) -> tuple[Array, None]:
         columns = checks.table("features", inputs)
@@ -123,6 +134,10 @@ class Linear(Reservoir):
 @dataclass(frozen=True, eq=False)
 class AsStates(Reservoir):
     """Turns rows of flattened covariance estimates into physical states, to feed a loop."""
+
+    @property
+    def input_range(self) -> None:
+        return None
 
     def run(self, inputs: ArrayLike, state: None = None) -> tuple[Array, None]:
         columns = checks.table("inputs", inputs)

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from qreverb import checks, seeds
 from qreverb.checks import Array
 from qreverb.errors import DivergenceError, InputError
-from qreverb.physics import network
+from qreverb.physics import closed_loop, network
+from qreverb.reservoirs.composites import Linear
 from qreverb.reservoirs.protocol import Reservoir
+from qreverb.reservoirs.scaling import Scaler
 from qreverb.sharing import shared
 
 MAX_UNITS = 100_000
@@ -80,6 +82,10 @@ class EchoStateNetwork(Reservoir):
         """The number of features a step."""
         return self.n_units
 
+    @property
+    def input_range(self) -> tuple[float, float]:
+        return -1.0, 1.0
+
     def matrices(self, n_inputs: int) -> tuple[Array, Array, Array]:
         """Return ρ W, ι C and b, for inputs of ``n_inputs`` columns."""
         checks.memory("the weight matrix", self.n_units**2)
@@ -116,6 +122,20 @@ class EchoStateNetwork(Reservoir):
                 + (', or use scaling="norm"' if self.scaling == "radius" else "")
             )
         return series, NetworkState(series[-1].copy(), state.step + steps, width, peak)
+
+    def run_closed(self, outputs: Array, state: NetworkState, scaler: Scaler, out: Linear) -> None:
+        """Fill each row of ``outputs`` with the readout ``out`` after being fed the row before."""
+        coercion = self._input_weights(outputs.shape[1])
+        matrix, offset = scaler.gain.reshape(-1, 1) * coercion, scaler.offset * coercion.sum(axis=0)
+        values, sources, scale = self._weights
+        closed_loop.iterate(
+            outputs,
+            state.units,
+            (scaler.origin.flatten(), matrix, offset),
+            (out.weights.T.copy(), out.bias),
+            (values, sources, self.feedback_gain * scale),
+            (self._bias, self.leak_rate, self.activation == "softplus", state.peak_drive),
+        )
 
     @property
     def _n_sources(self) -> int:

@@ -26,6 +26,14 @@ class Reservoir(Description, abc.ABC):
         """Whether the inputs must be covariance matrices of Gaussian states."""
         return False
 
+    @property
+    def input_range(self) -> tuple[float, float] | None:
+        """Where models scale classical inputs to, or None to have them as given.
+
+        Inputs of one sign suit most physical systems, whose readings lose the sign of the drive.
+        """
+        return 0.0, 1.0
+
     @abc.abstractmethod
     def run(self, inputs: ArrayLike, state: Any = None) -> tuple[Array, Any]:
         """Return the features of one series, shape (T, n_features), and the state after it.

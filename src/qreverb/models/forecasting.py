@@ -1,0 +1,77 @@
+"""Forecasting in closed loop: each output is the next input."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from qreverb import checks
+from qreverb.checks import Array
+from qreverb.errors import DivergenceError
+from qreverb.models.training import step_shape
+from qreverb.reservoirs.composites import Chain, Linear
+from qreverb.reservoirs.echo_state import EchoStateNetwork
+from qreverb.reservoirs.scaling import Scaler, width
+
+LIMIT = 10.0
+"""How many widths of the training range a forecast may stray from it."""
+
+_COMPARED_STEPS = 256
+
+
+def are_next_inputs(inputs: Array, targets: Array) -> bool:
+    """Tell whether the last targets are the inputs one step later.
+
+    They need not be equal, since noise on the inputs of training is a usual way to steady a
+    forecast. They must be close, and closer than to the inputs one step before or after.
+    """
+    steps = min(len(inputs), _COMPARED_STEPS)
+    if step_shape(inputs) != step_shape(targets) or steps < 3:
+        return False
+    fed, wanted = inputs[-steps:].ravel(), targets[-steps:].ravel()
+    size = len(fed) // steps
+    wanted = wanted[: -2 * size]
+    now, later, after = (
+        np.abs(fed[shift * size :][: len(wanted)] - wanted).sum() for shift in range(3)
+    )
+    if later > min(now, after):
+        return False
+    rows = wanted.reshape(-1, size)
+    return bool(later <= np.abs(rows - rows.mean(axis=0)).sum() / 2)
+
+
+def close_loop(trained: Any, state: Any, first: Array, steps: int, limit: float) -> Array:
+    """Return ``steps`` outputs of a ``Trained``, from ``first``, the one that ``state`` gave."""
+    steps = checks.integer("steps", steps)
+    limit = limit if limit == math.inf else checks.positive("limit", limit)
+    checks.memory("the forecast", steps * len(first))
+    low, high = (end.ravel() for end in trained.extremes)
+    middle, reach = low / 2 + high / 2, np.minimum((limit + 0.5) * width(low, high), 1e300)
+    outputs = np.full((steps, len(first)), np.nan)
+    outputs[:1] = first
+    match trained.pipeline, trained.output:
+        case Chain([Chain([Scaler() as scaler, network]), Linear() as readout]), "raw" if (
+            type(network) is EchoStateNetwork
+        ):
+            network.run_closed(outputs, state[0][1], scaler, readout)
+        case _:
+            _step_by_step(trained, state, outputs, middle, reach)
+    if not (sound := (np.abs(outputs - middle) <= reach).all(axis=1)).all():
+        raise DivergenceError(
+            f"the forecast diverged at step {sound.argmin()} (the first is step 0): it left the "
+            f"range of training by over {limit:g} times its width. Train with a stronger Ridge, "
+            "predict each horizon directly or, if the series does grow so far, raise limit"
+        )
+    return outputs.reshape(steps, *trained.output_shape)
+
+
+def _step_by_step(trained: Any, state: Any, outputs: Array, middle: Array, reach: Array) -> None:
+    """Fill the rows after the first, and stop at one that is out of reach."""
+    inputs = outputs.reshape(len(outputs), 1, *trained.input_shape)
+    for step in range(1, len(outputs)):
+        if not (np.abs(outputs[step - 1] - middle) <= reach).all():
+            return
+        try:
+            outputs[step : step + 1], state = trained.run(inputs[step - 1], state)
+        except DivergenceError:
+            return

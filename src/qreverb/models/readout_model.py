@@ -1,0 +1,138 @@
+"""What the models that end in a trained readout share: their options, and online training."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from qreverb import checks
+from qreverb.checks import Array
+from qreverb.errors import InputError
+from qreverb.models.estimators import check_readout
+from qreverb.models.model import Fit, Model
+from qreverb.models.readouts import Experience, Readout
+from qreverb.models.training import TrainingSet, drive, step_shape
+from qreverb.reservoirs.composites import Chain
+from qreverb.reservoirs.protocol import Reservoir
+from qreverb.reservoirs.scaling import adapt, extremes
+
+_MIN_SCALING_STEPS = 10
+
+
+@dataclass(eq=False, kw_only=True)
+class ReadoutModel(Model):
+    """Base of the models whose pipeline is a ``Chain`` that ends in a readout.
+
+    Args:
+        readout: By default ``ValidatedRidge()``. Or ``LeastSquares()``, also by the name
+            "least_squares", ``Ridge(strength)``, or any scikit-learn estimator.
+        scale_inputs: Whether ``fit`` learns to map each column of classical inputs onto the
+            reservoir's ``input_range``, and encodes them for a loop. A loop's states and an
+            ``Identity``'s measured features are always taken as given.
+    """
+
+    readout: Any = None
+    scale_inputs: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.flag("scale_inputs", self.scale_inputs)
+        check_readout(self.readout, self.classifies)
+
+    @property
+    def readout_(self) -> Any:
+        """The trained readout: its ``weights`` and ``bias``, or a nonlinear ``estimator``."""
+        return self._stages[-1]
+
+    @property
+    def strengths_(self) -> Array:
+        """The ridge strength that each column of the targets was trained with."""
+        return self._experience().strengths
+
+    def partial_fit(self, inputs: Any, targets: Any, *, forgetting: float = 1.0) -> Self:
+        """Go on training the last readout, on steps that continue the training series.
+
+        Memory does not grow with the data. All else, such as the scaling, stays as the first call
+        or ``fit`` left it. A list of arrays is several new series, each from rest. If it fails,
+        the model is unchanged.
+
+        Args:
+            inputs: The next steps.
+            targets: Their targets.
+            forgetting: Each step multiplies the weight of all earlier ones by this, so that the
+                readout follows about the last 1 / (1 - forgetting) steps.
+        """
+        forgetting = checks.positive("forgetting", forgetting, 1)
+        if hasattr(self, "fit_"):
+            self.fit_ = self._continued(inputs, targets, forgetting)
+        else:
+            self.fit_ = self._begun(inputs, targets, forgetting)
+        return self
+
+    def _begun(self, inputs: Any, targets: Any, forgetting: float) -> Fit:
+        model = self.replace().fit(inputs, targets)
+        experience, data = model._experience(), TrainingSet.of(inputs, self.washout)
+        scaled = all(model._stages[0] is not given for given in vars(self).values())
+        if scaled and sum(map(len, data.inputs)) < _MIN_SCALING_STEPS:
+            raise InputError(
+                f"the first call learns the inputs' range, so it needs {_MIN_SCALING_STEPS} steps "
+                "or more. Give it a typical stretch, or set scale_inputs=False"
+            )
+        if forgetting == 1:
+            return model.fit_
+        # The same steps again, now with their weights, on top of nothing.
+        blank = experience._replace(earlier=experience.earlier._replace(weight=0.0))
+        model.fit_ = model.fit_._replace(n_series=0, experience=blank)
+        if not checks.is_several(inputs):
+            inputs, targets = data.inputs, [np.asarray(targets)]
+        return model._continued(inputs, targets, forgetting)
+
+    def _continued(self, inputs: Any, targets: Any, forgetting: float) -> Fit:
+        fit, past, several = self._fitted(), self._experience(), checks.is_several(inputs)
+        data = TrainingSet.of(inputs, self.washout if several else 0)
+        _check_shape("inputs", data.inputs[0], fit.trained.input_shape)
+        new = range(fit.n_series, fit.n_series + len(data.inputs) * several)
+        starts = [fit.trained.start(series)[:-1] for series in new] or [fit.state[:-1]]
+        features, state = drive(Chain(self._stages[:-1]), data.inputs, starts)
+        rows, wanted = self._examples(data, features, targets)
+        _check_shape("targets", wanted, fit.trained.output_shape or (1,))
+        table = wanted.reshape(len(wanted), -1)
+        experience = self._rule.update(past, rows, table, forgetting)
+        trained = fit.trained.replace(pipeline=Chain([*self._stages[:-1], experience.readout()]))
+        if trained.extremes:
+            trained = trained.replace(extremes=extremes([np.stack(trained.extremes), wanted]))
+        last = wanted[-1:].copy() if trained.extremes else None
+        return Fit(trained, (*state, None), new.stop, last, experience)
+
+    def _examples(
+        self, data: TrainingSet, features: list[Array], targets: Any
+    ) -> tuple[Array, Array]:
+        """Return the features and targets that further data adds."""
+        return data.settled(features), data.targets("targets", targets)
+
+    def _adapt(self, reservoir: Reservoir, series: list[Array]) -> Reservoir:
+        return adapt(reservoir, series) if self.scale_inputs else reservoir
+
+    @property
+    def _rule(self) -> Readout:
+        return check_readout(self.readout, self.classifies)
+
+    @property
+    def _stages(self) -> Any:
+        pipeline: Any = self._fitted().trained.pipeline
+        return pipeline.reservoirs
+
+    def _experience(self) -> Experience:
+        if (experience := self._fitted().experience) is None:
+            raise InputError(
+                "only LeastSquares, Ridge and ValidatedRidge have ridge strengths and train "
+                f"online, but the readout is {self.readout!r}"
+            )
+        return experience
+
+
+def _check_shape(name: str, series: Array, shape: tuple[int, ...]) -> None:
+    if step_shape(series) != shape:
+        raise InputError(
+            f"steps of {name} must have shape {shape} as in training, got {step_shape(series)}"
+        )
