@@ -22,5 +22,6 @@ from .reservoirs.echo_state import EchoStateNetwork as EchoStateNetwork
 from .reservoirs.encoding import Encoded as Encoded
 from .reservoirs.gaussian_loop import GaussianLoop as GaussianLoop
 from .reservoirs.protocol import Reservoir as Reservoir
+from .tasks.comparison import compare as compare
 
 __version__: str

@@ -49,6 +49,12 @@ class ReadoutModel(Model):
         """The ridge strength that each column of the targets was trained with."""
         return self._experience().strengths
 
+    def features(self, inputs: Any) -> Array:
+        """Return what the last readout sees of a series that continues the training series."""
+        fit, series = self._fitted(), checks.series("inputs", inputs)
+        _check_shape("inputs", series, fit.trained.input_shape)
+        return Chain(self._stages[:-1]).run(series, fit.state[:-1])[0]
+
     def partial_fit(self, inputs: Any, targets: Any, *, forgetting: float = 1.0) -> Self:
         """Go on training the last readout, on steps that continue the training series.
 

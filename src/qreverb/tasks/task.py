@@ -1,10 +1,15 @@
 """What every task does."""
 
 import abc
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from qreverb import checks
 from qreverb.checks import Array
 from qreverb.description import Description
+from qreverb.errors import InputError
 from qreverb.models.cascade import Cascade
 from qreverb.models.model import Model, constrain
 
@@ -12,7 +17,8 @@ from qreverb.models.model import Model, constrain
 class Data(NamedTuple):
     """One realization of a task. The test series continues the training series.
 
-    The training series begins with ``washout`` steps that are not to be trained on.
+    The training series begins with ``washout`` steps that are not to be trained on, and the
+    test series with ``gap`` steps that are not to be scored.
     """
 
     x_train: Array
@@ -21,6 +27,7 @@ class Data(NamedTuple):
     y_test: Array
     link_train: Array | None = None
     washout: int = 0
+    gap: int = 0
 
 
 class Trial(NamedTuple):
@@ -60,10 +67,32 @@ class Task(Description, abc.ABC):
     def trial(self, model: Model, seed: int | None = None) -> Trial:
         """Train a copy of ``model`` on one realization, and score it on the test series."""
         data = self.data(seed)
+        model = self.trained(model, data)
+        raw = model.predict(data.x_test, raw=True)
+        estimate = constrain(raw, model.output, data.y_test.shape[1:])
+        truth, scored = data.y_test[data.gap :], slice(data.gap, None)
+        scores = self.score(truth, estimate[scored]) | self.score_raw(truth, raw[scored])
+        return Trial(model, data, estimate, scores)
+
+    def trained(self, model: Model, data: Data) -> Model:
+        """Return a copy of ``model``, trained on one realization."""
         output = self.output if model.output == "auto" else model.output
         model = model.replace(washout=max(model.washout or 0, data.washout), output=output)
         link = {"y_link": data.link_train} if isinstance(model, Cascade) else {}
-        raw = model.fit(data.x_train, data.y_train, **link).predict(data.x_test, raw=True)
-        estimate = constrain(raw, output, data.y_test.shape[1:])
-        scores = self.score(data.y_test, estimate) | self.score_raw(data.y_test, raw)
-        return Trial(model, data, estimate, scores)
+        return model.fit(data.x_train, data.y_train, **link)
+
+
+def check_steps(name: str, given: Any, least: int = 0) -> int | tuple[int, ...]:
+    """Return a delay or a horizon, or a tuple of different ones."""
+    if not isinstance(given, list | tuple | range | np.ndarray):
+        return checks.integer(name, given, least)
+    counts = tuple(checks.integer(name, count, least) for count in given)
+    if not counts or len(set(counts)) < len(counts):
+        kind = name.removeprefix("link_")
+        raise InputError(f"{name} must list one or more different {kind}s, got {counts}")
+    return counts
+
+
+def as_tuple(counts: int | Sequence[int]) -> tuple[int, ...]:
+    """Return what ``check_steps`` gave as a tuple, even if it is one number."""
+    return (counts,) if isinstance(counts, int) else tuple(counts)

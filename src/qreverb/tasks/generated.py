@@ -1,0 +1,226 @@
+"""Benchmarks that turn random classical inputs into targets."""
+
+import abc
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from qreverb import checks, seeds
+from qreverb.checks import Array
+from qreverb.errors import DivergenceError, InputError
+from qreverb.metrics import nmse
+from qreverb.physics import signals
+from qreverb.tasks.task import Data, Task, as_tuple, check_steps
+
+_MAX_DRAWS = 100
+# The channel's response to the symbols d(t + 2), d(t + 1), ..., d(t - 7).
+_CHANNEL = (0.08, -0.12, 1.0, 0.18, -0.1, 0.09, -0.05, 0.04, 0.03, 0.01)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Generated(Task):
+    """Base of these tasks. A cascade's link learns the present input, unless one says otherwise.
+
+    Args:
+        washout: Steps before training.
+        train: Steps to train on.
+        test: Steps to score.
+    """
+
+    washout: int = 200
+    train: int = 3000
+    test: int = 1000
+
+    def __post_init__(self) -> None:
+        self._store(
+            washout=checks.integer("washout", self.washout),
+            train=checks.integer("train", self.train, 1),
+            test=checks.integer("test", self.test, 2),
+        )
+        checks.memory("the task's data", 8 * (self.washout + self.train + self.test))
+
+    @abc.abstractmethod
+    def draw(self, steps: int, seed: int) -> tuple[Array, Array]:
+        """Return inputs and targets of any length."""
+
+    def data(self, seed: int | None = None) -> Data:
+        split = self.washout + self.train
+        x, y = self.draw(split + self.test, seeds.resolve(seed))
+        return Data(x[:split], y[:split], x[split:], y[split:], self._link(x[:split]), self.washout)
+
+    def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
+        return {"error": nmse(truth, estimate)}
+
+    def _link(self, inputs: Array) -> Array:
+        return inputs
+
+    def _require_washout(self, reach: int) -> None:
+        if reach > self.washout:
+            raise InputError(
+                f"targets that reach {reach} steps back need a washout as long, got {self.washout}"
+            )
+
+
+class _Binary(Generated):
+    """Its targets are 0 and 1. The error is the share of estimates on the wrong side of 1/2."""
+
+    def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
+        wrong = np.mean((estimate > 0.5) != truth)
+        return {"error": wrong, "accuracy": 1 - wrong}
+
+
+@dataclass(frozen=True, eq=False)
+class DelayedRecall(Generated):
+    """Output u(t - ``delay``), for u uniform in [-1, 1]. The error is the NMSE.
+
+    A list of delays gives an error for each. A cascade's link learns half the delay, rounded up.
+    """
+
+    delay: int | Sequence[int] = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._store(delay=check_steps("delay", self.delay))
+        self._require_washout(max(as_tuple(self.delay)))
+
+    @property
+    def columns(self) -> dict[str, list[Any]]:
+        return {} if isinstance(self.delay, int) else {"delay": list(self.delay)}
+
+    def draw(self, steps: int, seed: int) -> tuple[Array, Array]:
+        inputs = seeds.generator(seed, "inputs").uniform(-1, 1, steps)
+        return inputs, _delayed(inputs, self.delay)
+
+    def _link(self, inputs: Array) -> Array:
+        return _delayed(inputs, sorted({math.ceil(delay / 2) for delay in as_tuple(self.delay)}))
+
+
+@dataclass(frozen=True, eq=False)
+class Parity(_Binary):
+    """Output the sum modulo 2 of ``order`` successive random bits, the last ``delay`` steps ago.
+
+    >>> bits, parity = Parity(order=2).draw(6, seed=0)
+    >>> np.array_equal(parity[1:], bits[1:] != bits[:-1])
+    True
+    """
+
+    order: int = 3
+    delay: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._store(
+            order=checks.integer("order", self.order, 1), delay=checks.integer("delay", self.delay)
+        )
+        self._require_washout(self.delay + self.order - 1)
+
+    def draw(self, steps: int, seed: int) -> tuple[Array, Array]:
+        bits = (seeds.generator(seed, "inputs").random(steps) < 0.5).astype(float)
+        sums = bits.cumsum()
+        return bits, (_delayed(sums, self.delay) - _delayed(sums, self.delay + self.order)) % 2
+
+
+@dataclass(frozen=True, eq=False)
+class Narma(Generated):
+    """NARMA of order n: given u(t), uniform in [0, 0.5], output
+
+        y(t + 1) = a y(t) + b y(t) (y(t) + ... + y(t - n + 1)) + c u(t - n + 1) u(t) + d
+
+    The error is the NMSE. Inputs on which the recurrence runs away are drawn again.
+
+    Args:
+        order: n.
+        coefficients: (a, b, c, d).
+        saturate: Whether tanh is applied to the right side. By default above order 10, where the
+            usual coefficients run away without it.
+    """
+
+    order: int = 10
+    _: KW_ONLY
+    coefficients: Sequence[float] = (0.3, 0.05, 1.5, 0.1)
+    saturate: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (values := checks.array("coefficients", self.coefficients)).shape != (4,):
+            raise InputError(f"coefficients must be four numbers, got {self.coefficients!r}")
+        self._store(
+            order=checks.integer("order", self.order, 1), coefficients=tuple(values.tolist())
+        )
+        if self.saturate is not None:
+            self._store(saturate=checks.flag("saturate", self.saturate))
+        self._require_washout(self.order - 1)
+
+    def draw(self, steps: int, seed: int) -> tuple[Array, Array]:
+        saturate = self.order > 10 if self.saturate is None else self.saturate
+        for attempt in range(_MAX_DRAWS):
+            inputs = seeds.generator(seed, "inputs", attempt).uniform(0, 0.5, steps)
+            # A runaway takes a while to show, so look past the end, under the mean input.
+            padded = np.concatenate([inputs, np.full(200, 0.25)])
+            outputs = signals.narma(padded, self.order, np.array(self.coefficients), saturate)
+            if np.isfinite(outputs).all():
+                return inputs, outputs[:steps]
+        raise DivergenceError(
+            f"NARMA-{self.order} ran away in {_MAX_DRAWS} draws of {steps} steps. "
+            "Set saturate=True, or use fewer steps"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class SineSquare(_Binary):
+    """Tell at each sample whether it is from a sine (0) or a square wave (1).
+
+    The input is a random sequence of whole periods of either, each of ``period`` samples.
+    """
+
+    period: int = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._store(period=checks.integer("period", self.period, 2))
+
+    def draw(self, steps: int, seed: int) -> tuple[Array, Array]:
+        cycle, sample = np.divmod(np.arange(steps), self.period)
+        is_square = (seeds.generator(seed, "inputs").random(steps // self.period + 1) < 0.5)[cycle]
+        square = np.where(2 * sample < self.period, 1.0, -1.0)
+        sine = np.sin(2 * np.pi * sample / self.period)
+        return np.where(is_square, square, sine), is_square.astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelEqualization(Generated):
+    """Recover the symbol d(t - 2), one of ±1 and ±3, from a noisy channel with echoes:
+
+        q(t) = 0.08 d(t + 2) - 0.12 d(t + 1) + d(t) + 0.18 d(t - 1) - 0.1 d(t - 2) + 0.09 d(t - 3)
+               - 0.05 d(t - 4) + 0.04 d(t - 5) + 0.03 d(t - 6) + 0.01 d(t - 7)
+        u(t) = q + 0.036 q² - 0.011 q³ + Gaussian noise
+
+    The noise is ``snr`` decibels below the power of the rest. The error is the share of wrong
+    symbols.
+    """
+
+    snr: float = 20.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._store(snr=checks.number("snr", self.snr, -100, 400))
+
+    def draw(self, steps: int, seed: int) -> tuple[Array, Array]:
+        symbols = 2.0 * seeds.generator(seed, "inputs").integers(4, size=steps + 9) - 3
+        mixed = np.convolve(symbols, _CHANNEL, mode="valid")
+        clean = mixed + 0.036 * mixed**2 - 0.011 * mixed**3
+        spread = np.sqrt(np.mean(clean**2)) * 10 ** (-self.snr / 20)
+        return clean + seeds.generator(seed, "noise").normal(0, spread, steps), symbols[5:-4]
+
+    def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
+        return {"error": np.mean(2 * np.digitize(estimate, [-2, 0, 2]) - 3 != truth)}
+
+
+def _delayed(values: Array, delays: int | Sequence[int]) -> Array:
+    """Return the values some steps ago, with zeros before the first."""
+    checks.memory("the task's data", 3 * len(values) * np.size(delays))
+    rows = np.subtract.outer(np.arange(len(values)), delays)
+    return np.where(rows >= 0, values[rows.clip(0)], 0.0)
