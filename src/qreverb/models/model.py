@@ -194,15 +194,12 @@ class Model(Estimator):
             raise NotFittedError(f"this {type(self).__name__} must be fitted first: call fit")
         return self.fit_
 
-    def _finish(
-        self,
-        pipeline: Reservoir,
-        state: Any,
-        data: TrainingSet,
-        targets: Array,
-        experience: Experience | None = None,
-    ) -> Self:
+    def _finish(self, pipeline: Reservoir, state: Any, data: TrainingSet, targets: Array) -> Self:
         """Record the result of training, all at once."""
+        self.fit_: Fit = self._record(pipeline, state, data, targets)
+        return self
+
+    def _record(self, pipeline: Reservoir, state: Any, data: TrainingSet, targets: Array) -> Fit:
         shape, output = targets.shape[1:], self.output
         if output == "auto":
             output = "physical" if has_state_shape(shape) and is_physical(targets).all() else "raw"
@@ -213,5 +210,4 @@ class Model(Estimator):
         ahead = forecasting.are_next_inputs(data.inputs[-1][data.washouts[-1] :], targets)
         ends, last = (extremes([targets]), targets[-1:].copy()) if ahead else ((), None)
         trained = Trained(pipeline, step_shape(data.inputs[0]), shape, output, ends)
-        self.fit_: Fit = Fit(trained, state, len(data.inputs), last, experience)
-        return self
+        return Fit(trained, state, len(data.inputs), last)

@@ -11,6 +11,7 @@ from qreverb.errors import InputError
 from qreverb.models.estimators import check_readout
 from qreverb.models.model import Fit, Model
 from qreverb.models.readouts import Experience, Readout
+from qreverb.models.steadying import steadied
 from qreverb.models.training import TrainingSet, drive, step_shape
 from qreverb.reservoirs.composites import Chain
 from qreverb.reservoirs.protocol import Reservoir
@@ -73,6 +74,18 @@ class ReadoutModel(Model):
             self.fit_ = self._continued(inputs, targets, forgetting)
         else:
             self.fit_ = self._begun(inputs, targets, forgetting)
+        return self
+
+    def _finish(
+        self,
+        pipeline: Reservoir,
+        state: Any,
+        data: TrainingSet,
+        targets: Array,
+        experience: Experience | None = None,
+    ) -> Self:
+        fit = self._record(pipeline, state, data, targets)._replace(experience=experience)
+        self.fit_ = steadied(fit, targets) if getattr(self._rule, "steady", False) else fit
         return self
 
     def _begun(self, inputs: Any, targets: Any, forgetting: float) -> Fit:

@@ -57,12 +57,14 @@ class Experience(NamedTuple):
     """All that a linear readout keeps of its data, to go on training.
 
     ``recent`` holds the ``n_recent`` steps that came after the ridge strengths were last chosen.
+    They are never chosen below ``floor``.
     """
 
     earlier: Summary
     strengths: Array
     recent: Summary | None = None
     n_recent: int = 0
+    floor: float = 0.0
 
     def whole(self) -> Summary:
         return regression.merge(self.earlier, self.recent) if self.recent else self.earlier
@@ -109,7 +111,7 @@ class Readout(Description):
         """Take in further steps, each of which multiplies earlier weights by ``forgetting``."""
         faded = regression.fade(past.whole(), forgetting ** len(targets))
         new = regression.summarize(features, targets, forgetting)
-        return Experience(regression.merge(faded, new), past.strengths)
+        return past._replace(earlier=regression.merge(faded, new), recent=None, n_recent=0)
 
 
 @dataclass(frozen=True)
@@ -139,12 +141,19 @@ class ValidatedRidge(Readout):
     It trains on all but the last ``held_out`` share of each series, at every strength from none
     to overwhelming, and then on everything at the best. Exact features end up near least
     squares, and noisy features or scarce data get the penalty that they need.
+
+    With ``steady``, a model that predicts a bounded series one step ahead almost exactly makes a
+    trial forecast. If that strays, the strength is raised until it does not.
     """
 
     held_out: float = 0.2
+    steady: bool = True
 
     def __post_init__(self) -> None:
-        self._store(held_out=checks.positive("held_out", self.held_out, 0.9))
+        self._store(
+            held_out=checks.positive("held_out", self.held_out, 0.9),
+            steady=checks.flag("steady", self.steady),
+        )
 
     def learn(self, design: Design, targets: Array) -> tuple[Linear, Experience]:
         features, late = design.features, design.latest(self.held_out)
@@ -169,10 +178,10 @@ class ValidatedRidge(Readout):
         if past.recent:
             recent = regression.merge(regression.fade(past.recent, factor), recent)
         if n_recent < needed:
-            return Experience(earlier, past.strengths, recent, n_recent)
-        return _validate(earlier, recent, n_targets=targets.shape[1])
+            return past._replace(earlier=earlier, recent=recent, n_recent=n_recent)
+        return _validate(earlier, recent, n_targets=targets.shape[1], floor=past.floor)
 
 
-def _validate(earlier: Summary, later: Summary, *, n_targets: int) -> Experience:
+def _validate(earlier: Summary, later: Summary, *, n_targets: int, floor: float = 0) -> Experience:
     strengths = regression.choose_strengths(earlier, later, n_targets)
-    return Experience(regression.merge(earlier, later), strengths)
+    return Experience(regression.merge(earlier, later), np.maximum(strengths, floor), floor=floor)

@@ -6,6 +6,7 @@ its size does not grow with their number.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -58,10 +59,24 @@ def merge(first: Summary, second: Summary) -> Summary:
 
 def solve(summary: Summary, strengths: Array) -> tuple[Array, Array]:
     """Return the weights and bias, with one ridge strength for each column of targets."""
+    return next(path(summary, strengths))[1:]
+
+
+def path(summary: Summary, strengths: Array) -> Iterator[tuple[float, Array, Array]]:
+    """Yield a floor under the strengths, rising from 0, with its weights and bias."""
     n_features = len(summary.means) - len(strengths)
-    values, directions, projected = _decompose(summary, n_features)
-    weights = directions @ (values / (values**2 + strengths) * projected)
-    return weights, summary.means[n_features:] - summary.means[:n_features] @ weights
+    values, directions, projected = decompose(summary, n_features)
+    for floor in _CANDIDATES * values.max(initial=0) ** 2:
+        weights = directions @ (values / (values**2 + np.maximum(strengths, floor)) * projected)
+        bias = summary.means[n_features:] - summary.means[:n_features] @ weights
+        yield float(floor), weights, bias
+
+
+def nmse(summary: Summary, weights: Array) -> float:
+    """Return the largest squared error over variance among the targets that vary."""
+    features, targets = np.hsplit(summary.triangle, [len(weights)])
+    errors, spreads = (np.sum(each**2, axis=0) for each in (features @ weights - targets, targets))
+    return float((errors[spreads > 0] / spreads[spreads > 0]).max(initial=0))
 
 
 def choose_strengths(trained: Summary, held_out: Summary, n_targets: int) -> Array:
@@ -69,7 +84,7 @@ def choose_strengths(trained: Summary, held_out: Summary, n_targets: int) -> Arr
     n_features = len(trained.means) - n_targets
     if not trained.weight or not held_out.weight:
         return np.zeros(n_targets)
-    values, directions, projected = _decompose(trained, n_features)
+    values, directions, projected = decompose(trained, n_features)
     candidates = _CANDIDATES * values.max(initial=0) ** 2
     filters = values / (values**2 + candidates)
     shift = math.sqrt(held_out.weight) * (held_out.means - trained.means)
@@ -82,12 +97,7 @@ def choose_strengths(trained: Summary, held_out: Summary, n_targets: int) -> Arr
     return candidates[np.argmin(errors, axis=1)]
 
 
-def _triangle(rows: Array) -> Array:
-    rank = min(rows.shape)
-    return np.triu(lapack.dgeqrt(min(_PANEL, rank), rows, overwrite_a=True)[0][:rank])
-
-
-def _decompose(summary: Summary, n_features: int) -> tuple[Array, Array, Array]:
+def decompose(summary: Summary, n_features: int) -> tuple[Array, Array, Array]:
     """Return the singular values that are not rounding (a column), V, and Uᵀ times the targets."""
     top = summary.triangle[:n_features]
     left, values, right = svd(top[:, :n_features], full_matrices=False, check_finite=False)
@@ -95,3 +105,8 @@ def _decompose(summary: Summary, n_features: int) -> tuple[Array, Array, Array]:
     size = math.hypot(*values, math.sqrt(summary.weight) * math.hypot(*summary.means[:n_features]))
     rank = np.count_nonzero(values > np.finfo(float).eps * max(summary.weight, n_features) * size)
     return values[:rank, None], right[:rank].T, left[:, :rank].T @ top[:, n_features:]
+
+
+def _triangle(rows: Array) -> Array:
+    rank = min(rows.shape)
+    return np.triu(lapack.dgeqrt(min(_PANEL, rank), rows, overwrite_a=True)[0][:rank])

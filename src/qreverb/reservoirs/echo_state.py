@@ -55,7 +55,7 @@ class EchoStateNetwork(Reservoir):
 
     n_units: int = 100
     feedback_gain: float = 0.9
-    input_gain: float = 0.5
+    input_gain: float = 0.3
     activation: str = "tanh"
     scaling: str = "radius"
     leak_rate: float = 1.0

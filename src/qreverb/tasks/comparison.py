@@ -90,7 +90,7 @@ def _candidates(size: int, width: int, seed: int) -> Iterator[tuple[str, list[Re
     settings = itertools.product(counts, (1, 2, 3), (1, 4))
     yield "delay_line", [_delay_line(width, *each) for each in settings]
     network = EchoStateNetwork(n_units=size, seed=seed)
-    gains = itertools.product((0.5, 0.1, 1.5), (1.0, 0.3))
+    gains = itertools.product((0.3, 0.1, 1.0), (1.0, 0.3))
     yield "esn", [network.replace(input_gain=gain, leak_rate=leak) for gain, leak in gains]
 
 
