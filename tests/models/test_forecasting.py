@@ -1,0 +1,121 @@
+"""Forecasts in closed loop."""
+
+import numpy as np
+import pytest
+
+import qreverb as qr
+from qreverb.errors import DivergenceError, InputError
+
+WAVE = 40 + 7 * np.sin(0.3 * np.arange(700))
+NETWORK = qr.EchoStateNetwork(n_units=40, seed=0)
+LOOP = qr.GaussianLoop(n_modes=5, shots=None, seed=0)
+MODELS = {
+    "network": qr.ReservoirComputer(NETWORK),
+    "sparse leaky network": qr.ReservoirComputer(NETWORK.replace(n_units=120, leak_rate=0.6)),
+    "delay line": qr.ReservoirComputer(qr.DelayLine(2, 1)),
+    "loop": qr.ReservoirComputer(qr.Encoded(LOOP, "photons")),
+    "cascade": qr.Cascade(LOOP, NETWORK),
+}
+
+
+def trained(model, series):
+    return model.replace().fit(series[:-1], series[1:])
+
+
+def by_hand(live, value, steps):
+    values = []
+    for _ in range(steps):
+        values.append(value := live.push(np.asarray(value)[None])[0])
+    return np.array(values)
+
+
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+def test_the_first_value_is_the_first_not_yet_seen(model):
+    model = trained(model, WAVE[:600])
+    assert np.allclose(model.forecast(50), WAVE[600:650], atol=1e-2)
+    assert np.array_equal(model.forecast(5), model.forecast(50)[:5])
+    assert model.forecast(0).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    "reservoir",
+    [NETWORK, NETWORK.replace(activation="softplus", scaling="norm"), LOOP.replace(shots=10**6)],
+)
+def test_a_forecast_equals_feeding_a_stream_by_hand(reservoir):
+    series = qr.tasks.Lorenz().draw(1000, seed=0)
+    model = trained(qr.ReservoirComputer(reservoir, readout=qr.Ridge(1e-4)), series)
+    assert np.allclose(model.forecast(20), by_hand(model.stream(), series[-1], 20), atol=1e-8)
+
+
+def test_a_stream_forecasts_from_its_last_push_and_does_not_move():
+    model = trained(MODELS["delay line"], WAVE[:300])
+    live = model.stream()
+    assert np.array_equal(live.forecast(3), model.forecast(3))
+    live.push(WAVE[299:400])
+    live.push([])
+    assert np.allclose(live.forecast(30), WAVE[400:430])
+    assert np.allclose(live.push(WAVE[400:402]), WAVE[401:403])
+
+    fresh = model.stream(series=0)
+    with pytest.raises(InputError, match="push its values first"):
+        fresh.forecast(1)
+    fresh.push(WAVE[5:20])
+    assert np.allclose(fresh.forecast(4), WAVE[20:24])
+
+
+def test_several_series_forecast_from_the_last():
+    parts = [WAVE[400:500], WAVE[:250]]
+    model = MODELS["delay line"].replace().fit([x[:-1] for x in parts], [x[1:] for x in parts])
+    assert np.allclose(model.forecast(10), WAVE[250:260])
+
+
+def test_states_are_forecast_as_states():
+    states = qr.states.squeezed_thermal(1, 0.5, 0.4 * np.arange(330))
+    forecast = trained(qr.ReservoirComputer(LOOP), states[:300]).forecast(30)
+    assert np.allclose(forecast, states[300:], atol=1e-6)
+
+
+@pytest.mark.parametrize("series", [np.arange(400.0), np.full(400, 3.0), np.arange(400) % 2])
+def test_trends_constants_and_short_cycles_go_on(series):
+    assert np.allclose(trained(MODELS["delay line"], series[:100]).forecast(300), series[100:])
+
+
+def test_divergence_names_its_step():
+    series = 1.1 ** np.arange(120)
+    model = trained(qr.ReservoirComputer(qr.DelayLine(1, 1), washout=0), series[:60])
+    step = np.argmax(series[60:] > series[59] + 10 * (series[59] - series[1]))
+    with pytest.raises(DivergenceError, match=f"at step {step} "):
+        model.forecast(60)
+    assert np.allclose(model.forecast(step), series[60 : 60 + step])
+    assert np.allclose(model.forecast(60, limit=np.inf), series[60:])
+    with pytest.raises(DivergenceError, match="at step"):
+        model.forecast(10_000, limit=np.inf)
+
+
+@pytest.mark.parametrize("shift", [0, 2, 10])
+def test_a_model_trained_for_another_horizon_refuses(shift):
+    model = qr.ReservoirComputer(NETWORK).fit(WAVE[:500], WAVE[shift : 500 + shift])
+    with pytest.raises(InputError, match="one step later"):
+        model.forecast(5)
+
+
+def test_noise_on_the_inputs_of_training_is_allowed():
+    noisy = WAVE[:599] + np.random.default_rng(0).normal(0, 0.1, 599)
+    forecast = qr.ReservoirComputer(NETWORK).fit(noisy, WAVE[1:600]).forecast(20)
+    assert np.allclose(forecast, WAVE[600:620], atol=0.5)
+
+
+def test_default_forecasts_of_mackey_glass_stay_on_the_attractor():
+    def survivors(readout):
+        count = 0
+        for seed in range(8):
+            series = qr.tasks.MackeyGlass().draw(3000, seed)
+            model = qr.ReservoirComputer(qr.EchoStateNetwork(seed=seed), readout=readout)
+            try:
+                count += 0.15 < trained(model, series).forecast(1000).std() < 0.3
+            except DivergenceError:
+                continue
+        return count
+
+    assert survivors(None) >= 7
+    assert survivors(qr.ValidatedRidge(steady=False)) <= 4

@@ -1,0 +1,72 @@
+"""The encoder and the delay line."""
+
+import numpy as np
+import pytest
+from sklearn.preprocessing import PolynomialFeatures
+
+import qreverb as qr
+from qreverb.errors import DivergenceError, InputError
+
+LOOP = qr.GaussianLoop(n_modes=4, seed=0)
+INPUTS = np.random.default_rng(0).uniform(-1, 2, (40, 2))
+ENCODINGS = ["angle", "squeezing", "photons"]
+
+
+@pytest.mark.parametrize(
+    "reservoir",
+    [
+        *(qr.Encoded(LOOP, encoding) for encoding in ENCODINGS),
+        *(qr.DelayLine(*settings) for settings in [(3, 3, 2), (1, 2), (1, 0), (5, 2, 1, 7)]),
+    ],
+)
+def test_contract(reservoir):
+    qr.testing.check_reservoir(reservoir, INPUTS)
+
+
+def test_each_encoding_moves_its_own_parameter():
+    u = np.linspace(-0.25, 1.25, 7)
+    for encoding, expected in {
+        "angle": qr.states.squeezed_thermal(0, 0.4, 1.5 * (u + 0.5)),
+        "squeezing": qr.states.squeezed_thermal(0, 1.5 * (u + 0.5)),
+        "photons": qr.states.squeezed_thermal(1.5 * (u + 0.5)),
+    }.items():
+        assert np.allclose(qr.Encoded(LOOP, encoding, depth=1.5, squeezing=0.4).states(u), expected)
+
+
+def test_columns_become_separate_modes():
+    encoded = qr.Encoded(LOOP)
+    states = encoded.states(INPUTS)
+    assert np.array_equal(states[:, 2:, 2:], encoded.states(INPUTS[:, 1]))
+    assert not states[:, :2, 2:].any()
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_every_input_has_a_physical_state_of_its_own(encoding):
+    u = np.concatenate([[-1e300], np.linspace(-50, 50, 1001), [1e300]])
+    states = qr.Encoded(LOOP, encoding).states(u)
+    assert qr.states.is_physical(states).all()
+    assert (np.diff(states[:, 0, 0]) * (-1 if encoding == "angle" else 1) > 0).all()
+
+
+def test_an_encoder_needs_a_loop():
+    with pytest.raises(InputError, match="takes numbers"):
+        qr.Encoded(qr.EchoStateNetwork())
+
+
+def test_the_delay_line_has_every_monomial_once():
+    padded = np.concatenate([np.zeros((4, 2)), INPUTS])
+    expected = PolynomialFeatures(3, include_bias=False).fit_transform(
+        np.hstack([padded[4:], padded[2:-2], padded[:-4]])
+    )
+    features = qr.DelayLine(taps=3, degree=3, stride=2).transform(INPUTS)
+    assert np.allclose(features[:, features[-1].argsort()], expected[:, expected[-1].argsort()])
+    assert np.array_equal(qr.DelayLine(3, 3, 2, 11).transform(INPUTS), features[:, :11])
+
+
+def test_the_delay_line_refuses_what_it_cannot_hold():
+    with pytest.raises(InputError, match="max_features"):
+        qr.DelayLine(taps=1000, degree=5).transform(INPUTS)
+    with pytest.raises(DivergenceError, match="row 1"):
+        qr.DelayLine().transform([1, 1e200])
+    with pytest.raises(InputError, match="state must come"):
+        qr.DelayLine().run(INPUTS, qr.DelayLine().run(INPUTS[:, 0])[1])
