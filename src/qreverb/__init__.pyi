@@ -15,6 +15,7 @@ from .models.readouts import LeastSquares as LeastSquares
 from .models.readouts import Ridge as Ridge
 from .models.readouts import ValidatedRidge as ValidatedRidge
 from .models.reservoir_computer import ReservoirComputer as ReservoirComputer
+from .models.smoother import Smoother as Smoother
 from .reservoirs.composites import Chain as Chain
 from .reservoirs.composites import SideBySide as SideBySide
 from .reservoirs.delay_line import DelayLine as DelayLine

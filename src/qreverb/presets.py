@@ -8,16 +8,20 @@ of ``GaussianLoop``, those of ``EchoStateNetwork`` (but ``density`` is the loop'
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import expm
 
 from qreverb import seeds
+from qreverb.checks import Array
 from qreverb.description import argument_names
 from qreverb.errors import InputError
 from qreverb.models.cascade import Cascade
 from qreverb.models.model import Model
 from qreverb.models.reservoir_computer import ReservoirComputer
+from qreverb.models.smoother import Smoother
+from qreverb.physics import crystals
 from qreverb.reservoirs.composites import Chain, SideBySide
 from qreverb.reservoirs.echo_state import EchoStateNetwork
-from qreverb.reservoirs.gaussian_loop import GaussianLoop
+from qreverb.reservoirs.gaussian_loop import MAX_SHOTS, GaussianLoop
 from qreverb.states.quantities import QUANTITIES
 from qreverb.tasks.recall import Recall
 
@@ -51,6 +55,44 @@ def classical_only(task: Recall, **settings: Any) -> ReservoirComputer:
     )
     n_units = settings.get("n_units", network.n_units + loop.n_features)
     return ReservoirComputer(Chain([detector, network.replace(n_units=n_units)]), **training)
+
+
+def smoother(task: Recall, **settings: Any) -> Smoother:
+    """Return the hybrid's loop, with a Kalman smoother in place of its network and readouts."""
+    loop, _, training = _parts(task, settings)
+    return Smoother(loop, task.quantity, task.delay, washout=training["washout"])
+
+
+def tomography(task: Recall, **settings: Any) -> Smoother:
+    """Return the yardstick: homodyne tomography of all the copies that the loop would be fed.
+
+    There is no reservoir. The copies are shared evenly among a few local oscillator angles, and
+    meet the loop's detectors. The smoother estimates each state, and then only stores it.
+    """
+    loop, _, training = _parts(task, settings)
+    angles = _homodyne_angles(task.n_modes)
+    copies = max(loop.n_modes // task.n_modes, 1)
+    shots = loop.shots and max(loop.shots * copies // len(angles), angles.size)
+    phase_shifts = expm(
+        crystals.generator(angles.ravel(), *np.zeros((2, angles.size, angles.size)))
+    )
+    detector = loop.replace(
+        n_modes=None,
+        crystals=[phase_shifts] * 2,
+        reflectivity=1,
+        shots=shots and min(shots, MAX_SHOTS),
+    )
+    return Smoother(detector, task.quantity, task.delay, length=1, washout=training["washout"])
+
+
+def _homodyne_angles(n_modes: int) -> Array:
+    """Return each mode's angle in each setting.
+
+    Three angles fix one mode. Three more, turned from mode to mode, fix the correlations.
+    """
+    aligned = np.pi / 3 * np.arange(3)[:, None] + np.zeros(n_modes)
+    turned = aligned + np.pi / n_modes * np.arange(n_modes)
+    return aligned if n_modes == 1 else np.concatenate([aligned, turned])
 
 
 def comparison(task: Recall, **settings: Any) -> dict[str, Model]:

@@ -1,0 +1,181 @@
+"""Past states, with error bars, from the whole record of a linear optical device."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qreverb import checks
+from qreverb.checks import Array
+from qreverb.errors import InputError
+from qreverb.models.model import Model, Stream
+from qreverb.models.smoother_estimates import Estimates, StateFunction, evaluate, resolve
+from qreverb.models.smoother_stages import AtDelays
+from qreverb.models.smoother_training import learn
+from qreverb.models.training import TrainingSet, drive
+from qreverb.reservoirs.composites import Chain
+from qreverb.reservoirs.protocol import Reservoir, check_is_reservoir
+from qreverb.sharing import shared
+from qreverb.states.physicality import check_state_series
+
+MAX_DELAY = 10**6
+_SETTLING = 64  # steps in which the smoother forgets how it was started
+
+_evaluate = shared(evaluate)
+
+
+class Interval(NamedTuple):
+    """Estimates and the ends of their intervals. Each has the shape that ``predict`` returns."""
+
+    estimate: Array
+    low: Array
+    high: Array
+
+
+class SmootherStream(Stream):
+    """A stream that can give intervals too. ``push`` and ``push_interval`` may alternate."""
+
+    def push_interval(self, inputs: ArrayLike, level: float = 0.95) -> Interval:
+        """Advance as ``push`` does, and return the estimates with their intervals."""
+        if not 0 < checks.number("level", level) < 1:
+            raise InputError(f"level must be a probability such as 0.95, got {level}")
+        *stages, last = self.trained.pipeline.reservoirs  # type: ignore[attr-defined]
+        widened = self.trained.replace(
+            pipeline=Chain([*stages, last.replace(level=level)]), output="raw"
+        )
+        outputs, self.state = widened.run(inputs, self.state)
+        parts = outputs.reshape(len(outputs), 3, *self.trained.output_shape)
+        if self.trained.output == "nonnegative":
+            parts = np.maximum(parts, 0)
+        return Interval(*parts.swapaxes(0, 1))
+
+
+@dataclass(eq=False)
+class Smoother(Model):
+    """Recalls past states, or any function of one, by fixed-lag Kalman smoothing.
+
+    A Gaussian device is linear in its inputs' covariances. The smoother learns that response, the
+    noise and the inputs' own statistics from the training record, and never looks inside
+    ``first``. Each estimate then uses every measurement up to the present step.
+
+    Args:
+        first: A reservoir whose features are upper triangles of measured covariances, row by
+            row: a ``GaussianLoop``, or a stage that passes on a lab's measurements.
+        quantity: One of those of ``tasks.Recall``, or a function from a stack of states
+            (count, 2k, 2k) to a value, or an array of them, for each.
+        delay: How many steps back. A list gives an axis of delays, after that of time.
+        length: K, how many inputs are inferred jointly. By default the record decides. An
+            estimate improves up to delay K - 1, and is the same at all longer delays.
+        washout: See ``Model``.
+        output: See ``Model``. Estimates come from physical states in any case.
+
+    After ``fit``, ``length_`` is K and ``shots_`` the number of shots that the noise amounts to.
+
+    >>> import qreverb as qr
+    >>> states = qr.states.random(2100, seed=0)
+    >>> model = Smoother(qr.GaussianLoop(seed=0), "purity", delay=3).fit(states[:2000])
+    >>> estimate, low, high = model.interval(states[2000:])
+    >>> truth = qr.states.purity(states[1997:-3])
+    >>> bool(np.abs(estimate - truth).mean() < 0.01), bool(np.mean(truth < high) > 0.9)
+    (True, True)
+    """
+
+    first: Reservoir
+    quantity: str | StateFunction = "state"
+    delay: int | Sequence[int] = 0
+    _: KW_ONLY
+    length: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_is_reservoir("first", self.first)
+        resolve(self.quantity)
+        self._delays()
+        if self.length is not None:
+            checks.integer("length", self.length, 1)
+
+    def fit(self, inputs: Any, targets: Any = None, *, states: Any = None) -> Self:
+        """Learn from one series, or from a list of arrays.
+
+        Args:
+            inputs: What ``first`` is fed.
+            targets: Not needed, since the states fix them. If given, they are checked against
+                ``quantity`` and ``delay``.
+            states: The known state that entered the device at each step, not delayed. By default
+                the inputs, if those are states.
+        """
+        data, delays = TrainingSet.of(inputs, self.washout), self._delays()
+        known = self._known_states(data, states)
+        values = _evaluate(self.quantity, known[-1])
+        if targets is not None:
+            self._check_targets(data, targets, values)
+        starts = [self.first.start(index) for index in range(len(data.inputs))]
+        features, reached = drive(self.first, data.inputs, starts)
+        coordinates, kalman = learn(
+            known, features, data.washouts, self.length and int(self.length)
+        )
+
+        length = len(kalman.response)
+        stages = [kalman, AtDelays(delays, length, len(coordinates.basis))]
+        # Whole multiples, so that a sweep's delays share the run.
+        recent = _SETTLING * (2 + (kalman.reach + max(delays) - _SETTLING // 2) // _SETTLING)
+        _, settled = Chain(stages).run(features[-1][-recent:])
+        pipeline = Chain([self.first, *stages, Estimates(*coordinates, self.quantity)])
+        example = values[-1:] if np.ndim(self.delay) == 0 else values[None, [-1] * len(delays)]
+        self._finish(pipeline, (reached, *settled, None), data, example)
+        self.length_, self.shots_ = length, kalman.shots
+        return self
+
+    def interval(self, inputs: Any, level: float = 0.95) -> Any:
+        """Return ``predict(inputs)`` with intervals that hold the truth with this probability.
+
+        The result is an ``Interval``, or a list of them for a list of arrays. For states, each
+        element has its own interval.
+        """
+        if checks.is_several(inputs):
+            return [self.stream(i).push_interval(one, level) for i, one in enumerate(inputs)]
+        return self.stream().push_interval(inputs, level)
+
+    def stream(self, series: int | None = None, *, raw: bool = False) -> SmootherStream:
+        plain = super().stream(series, raw=raw)
+        return SmootherStream(plain.trained, plain.state)
+
+    def _delays(self) -> tuple[int, ...]:
+        several = isinstance(self.delay, list | tuple | range) or np.ndim(self.delay) > 0
+        given: Any = self.delay if several else [self.delay]
+        if not len(given):
+            raise InputError("delay must list one or more delays, got none")
+        return tuple(checks.integer("delay", each, 0, MAX_DELAY) for each in given)
+
+    def _known_states(self, data: TrainingSet, states: Any) -> list[Array]:
+        if states is None and self.first.takes_states:
+            return [check_state_series("inputs", one) for one in data.inputs]
+        if states is None:
+            raise InputError(
+                f"the inputs of {type(self.first).__name__} are not states, so the smoother needs "
+                "the states that entered the device: fit(measurements, states=known)"
+            )
+        data.targets("states", states)
+        series = states if checks.is_several(states) else [states]
+        return [check_state_series("states", one) for one in series]
+
+    def _check_targets(self, data: TrainingSet, targets: Any, values: Array) -> None:
+        """Compare the last steps. A model for another task would score badly, and not say why."""
+        given, delays = data.targets("targets", targets), self._delays()
+        count = min(len(values) - max(data.washouts[-1], *delays), 100)
+        if count < 1:
+            return
+        expected = values[np.arange(-count, 0)[:, None] - delays].ravel()
+        found = given[-count:].ravel()
+        if resolve(self.quantity).output == "nonnegative":
+            expected, found = expected.clip(0), found.clip(0)
+        if found.shape != expected.shape or not np.allclose(
+            found, expected, rtol=0, atol=1e-3 * np.abs(values).max()
+        ):
+            name = getattr(self.quantity, "__name__", self.quantity)
+            raise InputError(
+                f"targets must be the smoother's quantity ({name}) of the states at its delay "
+                f"({self.delay}). It needs no targets; for other ones, use a Cascade"
+            )
