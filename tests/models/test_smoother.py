@@ -47,7 +47,10 @@ def test_beats_the_hybrid_on_the_same_measurements(quantity, gain):
         {"shots": 1000},
         {"shots": 10**7},
         {"loss": 0.2, "efficiency": 0.7, "electronic_noise": 0.3},
-        {"n_modes": 2},
+        {"loss": 0.5},
+        {"efficiency": 0.3},
+        {"electronic_noise": 5, "shots": 1000},
+        {"n_modes": 3},
         {"n_modes": 14},
         {"reflectivity": 1},
     ],
@@ -109,7 +112,8 @@ def test_correlation_in_time_is_used():
     model = qr.Smoother(LOOP.replace(shots=1000), delay=3)
     found, truth = recalled(model, states, 4000)
     assert 0.91 < coverage(found, truth) < 0.98
-    assert error(found, truth) < 0.5 * error(*recalled(model, rng.permutation(states), 4000))
+    shuffled = np.concatenate([rng.permutation(states[:4000]), states[4000:]])
+    assert error(found, truth) < 0.5 * error(recalled(model, shuffled, 4000)[0], truth)
 
 
 def test_own_function():
@@ -166,7 +170,8 @@ def test_several_series_and_honest_starts_from_rest():
     model = qr.Smoother(LOOP, delay=2).fit(list(TRAIN.reshape(3, 1000, 2, 2)))
     series = list(TEST.reshape(50, 20, 2, 2))
     found = Interval(*np.stack(model.interval(series), axis=1)[:, :, 2:])
-    assert coverage(found, np.array(series)[:, :-2]) > 0.92
+    inside = (found.low <= np.array(series)[:, :-2]) & (np.array(series)[:, :-2] <= found.high)
+    assert inside.mean(axis=(0, 2, 3)).min() > 0.88
     np.testing.assert_allclose(found.estimate[:, 10:], np.array(series)[:, 10:-2], atol=2)
 
 

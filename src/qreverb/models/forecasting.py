@@ -25,7 +25,7 @@ def are_next_inputs(inputs: Array, targets: Array) -> bool:
     They need not be equal, since noise on the inputs of training is a usual way to steady a
     forecast. They must be close, and closer than to the inputs one step before or after.
     """
-    steps = min(len(inputs), _COMPARED_STEPS)
+    steps = min(len(inputs), len(targets), _COMPARED_STEPS)
     if step_shape(inputs) != step_shape(targets) or steps < 3:
         return False
     fed, wanted = inputs[-steps:].ravel(), targets[-steps:].ravel()

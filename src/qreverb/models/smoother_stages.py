@@ -16,6 +16,8 @@ from qreverb.physics.gaussian import from_elements
 from qreverb.reservoirs.protocol import Reservoir
 
 _FLOATS_AT_ONCE = 2**15
+# The disturbances of a series' first steps come from one noisy example, and must not be held to it.
+_OPENING_DOUBT = 25
 
 
 class KalmanState(NamedTuple):
@@ -85,7 +87,8 @@ class Kalman(Reservoir):
             unsettled = max(self.reach - step - done, 0)
             steps = slice(done, done + (unsettled or _FLOATS_AT_ONCE // n_features + 1))
             measured, levels, summaries = self._prepare(features[steps], summaries)
-            noise = self._patterns[unsettled > 0], measured, levels, self.shots
+            shots = self.shots / (_OPENING_DOUBT if unsettled else 1)
+            noise = self._patterns[unsettled > 0], measured, levels, shots
             kalman.smooth(*noise, self.transition, self.prior, information, posterior[steps])
             done = steps.stop
         if (where := checks.first_nonfinite(posterior)) is not None:

@@ -1,6 +1,7 @@
 """Learning a device's response and noise from a record of known inputs."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -58,10 +59,10 @@ def learn(
     coordinates = Coordinates.spanning(np.concatenate(settled(states)))
     inputs = [coordinates.of(one) for one in states]
     steps = sum(map(len, settled(inputs)))
-    mean = sum(one.sum(axis=0) for one in settled(features)) / np.float64(steps)
+    mean = np.sum([one.sum(axis=0) for one in settled(features)], axis=0) / steps
     whitener = _whitener(mean)
     whitened = [(one - mean) @ whitener for one in features]
-    spread = sum(one.T @ one for one in settled(whitened)) / np.float64(steps)
+    spread: Array = reduce(np.add, (one.T @ one for one in settled(whitened))) / steps
     summarizer, depth = _summarizer(spread, steps)
     summaries = [one @ summarizer for one in whitened]
     record = _Record(inputs, whitened, summaries, washouts, depth, _unit_noise(spread))
@@ -78,7 +79,7 @@ def learn(
         summarizer,
         echo,
         fit.disturbances,
-        np.concatenate([fit.disturbances, _opening(echo, fit.variance)]),
+        np.concatenate([fit.disturbances, _opening(record, response, echo, fit.variance)]),
         denoiser,
         1 / fit.variance,
         *dynamics.information(fit.length),
@@ -216,9 +217,18 @@ def _split(fit: _Regression, record: _Record) -> tuple[Array, Array, Array]:
     )
 
 
-def _opening(echo: Array, variance: float) -> Array:
-    """Return disturbances that cover the echo, with room for a device that starts from rest."""
-    _, values, axes = np.linalg.svd(10 * echo.reshape(-1, echo.shape[2]), full_matrices=False)
+def _opening(record: _Record, response: Array, echo: Array, variance: float) -> Array:
+    """Return disturbances for the first steps of a series, when its past is unknown.
+
+    They cover any echo, and the start of the first training series. In a device at rest the vacuum
+    passes for a part of the first inputs, and the rest of the record never shows that.
+    """
+    unexplained = record.features[0][: len(response) + len(echo) - 1].copy()
+    for lag, weights in enumerate(response[::-1][: len(unexplained)]):
+        unexplained[lag:] -= record.inputs[0][: len(unexplained) - lag] @ weights
+    window = response.reshape(-1, response.shape[2])
+    mimicked = unexplained @ np.linalg.pinv(window, 1e-9) @ window
+    _, values, axes = np.linalg.svd(3 * np.concatenate([mimicked, *echo]), full_matrices=False)
     return (values[:, None] * axes)[values**2 > variance]
 
 
