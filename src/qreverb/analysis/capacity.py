@@ -1,0 +1,257 @@
+"""Linear memory capacity, and information processing capacity by degree."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.linalg import svd
+from scipy.special import chdtri
+
+from qreverb import checks
+from qreverb.analysis import sources
+from qreverb.checks import Array
+from qreverb.errors import AccuracyWarning, InputError, SizeError
+from qreverb.machine import one_thread
+from qreverb.physics import polynomials
+from qreverb.reservoirs.protocol import Reservoir
+
+MAX_DEGREE = 15
+MAX_COLUMNS = 32
+MAX_TARGETS = 10**7
+
+# A search of one degree tries the first number of targets whatever it finds. It then goes on
+# until _PATIENCE delays in a row hold nothing, but gives up past the second number.
+_SEARCH_TARGETS, _PATIENCE = (2000, 200_000), 3
+_MAX_DEFAULT_WASHOUT = 1000
+
+
+def memory_capacity(
+    source: Any,
+    inputs: Any = None,
+    *,
+    max_delay: int | None = None,
+    steps: int = 20_000,
+    washout: int | None = None,
+    significance: float = 0.01,
+    seed: int = 0,
+) -> xr.Dataset:
+    """Return how well a linear readout recalls each past input, as R² from 0 to 1.
+
+    It is degree 1 of ``processing_capacity``, which describes the arguments, without delay 0.
+    The result has the ``capacity`` along "delay", its ``total``, and the features' ``rank``.
+
+    >>> import qreverb as qr
+    >>> memory_capacity(qr.DelayLine(taps=4, degree=1), max_delay=5)["capacity"].values.round(9)
+    array([1., 1., 1., 0., 0.])
+    """
+    settings: dict[str, Any] = {"steps": steps, "washout": washout, "seed": seed}
+    result = processing_capacity(
+        source, inputs, max_degree=1, max_delay=max_delay, significance=significance, **settings
+    )
+    linear = result.sel(degree=1, drop=True).isel(delay=slice(1, None))
+    return linear[["capacity", "threshold", "rank"]].assign(total=linear["memory"])
+
+
+def processing_capacity(
+    source: Any,
+    inputs: Any = None,
+    *,
+    max_degree: int = 3,
+    max_delay: int | Sequence[int] | None = None,
+    steps: int = 20_000,
+    washout: int | None = None,
+    significance: float = 0.01,
+    seed: int = 0,
+) -> xr.Dataset:
+    """Return the information processing capacity (Dambre et al., Sci. Rep. 2, 514, 2012).
+
+    The targets are all products of orthogonal polynomials of the present and past inputs. Each
+    scores the R² of a linear readout, less what chance gives, or 0 if that is not significant.
+
+    Args:
+        source: A reservoir, or measured features of shape (T, n).
+        inputs: Shape (T,) or (T, columns), of any distribution, but independent from step to step
+            and between columns. By default a reservoir gets uniform ones over its input range.
+        max_degree: The highest total degree.
+        max_delay: The oldest input in a target: one number, or one for each degree. By default
+            each degree is searched until it holds no more, at most as far as the washout.
+        steps: How many inputs to draw.
+        washout: Steps to leave out. By default a tenth, up to 1,000. At least ``max_delay``.
+        significance: A bound on the chance that any target at all scores by luck.
+        seed: Fixes the drawn inputs.
+
+    Returns:
+        ``capacity`` along "degree" and "delay", that of a target's oldest input; its sums
+        ``by_degree`` and in ``total``; ``memory``, the total without delay 0; the features'
+        ``rank``, which the total cannot pass; for each degree the ``max_delay`` tried; and the
+        ``threshold``, about the least R² that counts.
+
+    >>> import qreverb as qr
+    >>> processing_capacity(qr.DelayLine(taps=3, degree=2))["by_degree"].values.round(2)
+    array([3., 6., 0.])
+    """
+    max_degree = checks.integer("max_degree", max_degree, 1, MAX_DEGREE)
+    significance = checks.positive("significance", significance, 1)
+    features, columns = _observe(source, inputs, steps, seed)
+    skipped = sources.check_washout(washout, len(features), _MAX_DEFAULT_WASHOUT)
+    reaches = _check_reaches(max_delay, max_degree, columns.shape) or [skipped] * max_degree
+    sources.check_length(features := features[max(skipped, *reaches) :])
+    checks.memory("the polynomials", 2 * columns.size * (max_degree + 1))
+    most = _SEARCH_TARGETS[1] if max_delay is None else MAX_TARGETS
+    n_targets = sum(
+        min(_count(degree, reach, columns.shape[1]), most)
+        for degree, reach in enumerate(reaches, 1)
+    )
+    with one_thread():
+        table = np.stack([polynomials.orthonormal(column, max_degree) for column in columns.T])
+        _check_independent(table[:, 0], max(reaches))
+        scorer = _Scorer(table, _orthonormal_basis(features), significance / n_targets)
+        search = scorer.search if max_delay is None else scorer.exhaust
+        rows = [search(degree, reach) for degree, reach in enumerate(reaches, 1)]
+    return _assemble(rows, scorer).assign_attrs(steps=len(features), significance=significance)
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    """Scores targets against the features, each with this ``risk`` of a score by luck."""
+
+    table: Array
+    basis: Array
+    risk: float
+
+    @cached_property
+    def leverage(self) -> Array:
+        return np.einsum("tj,tj->t", self.basis, self.basis)
+
+    @cached_property
+    def threshold(self) -> float:
+        """By luck, T R² follows χ². Twice its quantile allows for targets that share factors."""
+        steps, rank = self.basis.shape
+        return min(2 * chdtri(max(rank, 1), self.risk) / steps, 0.9)
+
+    def exhaust(self, degree: int, reach: int) -> Array:
+        """Return the capacity at each delay up to ``reach``."""
+        return self._score(degree, range(reach + 1))
+
+    def search(self, degree: int, reach: int) -> Array:
+        """Return the capacity at each delay, as far as there is any."""
+        counts = [_count(degree, delay, len(self.table)) for delay in range(reach + 1)]
+        first, last = (sum(count <= limit for count in counts) for limit in _SEARCH_TARGETS)
+        found = list(self._score(degree, range(max(first, 1))))
+        while any(found[-_PATIENCE:]) and len(found) < last:
+            found.extend(self._score(degree, range(len(found), len(found) + 1)))
+        if found[-1]:
+            warnings.warn(
+                f"degree {degree} still has capacity at delay {len(found) - 1}, where the search "
+                "ends, so its total is too low. Give a larger max_delay",
+                AccuracyWarning,
+                stacklevel=4,
+            )
+        return np.array(found)
+
+    def _score(self, degree: int, delays: range) -> Array:
+        steps, rank = self.basis.shape
+        found, usual = np.zeros(delays.stop), max(rank, 1) / steps
+        for batch in polynomials.products(degree, delays, len(self.table)):
+            share, chance = polynomials.overlaps(batch, self.table, self.basis, self.leverage)
+            # A target that is large just where the features are has more luck than the usual one.
+            counts = share > np.minimum(self.threshold * np.maximum(chance / usual, 1), 0.99)
+            beyond_chance = 1 - (1 - share[counts]) / (1 - chance[counts]).clip(0.01)
+            np.add.at(found, batch[counts, 0] // len(self.table), beyond_chance.clip(0, 1))
+        return found[delays.start :]
+
+
+def _observe(source: Any, inputs: Any, steps: int, seed: int) -> tuple[Array, Array]:
+    """Return the features, and the inputs as columns."""
+    if isinstance(source, Reservoir):
+        reservoir, inputs = sources.prepare(source, inputs, steps, seed)
+        source = reservoir.run(inputs)[0]
+    features, *others = sources.records(source)
+    if others or inputs is None:
+        raise InputError("measured features must be one array, given with the inputs behind them")
+    columns = checks.table("inputs", inputs)
+    if len(columns) != len(features):
+        raise InputError(
+            f"inputs must have as many steps as the features: "
+            f"got {len(columns)} against {len(features)}"
+        )
+    checks.integer("the number of input columns", columns.shape[1], 1, MAX_COLUMNS)
+    if (constant := (columns == columns[0]).all(axis=0)).any():
+        raise InputError(f"inputs must vary, but column {constant.argmax()} is constant")
+    return features, columns
+
+
+def _check_reaches(max_delay: Any, max_degree: int, shape: tuple[int, ...]) -> list[int]:
+    if max_delay is None:
+        return []
+    given = max_delay if np.ndim(max_delay) else [max_delay] * max_degree
+    reaches = [checks.integer("max_delay", each, 0, shape[0] - 1) for each in given]
+    if len(reaches) != max_degree:
+        raise InputError(f"max_delay must be one number or {max_degree}, got {len(reaches)}")
+    for degree, reach in enumerate(reaches, 1):
+        if _count(degree, reach, shape[1]) > MAX_TARGETS:
+            raise SizeError(
+                f"degree {degree} has over {MAX_TARGETS:,} targets up to delay {reach}. "
+                "Leave max_delay out, or give one for each degree"
+            )
+    return reaches
+
+
+def _count(degree: int, reach: int, width: int) -> int:
+    """Return the number of targets of one degree up to a delay."""
+    return math.comb((reach + 1) * width + degree - 1, degree)
+
+
+def _check_independent(standardized: Array, reach: int) -> None:
+    """Refuse inputs whose own correlations would be counted as the reservoir's memory."""
+    steps = standardized.shape[1]
+    for first, second, correlation in _correlations(standardized, reach):
+        correlation[0] *= first != second
+        if abs(correlation[lag := np.abs(correlation).argmax()]) > 7 / math.sqrt(steps):
+            which = f"columns {first} and {second}" if first != second else "they"
+            raise InputError(
+                f"capacities need independent random inputs, but {which} have a correlation of "
+                f"{correlation[lag]:.2f} at lag {lag}. Drive the reservoir with white noise"
+            )
+
+
+def _correlations(rows: Array, reach: int) -> Iterator[tuple[int, int, Array]]:
+    size = 2 ** math.ceil(math.log2(rows.shape[1] + reach))
+    spectra = np.fft.rfft(rows, size)
+    for first, second in itertools.product(range(len(rows)), repeat=2):
+        sums = np.fft.irfft(spectra[first] * spectra[second].conj(), size)
+        yield first, second, sums[: reach + 1] / rows.shape[1]
+
+
+def _orthonormal_basis(features: Array) -> Array:
+    """Return orthonormal columns that span what, in the features, is not constant or rounding."""
+    scaled = np.divide(features, sources.magnitudes(features), order="F")
+    negligible = np.finfo(float).eps * math.sqrt(len(scaled)) * np.linalg.norm(scaled)
+    scaled -= scaled.mean(axis=0)
+    left, values, _ = svd(scaled, full_matrices=False, overwrite_a=True, check_finite=False)
+    return np.ascontiguousarray(left[:, : np.count_nonzero(values > negligible)])
+
+
+def _assemble(rows: list[Array], scorer: _Scorer) -> xr.Dataset:
+    capacity = np.array(list(itertools.zip_longest(*rows, fillvalue=0.0))).T
+    rank = scorer.basis.shape[1]
+    # On a finite record the targets are not quite orthogonal, so a full total may overshoot.
+    if capacity.sum() > rank:
+        capacity *= rank / capacity.sum()
+    variables = {
+        "capacity": (("degree", "delay"), capacity),
+        "by_degree": ("degree", capacity.sum(axis=1)),
+        "total": min(capacity.sum(), rank),
+        "memory": min(capacity[:, 1:].sum(), rank),
+        "rank": rank,
+        "max_delay": ("degree", [len(row) - 1 for row in rows]),
+        "threshold": scorer.threshold,
+    }
+    labels = {"degree": np.arange(1, len(rows) + 1), "delay": np.arange(capacity.shape[1])}
+    return xr.Dataset(variables, labels)

@@ -1,0 +1,81 @@
+"""The results of ``qreverb.analysis``."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from qreverb import analysis, checks
+from qreverb.errors import InputError
+from qreverb.plot.style import COLORS, axes, plain, styles
+
+
+def capacity(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """Draw a memory or processing capacity against the delay, with the degrees stacked."""
+    values = _variable(result, "capacity", "memory_capacity or processing_capacity")
+    rows, delays = np.atleast_2d(values.values), result["delay"].values
+    shown = slice(np.flatnonzero(rows.any(axis=0)).max(initial=0) + 4)
+    ax = axes(ax)
+    for degree, (row, top, style) in enumerate(
+        zip(rows, rows.cumsum(axis=0), styles(), strict=False), 1
+    ):
+        bar = {"color": style["color"], "label": f"degree {degree}: {row.sum():.3g}"}
+        ax.bar(delays[shown], row[shown], bottom=(top - row)[shown], **bar)
+    if "degree" in values.dims:
+        ax.legend(frameon=False)
+        ax.set(xlabel="delay of the oldest input", ylabel="capacity")
+    else:
+        ax.set(xlabel="delay", ylabel="memory capacity")
+    ax.set_ylim(0, 1.05 * rows.sum(axis=0).max(initial=1))
+    ax.set_title(f"total {result['total'].item():.3g}, rank {result['rank'].item()}")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax
+
+
+def eigentasks(result: xr.Dataset, *, shots: int | None = None, ax: Axes | None = None) -> Axes:
+    """Draw each eigentask's noise-to-signal ratio. Those below ``shots`` are resolved."""
+    ratios = _variable(result, "noise_to_signal", "eigentasks")
+    ax = axes(ax)
+    ax.plot(result["eigentask"], ratios, markersize=4, **next(styles(len(ax.lines))))
+    if shots is not None:
+        label = f"{checks.positive('shots', shots):g} shots"
+        ax.axhline(shots, color="0.4", linestyle="--", linewidth=1, label=label)
+        ax.legend(frameon=False)
+    ax.set_yscale("log", nonpositive="mask")
+    ax.set(xlabel="eigentask", ylabel="noise-to-signal ratio of one shot")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax
+
+
+def resolvable_capacity(
+    result: xr.Dataset, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the resolvable capacity of ``eigentasks`` against the shots, from 1 to 10¹⁰."""
+    shots = np.logspace(0, 10, 101)
+    capacities, ax = analysis.resolvable_capacity(result, shots), axes(ax)
+    style = next(styles(len(ax.lines)))
+    ax.plot(shots, capacities, markevery=10, markersize=4, label=label and plain(label), **style)
+    ax.set(xscale="log", xlabel="shots", ylabel="resolvable capacity")
+    if label:
+        ax.legend(frameon=False)
+    return ax
+
+
+def echo_state(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """Draw how the runs of an ``echo_state_test`` approach each other."""
+    distance = _variable(result, "distance", "echo_state_test").values
+    washout, passed, ax = result["washout"].item(), result["passed"].item(), axes(ax)
+    shown = distance[: 3 * washout + 10]
+    ax.plot(np.maximum(shown, 1e-16), color=COLORS[0], label="between runs")
+    ax.axhline(result["limit"].item(), color="0.4", linestyle="--", linewidth=1, label="limit")
+    ax.set(yscale="log", xlabel="step", ylabel="distance over the features' spread")
+    failed = "does not forget" if np.isfinite(distance).all() else "diverges"
+    ax.set_title(f"forgets in {washout} steps" if passed else failed)
+    ax.legend(frameon=False)
+    return ax
+
+
+def _variable(result: xr.Dataset, name: str, maker: str) -> xr.DataArray:
+    if not isinstance(result, xr.Dataset) or name not in result:
+        raise InputError(f"result must come from analysis.{maker}")
+    return result[name]
