@@ -1,3 +1,4 @@
+from . import analysis as analysis
 from . import errors as errors
 from . import metrics as metrics
 from . import plot as plot

@@ -111,7 +111,7 @@ def _simulate(reservoir: Reservoir, inputs: Array, washout: int | None) -> _Obse
 
 def _from_repeats(tables: list[Array], shots: int) -> _Observation:
     mean, n_draws = np.mean(tables, axis=0), (len(tables) - 1) * len(tables[0])
-    scatter = sum((table - mean).T @ (table - mean) for table in tables)
+    scatter = np.sum([(table - mean).T @ (table - mean) for table in tables], axis=0)
     return _Observation(mean, shots * scatter / n_draws, shots * len(tables), n_draws)
 
 

@@ -1,0 +1,120 @@
+import itertools
+
+import numpy as np
+import pytest
+from numpy.polynomial import Legendre
+from scipy.signal import lfilter
+
+import qreverb as qr
+from qreverb.analysis import memory_capacity, processing_capacity
+from qreverb.errors import AccuracyWarning, InputError
+
+UNIFORM = np.random.default_rng(0).uniform(-1, 1, 20_000)
+DRAWS = {
+    "uniform": lambda rng, steps: rng.uniform(3, 8, steps),
+    "normal": lambda rng, steps: rng.normal(size=steps),
+    "skewed": lambda rng, steps: rng.exponential(size=steps),
+}
+
+
+def test_a_leaky_integrator_has_the_closed_form():
+    result = memory_capacity(lfilter([1], [1, -0.8], UNIFORM), UNIFORM)
+    expected = (1 - 0.8**2) * 0.8 ** (2 * np.arange(1, 9))
+    np.testing.assert_allclose(result["capacity"].sel(delay=range(1, 9)), expected, atol=0.012)
+    assert result["total"] == pytest.approx(0.8**2, abs=0.02)
+
+
+def test_it_equals_regression_on_legendre_products():
+    features = qr.EchoStateNetwork(n_units=12, input_gain=1, seed=0).transform(UNIFORM)
+    design = np.column_stack([features, np.ones(len(features))])[1000:]
+    expected = np.zeros((3, 5))
+    for orders in itertools.product(range(4), repeat=5):
+        if 0 < sum(orders) <= 3:
+            factors = [Legendre.basis(n)(np.roll(UNIFORM, lag)) for lag, n in enumerate(orders)]
+            target = np.prod(factors, axis=0)[1000:]
+            fitted = design @ np.linalg.lstsq(design, target)[0]
+            share = 1 - np.var(fitted - target) / np.var(target)
+            expected[sum(orders) - 1, np.flatnonzero(orders)[-1]] += share * (share > 0.005)
+    result = processing_capacity(features, UNIFORM, max_delay=4)
+    np.testing.assert_allclose(result["capacity"], expected, atol=0.025)
+
+
+@pytest.mark.parametrize("draw", DRAWS)
+@pytest.mark.parametrize("steps", [400, 5000])
+def test_a_memoryless_system_and_noise_score_zero(draw, steps):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        inputs = DRAWS[draw](rng, steps)
+        features = np.tanh(np.outer(inputs - inputs.mean(), rng.normal(size=8)) + rng.random(8))
+        result = processing_capacity(features, inputs, max_degree=4, max_delay=6)
+        assert result["memory"] == 0 < result["total"] <= result["rank"]
+        assert memory_capacity(features, inputs)["total"] == 0
+        assert processing_capacity(rng.normal(size=(steps, 8)), inputs, max_delay=6)["total"] == 0
+
+
+@pytest.mark.parametrize(
+    "reservoir",
+    [
+        qr.EchoStateNetwork(n_units=10, seed=0),
+        qr.DelayLine(3, 3),
+        qr.GaussianLoop(n_modes=3, shots=None, seed=0),
+    ],
+)
+def test_the_total_nearly_fills_the_rank_and_never_passes_it(reservoir):
+    result = processing_capacity(reservoir, max_degree=4, steps=10_000)
+    assert 0.9 * result["rank"] < result["total"] <= result["rank"]
+
+
+def test_units_copies_and_constants_change_nothing():
+    features = qr.DelayLine(3, 2).transform(UNIFORM)
+    odd = np.column_stack([features * np.logspace(-150, 150, 9), features[:, 0], 0 * UNIFORM + 7])
+    result = processing_capacity(odd, 1e-9 * UNIFORM + 3e-9, max_delay=4)
+    assert result["rank"] == 9
+    np.testing.assert_allclose(result["by_degree"], [3, 6, 0], atol=0.01)
+    assert processing_capacity(np.ones(20_000), UNIFORM, max_delay=4)["total"] == 0
+
+
+def test_bits_have_no_squares_and_columns_have_cross_terms():
+    bits = (UNIFORM > 0).astype(int)
+    parity = processing_capacity(bits ^ np.roll(bits, 2), bits, max_delay=4)["capacity"]
+    assert parity.sel(degree=2, delay=2) == pytest.approx(1, abs=0.01) == parity.sum()
+    pairs = UNIFORM.reshape(-1, 2)
+    crossed = processing_capacity(pairs[:, 0] * np.roll(pairs[:, 1], 3), pairs, max_delay=4)
+    assert crossed["capacity"].sel(degree=2, delay=3) == pytest.approx(1, abs=0.01)
+
+
+def test_the_search_follows_long_memory_and_says_when_it_is_cut_short():
+    inputs = UNIFORM[:4000]
+    features = np.column_stack([np.roll(inputs, lag) ** 2 for lag in range(0, 80, 2)])
+    assert processing_capacity(features, inputs, max_degree=2)["total"] > 39
+    with pytest.warns(AccuracyWarning, match="degree 2 still has capacity at delay 70"):
+        processing_capacity(features, inputs, max_degree=2, washout=70)
+
+
+def test_shot_noise_costs_capacity():
+    loop = qr.GaussianLoop(n_modes=4, seed=0)
+    totals = [memory_capacity(loop.replace(shots=n))["total"] for n in (10, 1000, None)]
+    assert totals[0] < totals[1] < totals[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "message"),
+    [
+        ([UNIFORM], {}, "with the inputs"),
+        ([UNIFORM, UNIFORM[1:]], {}, "as many steps"),
+        ([UNIFORM, UNIFORM.cumsum()], {}, "correlation of 1.00 at lag 1"),
+        ([UNIFORM, np.tile(UNIFORM[:200], 100)], {}, "at lag 200"),
+        ([UNIFORM, np.stack([UNIFORM, -UNIFORM], 1)], {}, "columns 0 and 1"),
+        ([UNIFORM, 0 * UNIFORM], {}, "constant"),
+        ([UNIFORM.reshape(100, 200), UNIFORM[:100]], {}, "at least 1100 steps"),
+        ([[1, np.nan], [1, 2]], {}, "row 1"),
+        ([[], []], {}, "empty"),
+        ([qr.ReservoirComputer(qr.DelayLine())], {}, "model's reservoir"),
+        ([UNIFORM, UNIFORM], {"max_degree": 8, "max_delay": 100}, "targets"),
+        ([UNIFORM, UNIFORM], {"max_delay": [3, 2]}, "one number or 3"),
+        ([qr.DelayLine()], {"steps": 10**12}, "GiB"),
+    ],
+)
+def test_mistakes_are_named(arguments, settings, message):
+    with pytest.raises(InputError, match=message):
+        processing_capacity(*arguments, **settings)
