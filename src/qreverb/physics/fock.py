@@ -6,6 +6,7 @@ modes and divides it by six for three, and the states that it drops are the leas
 """
 
 import functools
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +16,8 @@ from qreverb.checks import Array
 from qreverb.physics.bands import Complex, Indices, Operator
 
 Cutoffs: TypeAlias = tuple[int, ...]
+
+MEASURES = "probabilities", "photons", "quadratures"
 
 
 def box(n_modes: int, cutoff: int) -> Cutoffs:
@@ -75,7 +78,9 @@ class FockSpace:
         return diagonal_readout((counts == np.array(self.cutoffs) - 1).T)
 
     def readout(self, measure: str, levels: int, efficiency: Array) -> Operator:
-        """Return the readout of probabilities, photon numbers or quadratures behind a loss."""
+        """Return the readout of one of ``MEASURES`` behind a loss, or of all "populations"."""
+        if measure == "populations":
+            return diagonal_readout(sparse.eye_array(self.size))
         if measure == "photons":
             return diagonal_readout((efficiency * self.photons).T)
         if measure == "quadratures":
@@ -99,7 +104,7 @@ def diagonal_readout(weights: Operator) -> Operator:
     return sparse.csr_array((entries.data, places), shape=(n_values, size**2))
 
 
-def operator_readout(operators: list[Operator]) -> Operator:
+def operator_readout(operators: Iterable[Operator]) -> Operator:
     """Return the readout of Re tr(O ρ) for each operator."""
     return sparse.vstack([sparse.coo_array(one.T).reshape((1, -1)) for one in operators], "csr")
 

@@ -28,6 +28,8 @@ UNITS_HINT = (
 MAX_RADIANS = 1e8
 """The most that the fastest frequency or decay may advance in one hold."""
 
+# Five complex work matrices, and the density matrices that come in and go out.
+_FLOATS_AN_ELEMENT = 16
 # A hold is cut into pieces this long, in decay times and in radians.
 _PIECE_DECAY, _PIECE_RADIANS = 20.0, 600.0
 # From this many tiles and bands, a term takes long enough to return to Python after each.
@@ -36,9 +38,15 @@ _LARGE_WORK = 40_000
 _WATCH_TIMES = np.sqrt(np.arange(1, 7) / 7) ** 3
 
 
-def check_dimension(what: str, dimension: float, hint: str = "") -> None:
-    """Refuse a Hilbert space whose work matrices would not fit in memory."""
-    checks.memory(what, 12 * min(dimension, 1e100) ** 2, hint)
+def fits(dimension: float) -> bool:
+    """Tell whether the work matrices of a Hilbert space fit in memory."""
+    return 8 * _FLOATS_AN_ELEMENT * dimension**2 <= checks.MAX_BYTES
+
+
+def check_dimension(dimension: float, hint: str = "") -> None:
+    """Refuse a Hilbert space that does not fit."""
+    size = min(dimension, 1e100)
+    checks.memory(f"A system of {size:.4g} basis states", _FLOATS_AN_ELEMENT * size**2, hint)
 
 
 class Lindblad:
@@ -74,6 +82,8 @@ class Lindblad:
     ) -> tuple[Array, Array, Complex]:
         """Run from ``density`` through inputs of shape (T, n_drives).
 
+        A smaller ``density`` is the top left corner of one that is otherwise zero.
+
         Returns the values, shape (T, samples, n_sampled), the peak of each watched value, and the
         last density matrix. A hold in which a watched value passes ``limit`` ends the run: the
         peaks include that hold, but the values and the density matrix stop before it.
@@ -99,7 +109,7 @@ class _Evolution:
         self.buffers = [_aligned_zeros(layout.size) for _ in range(3)]
         self.state = self.buffers[0]
         self.terms = _aligned_zeros(2 * layout.size)
-        real, imag = self._planes()
+        real, imag = self._planes(len(density))
         real[:], imag[:] = density.real, density.imag
         self.factors = np.ones(len(diagonal))
         self.weights, self.diagonal = drift.weights[0].copy(), diagonal[0].copy()
@@ -125,9 +135,10 @@ class _Evolution:
             self.pool.shutdown()
 
     def density(self) -> Complex:
-        real, imag = self._planes()
-        upper = np.triu(real + 1j * imag)
-        return upper + np.triu(upper, 1).conj().T
+        real, imag = self._planes(size := self.equation.dimension)
+        density, lower = np.empty((size, size), complex), np.tri(size, k=-1, dtype=bool)
+        density.real, density.imag = np.where(lower, real.T, real), np.where(lower, -imag.T, imag)
+        return density
 
     def hold(self, drive: Array, spread: float, duration: float, out: Array, limit: float) -> bool:
         """Advance by one hold and write its samples, unless a watched value passes ``limit``."""
@@ -202,8 +213,8 @@ class _Evolution:
         np.maximum(self.peaks, self.watched.max(axis=0), out=self.peaks)
         return max(self.peaks.tolist())
 
-    def _planes(self) -> tuple[Array, Array]:
-        layout, size = self.equation.generator.layout, self.equation.dimension
+    def _planes(self, size: int) -> tuple[Array, Array]:
+        layout = self.equation.generator.layout
         rows = self.state.reshape(-1, layout.stride)[WIDTH : WIDTH + size]
         return rows[:, :size], rows[:, layout.imaginary : layout.imaginary + size]
 
