@@ -23,7 +23,10 @@ from .reservoirs.delay_line import DelayLine as DelayLine
 from .reservoirs.echo_state import EchoStateNetwork as EchoStateNetwork
 from .reservoirs.encoding import Encoded as Encoded
 from .reservoirs.gaussian_loop import GaussianLoop as GaussianLoop
+from .reservoirs.open_system import OpenSystem as OpenSystem
+from .reservoirs.oscillators import CoupledOscillators as CoupledOscillators
 from .reservoirs.protocol import Reservoir as Reservoir
+from .reservoirs.qubits import CoupledQubits as CoupledQubits
 from .tasks.comparison import compare as compare
 
 __version__: str
