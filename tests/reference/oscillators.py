@@ -14,7 +14,9 @@ def operators(system, cutoff):
         for name in ("decay", "drive", "kerr", "dephasing", "thermal")
     )
     g = np.broadcast_to(system.coupling, (n_modes, n_modes))
-    a = [qutip.expand_operator(qutip.destroy(cutoff), [cutoff] * n_modes, j) for j in range(n_modes)]
+    a = [
+        qutip.expand_operator(qutip.destroy(cutoff), [cutoff] * n_modes, j) for j in range(n_modes)
+    ]
     hamiltonian = sum(
         system.frequencies[j] * a[j].dag() * a[j] + kerr[j] / 2 * a[j].dag() ** 2 * a[j] ** 2
         for j in range(n_modes)
@@ -36,13 +38,15 @@ def evolve(hamiltonian, drives, jumps, inputs, hold, samples=1, initial=None):
     state = qutip.fock_dm(hamiltonian.dims[0], [0] * len(hamiltonian.dims[0]))
     state = state if initial is None else initial
     options = {"method": "vern9", "atol": 1e-12, "rtol": 1e-10, "nsteps": 10**8}
-    jumps = [np.sqrt(hold) * jump for jump in jumps]
+    jumps = [np.sqrt(hold) * jump.to("csr") for jump in jumps]
     states = []
     for u in inputs:
         weights = np.broadcast_to(u, len(drives))
         driven = hamiltonian + sum(w * drive for w, drive in zip(weights, drives, strict=True))
         times = np.linspace(0, 1, samples + 1)
-        states += qutip.mesolve(hold * driven, state, times, jumps, options=options).states[1:]
+        states += qutip.mesolve(
+            hold * driven.to("csr"), state, times, jumps, options=options
+        ).states[1:]
         state = states[-1]
     return np.array([one.full() for one in states])
 

@@ -8,6 +8,8 @@ import qreverb as qr
 STATES = qr.states.random(400, seed=0)
 NUMBERS = np.random.default_rng(0).random(400)
 LOOP, NETWORK = qr.GaussianLoop(n_modes=3, seed=0), qr.EchoStateNetwork(n_units=20, seed=1)
+MODES = {"frequencies": (0.1, -0.2), "coupling": 0.3, "decay": 0.4, "drive": 0.2, "hold": 2}
+FLIP = np.array([[0, 1], [1, 0]])
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ class Leaky(qr.Reservoir):
         (qr.SideBySide([LOOP, LOOP, NETWORK]), STATES),
         (qr.Chain([LOOP, NETWORK]), STATES),
         (qr.Cascade(LOOP, NETWORK).fit(STATES, STATES).as_reservoir(), STATES),
+        (qr.CoupledOscillators(**MODES), NUMBERS),
+        (qr.CoupledOscillators(**MODES, samples=3, shots=100), NUMBERS.reshape(-1, 2)),
+        (qr.CoupledOscillators(**MODES, kerr=-0.1, samples=2), NUMBERS * np.linspace(0, 2, 400)),
+        (qr.CoupledOscillators(**MODES, dephasing=0.1, cutoff=12, shots=100), NUMBERS[:40]),
+        (qr.CoupledQubits(**MODES, shots=100), NUMBERS),
+        (qr.OpenSystem(hamiltonian=FLIP, drives=FLIP, observables=FLIP, hold=1, shots=9), NUMBERS),
         (Leaky(), NUMBERS),
     ],
 )

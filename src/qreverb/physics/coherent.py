@@ -96,7 +96,9 @@ def _recur(
                 for channel in range(inputs.shape[1]):
                     value += gain[mode, channel] * inputs[step, channel]
                 for other in range(len(start)):
-                    value += transition[mode, other] * (out[row - 1, other] if row else start[other])
+                    value += transition[mode, other] * (
+                        out[row - 1, other] if row else start[other]
+                    )
                 out[row, mode] = value
 
 

@@ -141,7 +141,9 @@ def add_terms(
                     real = down(rates, row * WIDTH) + (load(rates, left, 0) + full(decay))
                     for index in range(len(dephasing)):
                         line = index * imaginary
-                        real = real + down(phases, line + row * WIDTH) * load(phases, line + left, 0)
+                        real = real + down(phases, line + row * WIDTH) * load(
+                            phases, line + left, 0
+                        )
                     imag = down(rates, imaginary + row * WIDTH) - load(rates, imaginary + left, 0)
                     tile = _get(buffers, old + at, planes)
                     tile = real * tile[0] - imag * tile[1], real * tile[1] + imag * tile[0]

@@ -44,7 +44,9 @@ class FockSpace:
         self.cutoffs = cutoffs
         photons = np.zeros((1, 0), np.int64)
         for cutoff in cutoffs[:-1]:
-            state, count = np.nonzero(photons.sum(axis=1)[:, None] + np.arange(cutoff) < cutoffs[-1])
+            state, count = np.nonzero(
+                photons.sum(axis=1)[:, None] + np.arange(cutoff) < cutoffs[-1]
+            )
             photons = np.column_stack([photons[state], count])
         self.photons: Indices = photons
         self.size = len(photons)
@@ -58,7 +60,9 @@ class FockSpace:
     def lowering(self) -> list[Operator]:
         """The annihilation operator of each mode."""
         operators = []
-        for counts, one in zip(self.photons.T, np.eye(self.photons.shape[1], dtype=int), strict=True):
+        for counts, one in zip(
+            self.photons.T, np.eye(self.photons.shape[1], dtype=int), strict=True
+        ):
             (upper,) = np.nonzero(counts)
             entries = np.sqrt(counts[upper]), (self.find(self.photons[upper] - one), upper)
             operators.append(sparse.csr_array(entries, shape=(self.size, self.size)))
@@ -86,7 +90,11 @@ class FockSpace:
         if measure == "quadratures":
             fields = [2 * np.sqrt(e) * a for e, a in zip(efficiency, self.lowering, strict=True)]
             return operator_readout([phase * field for field in fields for phase in (1, -1j)])
-        outcomes, states, weights = np.zeros(self.size, int), np.arange(self.size), np.ones(self.size)
+        outcomes, states, weights = (
+            np.zeros(self.size, int),
+            np.arange(self.size),
+            np.ones(self.size),
+        )
         for counts, kept in zip(self.photons.T, efficiency, strict=True):
             chances = _thinning(levels, counts.max() + 1, kept)[counts[states]]
             entry, seen = np.nonzero(chances)

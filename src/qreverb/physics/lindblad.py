@@ -1,6 +1,6 @@
 """The Lindblad equation under an input that is constant for each hold.
 
-    dρ/dt = −i [H + Σ u_j H_j, ρ] + Σ (C ρ C† − {C† C, ρ} / 2)
+dρ/dt = −i [H + Σ u_j H_j, ρ] + Σ (C ρ C† − {C† C, ρ} / 2)
 """
 
 import functools

@@ -1,7 +1,7 @@
 """Coupled bosonic modes: their parameters and their operators.
 
-    H = Σ ω_j n_j + Σ_(j<k) g_jk (a_j a_k† + h.c.) + Σ (K_j / 2) a_j† a_j† a_j a_j
-        + i Σ u_j ε_j √(2κ_j) (a_j − a_j†)
+H = Σ ω_j n_j + Σ_(j<k) g_jk (a_j a_k† + h.c.) + Σ (K_j / 2) a_j† a_j† a_j a_j
+    + i Σ u_j ε_j √(2κ_j) (a_j − a_j†)
 """
 
 from typing import NamedTuple
@@ -50,7 +50,9 @@ class Modes(NamedTuple):
         counts, lowering = space.photons, space.lowering
         energies = counts @ self.frequencies + counts * (counts - 1) / 2 @ self.kerr
         # Lowering first keeps every product inside a space with a limit on the total.
-        hops = (a.T @ _combine(row, lowering) for a, row in zip(lowering, self.coupling, strict=True))
+        hops = (
+            a.T @ _combine(row, lowering) for a, row in zip(lowering, self.coupling, strict=True)
+        )
         return sum(hops, sparse.diags_array(energies, format="csr"))
 
     def drives(self, space: FockSpace, n_channels: int) -> list[Operator]:

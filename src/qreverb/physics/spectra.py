@@ -63,9 +63,12 @@ class EnergySpread:
         """Return a bound for each row of ``inputs``."""
         parts = inputs * self.strengths
         strength = np.abs(parts).sum(axis=1)
-        if not 0 < (ratio := strength.max(initial=0) / (self.at_rest or np.inf)):
+        if not (ratio := strength.max(initial=0) / (self.at_rest or np.inf)) > 0:
             return self.at_rest + strength
-        nodes = [0.0, *(self.at_rest * 2.0**power for power in range(-2, 6) if 2**power / 2 < ratio)]
+        nodes = [
+            0.0,
+            *(self.at_rest * 2.0**power for power in range(-2, 6) if 2**power / 2 < ratio),
+        ]
         nodes = nodes if len(nodes) > 1 else [0.0, self.at_rest / 4]
         excess = np.zeros(len(inputs))
         for channel, part in enumerate(parts.T):

@@ -134,4 +134,6 @@ def _check_expected_size(modes: Modes, inputs: Array, hold: float) -> str:
 def _linear_peak(modes: Modes, inputs: Array, hold: float) -> Array:
     rest = np.zeros(len(modes.frequencies), complex)
     amplitudes = coherent.evolve(modes, rest, inputs, hold, 3)
-    return np.minimum(np.nan_to_num(np.abs(amplitudes).max(axis=0, initial=0), nan=np.inf), 1e150) ** 2
+    return (
+        np.minimum(np.nan_to_num(np.abs(amplitudes).max(axis=0, initial=0), nan=np.inf), 1e150) ** 2
+    )

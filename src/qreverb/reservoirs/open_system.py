@@ -133,7 +133,9 @@ class OpenSystem(FiniteSystem):
             jumps=operators.stack("jumps", self.jumps, size),
         )
         if self.observables is not None:
-            self._store(observables=operators.hermitian_stack("observables", self.observables, size))
+            self._store(
+                observables=operators.hermitian_stack("observables", self.observables, size)
+            )
         if self.initial is not None:
             self._store(initial=operators.density("initial", self.initial, size))
 
@@ -172,7 +174,9 @@ class OpenSystem(FiniteSystem):
             return super()._physical(values)
         # A projector's mean is a probability too.
         diagonals = np.einsum("kii->ki", self.observables).real
-        is_diagonal = np.count_nonzero(self.observables, axis=(1, 2)) == (diagonals != 0).sum(axis=1)
+        is_diagonal = np.count_nonzero(self.observables, axis=(1, 2)) == (diagonals != 0).sum(
+            axis=1
+        )
         return np.maximum(values, np.where(is_diagonal, diagonals.min(axis=1), -np.inf))
 
     def _estimate(self, exact: Array, shots: int, stream: np.random.Generator) -> Array:
