@@ -41,7 +41,7 @@ def read(amplitudes: Complex, measure: str, levels: int, efficiency: Array) -> A
 
 def ket(amplitudes: Complex, cutoff: int) -> Complex:
     """Return the state's components on the product basis, last mode fastest."""
-    counts = np.arange(cutoff)
+    counts = np.arange(cutoff, dtype=float)
     factors = [
         np.sqrt(_poisson(counts, abs(alpha) ** 2)) * np.exp(1j * np.angle(alpha) * counts)
         for alpha in amplitudes
@@ -61,7 +61,7 @@ def count_populated(photons: Array, threshold: float) -> int:
     rows, states = np.arange(len(photons)), np.zeros(len(photons), int)
     chances = np.ones(len(photons))
     for means in photons.T:
-        counts = np.arange(levels_needed(means.max(initial=0), threshold))
+        counts = np.arange(float(levels_needed(means.max(initial=0), threshold)))
         checks.memory("Counting the populated states", 4 * len(rows) * len(counts))
         longer = chances[:, None] * _poisson(counts, means[:, None])[rows]
         entry, count = np.nonzero(longer > threshold)

@@ -62,7 +62,7 @@ class DrivenSystem(Reservoir):
         reader = self.replace(samples=samples, shots=None)
         features = reader.run(inputs)[0]
         values = features.reshape(-1, features.shape[1] // reader.samples)
-        return np.arange(1, len(values) + 1) * (self.hold / reader.samples), values
+        return np.arange(1.0, len(values) + 1, dtype=float) * (self.hold / reader.samples), values
 
     def response(self, inputs: ArrayLike) -> Array:
         """Return the exact values after one hold from rest, a row for each input on its own."""

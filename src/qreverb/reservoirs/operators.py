@@ -73,7 +73,7 @@ def outcomes(observables: Complex) -> tuple[Array, list[Operator]]:
     spectra = [_eigenspaces(observable) for observable in observables]
     eigenvalues = np.zeros((len(spectra), max(map(len, spectra))))
     filled = sum(np.count_nonzero(v.any(axis=1)) ** 2 for one in spectra for _, v in one)
-    checks.memory("The observables' projectors", 16 * filled, "Use shots=None")
+    checks.memory("The observables' projectors", 16 * int(filled), "Use shots=None")
     projectors = []
     for row, spectrum in zip(eigenvalues, spectra, strict=True):
         row[: len(spectrum)] = [value for value, _ in spectrum]

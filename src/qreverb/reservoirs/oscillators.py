@@ -203,7 +203,7 @@ class CoupledOscillators(DrivenSystem):
 
     def _memory_time(self, bias: Array) -> float:
         modes = self._modes
-        time = relaxation.slowest_time(np.linalg.eigvals(modes.drift()))
+        time = relaxation.slowest_time(np.linalg.eigvals(modes.drift()).astype(complex))
         if self.cutoff == "auto" and not any(modes.kerr):
             # The moments obey closed equations that neither the drive nor the bath's heat alters.
             if not any(modes.dephasing):
