@@ -1,11 +1,13 @@
 from . import analysis as analysis
 from . import errors as errors
 from . import metrics as metrics
+from . import papers as papers
 from . import plot as plot
 from . import presets as presets
 from . import states as states
 from . import tasks as tasks
 from . import testing as testing
+from .experiments.experiment_file import run_experiment as run_experiment
 from .experiments.jobs import trial as trial
 from .experiments.results import summarize as summarize
 from .experiments.sweep import evaluate as evaluate

@@ -7,10 +7,14 @@ import typer
 
 import qreverb
 from qreverb.cli.recall import recall
+from qreverb.cli.reproduce import reproduce
+from qreverb.cli.run import run
 from qreverb.errors import QreverbError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(recall)
+app.command()(reproduce)
+app.command()(run)
 
 
 @app.callback(invoke_without_command=True)

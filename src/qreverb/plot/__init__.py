@@ -4,6 +4,6 @@ from qreverb.plot.analysis import capacity, echo_state, eigentasks, resolvable_c
 from qreverb.plot.results import curves, heat_map
 from qreverb.plot.series import series
 from qreverb.plot.states import ellipses
+from qreverb.plot.style import COLORS
 
-__all__ = ["curves", "ellipses", "heat_map", "series"]
-__all__ += ["capacity", "echo_state", "eigentasks", "resolvable_capacity"]
+__all__ = ["COLORS", "capacity", "curves", "echo_state", "eigentasks", "ellipses", "heat_map", "resolvable_capacity", "series"]

@@ -1,0 +1,54 @@
+"""``qreverb run``: a sweep described in a file."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import qreverb as qr
+from qreverb.cli import options
+from qreverb.errors import InputError
+
+
+def run(
+    experiment: Annotated[Path, typer.Argument(help="A TOML file: a task, a model and a grid.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The NetCDF file to write. [default: EXPERIMENT.nc]")
+    ] = None,
+    realizations: Annotated[int | None, typer.Option(help="In place of the file's.")] = None,
+    seed: Annotated[int | None, typer.Option(help="In place of the file's.")] = None,
+    checkpoint: Annotated[Path | None, typer.Option(help="In place of the file's.")] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    force: options.Force = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run the sweep that an experiment file describes, and save every realization."""
+    out = out or Path(f"{experiment.stem}.nc")
+    options.check_output(out, force)
+    if out.exists() and out.samefile(experiment):
+        raise InputError(f"--out must not be the experiment file, {experiment}")
+    given = {"realizations": realizations, "seed": seed, "checkpoint": checkpoint}
+    overrides = {name: value for name, value in given.items() if value is not None}
+    with options.connect(scheduler) as executor:
+        result = qr.run_experiment(
+            experiment, workers=workers, executor=executor, progress=True, **overrides
+        )
+    result.to_netcdf(out, engine="h5netcdf")
+    _print(result, out, as_json)
+    if (result["failure"] != "").all():
+        raise qr.errors.DivergenceError("every realization failed")
+
+
+def _print(result: Any, out: Path, as_json: bool) -> None:
+    from qreverb.cli import tables
+
+    count, seed = result.sizes["realization"], result.attrs["seed"]
+    if as_json:
+        summary = {"realizations": count, "seed": seed, "results": tables.records(result)}
+        print(json.dumps(summary, indent=2))
+    else:
+        title = f"Mean error ± standard error, {count} realizations, seed {seed}"
+        tables.print_table(result, title, "model" if "model" in result.dims else None)
+        print(f"Saved every realization to {out}")
