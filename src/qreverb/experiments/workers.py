@@ -7,18 +7,26 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
 from typing import Any
 
 import loky
 
-from qreverb.errors import InputError
+from qreverb.errors import InputError, QreverbError
 from qreverb.experiments.jobs import Job, Outcome, run_slice
 
 Report = Callable[[list[Job], list[Outcome]], None]
 
 _MAX_BATCH = 512
 _SECONDS_BEFORE_PROCESSES = 0.2
+_MAX_RESTARTS = 3
 
 
 def run_jobs(
@@ -90,6 +98,10 @@ class _Given:
     def lanes(self) -> list[Executor]:
         return [self.executor] * self.size()
 
+    def recover(self, lane: Executor) -> bool:
+        """Dask replaces its own workers, and any other executor is broken for good."""
+        return False
+
 
 class _Local:
     """A thread of this process, which starts at once, and further processes if the work lasts.
@@ -102,6 +114,7 @@ class _Local:
         self.thread = ThreadPoolExecutor(1)
         self.pool: Any = None
         self.greetings: list[Future[None]] = []
+        self.restarts = 0
 
     def size(self) -> int:
         return self.count
@@ -113,6 +126,12 @@ class _Local:
             )
             self.greetings = [self.pool.submit(_greet) for _ in range(self.count - 1)]
         return [self.thread] + [self.pool for greeting in self.greetings if greeting.done()]
+
+    def recover(self, lane: Executor) -> bool:
+        """Have a pool that lost a process replaced, unless that keeps happening."""
+        if lane is self.pool:
+            self.pool, self.greetings, self.restarts = None, [], self.restarts + 1
+        return self.restarts <= _MAX_RESTARTS
 
 
 @contextlib.contextmanager
@@ -149,9 +168,28 @@ def _dispatch(queue: _Queue, seed: int, crew: _Given | _Local, report: Report) -
             size = crew.size()
             while idle and queue:
                 lane, batch = idle.pop(), queue.take(size)
-                running[lane.submit(run_slice, batch, seed)] = lane, batch
+                running[_submit(lane, batch, seed)] = lane, batch
             for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
-                report(*queue.settle(running.pop(future)[1], future.result()))
+                lane, batch = running.pop(future)
+                if not isinstance(error := future.exception(), BrokenExecutor):
+                    report(*queue.settle(batch, future.result()))
+                elif crew.recover(lane):
+                    queue.settle(batch, [])
+                else:
+                    raise QreverbError(
+                        "a worker process died, perhaps for lack of memory. "
+                        "With a checkpoint, the same call resumes"
+                    ) from error
     finally:
         for future in running:
             future.cancel()
+
+
+def _submit(lane: Executor, batch: list[Job], seed: int) -> Future[list[Outcome]]:
+    """A pool that broke while idle fails here, and one that broke at work fails the future."""
+    try:
+        return lane.submit(run_slice, batch, seed)
+    except BrokenExecutor as error:
+        failed: Future[list[Outcome]] = Future()
+        failed.set_exception(error)
+        return failed

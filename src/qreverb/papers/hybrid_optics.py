@@ -75,5 +75,5 @@ def claims(results: Results) -> Iterator[Claim]:
 
 
 def _best(error: xr.DataArray) -> tuple[float, str]:
-    point = error.isel(error.argmin(list(GRID)))  # type: ignore[arg-type]
+    point = error.isel(error.argmin(list(GRID)))
     return point["reflectivity"].item(), point["density"].item()

@@ -1,0 +1,132 @@
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+import xarray as xr
+from distributed import Client, LocalCluster
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import qreverb as qr
+from qreverb.errors import QreverbError
+from tests.experiments.cases import Logged, logged, runs, small, wait_for
+
+LABELS = {"label": range(4)}
+
+
+def kill_a_worker(log):
+    """Kill the first other process that finishes a job. It is then in the middle of a batch."""
+    others = wait_for(lambda: [process for *_, process in runs(log) if process != os.getpid()])
+    os.kill(others[0], signal.SIGKILL)
+
+
+def test_one_and_two_workers_give_the_same_distinct_scores():
+    one, two = (qr.evaluate(*small(), realizations=4, seed=0, workers=count) for count in (1, 2))
+    xr.testing.assert_identical(one, two)
+    assert len(set(one["error"].values)) == 4
+
+
+def test_threads_give_the_same_result():
+    with ThreadPoolExecutor(3) as executor:
+        found = qr.sweep(small, {"delay": [0, 1]}, realizations=9, seed=0, executor=executor)
+    expected = qr.sweep(small, {"delay": [0, 1]}, realizations=9, seed=0, workers=1)
+    xr.testing.assert_identical(found, expected)
+
+
+def test_a_process_pool_gives_the_same_result_or_says_that_it_died(tmp_path):
+    log = tmp_path / "log"
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        found = qr.evaluate(*small(), realizations=4, seed=0, executor=executor)
+        xr.testing.assert_identical(found, qr.evaluate(*small(), realizations=4, seed=0, workers=1))
+        with ThreadPoolExecutor(1) as killer:
+            killer.submit(kill_a_worker, log)
+            with pytest.raises(QreverbError, match="a worker process died"):
+                qr.sweep(logged(log, 0.05), LABELS, executor=executor)
+
+
+def test_dask_cluster_survives_a_killed_worker(tmp_path):
+    log = tmp_path / "log"
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        Client(cluster) as client,
+        ThreadPoolExecutor(1) as killer,
+    ):
+        real = qr.evaluate(*small(), realizations=4, seed=0, executor=client)
+        killed = killer.submit(kill_a_worker, log)
+        found = qr.sweep(logged(log, 0.02), LABELS, realizations=15, seed=0, executor=client)
+        killed.result()
+    xr.testing.assert_identical(real, qr.evaluate(*small(), realizations=4, seed=0, workers=1))
+    expected = qr.sweep(logged(tmp_path / "alone"), LABELS, realizations=15, seed=0, workers=1)
+    xr.testing.assert_identical(found["error"], expected["error"])
+
+
+class KillsItsProcess(Logged):
+    """The first other process dies. This one waits until a second has taken its place."""
+
+    def trial(self, model, seed=None):
+        from pathlib import Path
+
+        trial, log = super().trial(model, seed), Path(self.log)
+        others = lambda: {process for *_, process in runs(log)} - {self.label}  # noqa: E731
+        if os.getpid() == self.label:
+            wait_for(lambda: len(runs(log)) < 15 or len(others()) > 1)
+        elif len(others()) == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return trial
+
+
+def test_a_local_process_that_dies_is_replaced(tmp_path):
+    task = KillsItsProcess(str(tmp_path / "log"), os.getpid(), 0.02)
+    found = qr.evaluate(small()[0], task, realizations=40, seed=0, workers=2)
+    alone = Logged(str(tmp_path / "alone"), os.getpid())
+    expected = qr.evaluate(small()[0], alone, realizations=40, seed=0, workers=1)
+    xr.testing.assert_identical(found["error"], expected["error"])
+    assert len({process for *_, process in runs(tmp_path / "log")}) == 3
+
+
+class CountsThreads(Logged):
+    def trial(self, model, seed=None):
+        counts = [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+        return qr.tasks.Trial(model, None, None, {"error": max(counts)})
+
+
+def test_blas_has_one_thread_in_jobs():
+    with threadpool_limits(2), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        result = qr.evaluate(small()[0], CountsThreads(""), realizations=1, executor=pool)
+    assert result["error"].item() == 1
+
+
+SCRIPT = """
+import os, time
+from dataclasses import dataclass
+from pathlib import Path
+import numpy as np
+import qreverb as qr
+
+PARENT = os.getpid()
+
+@dataclass(frozen=True)
+class Mine(qr.Reservoir):
+    def run(self, inputs, state=None):
+        if os.getpid() != PARENT:
+            Path("reached").touch()
+        elif not Path("reached").exists():
+            time.sleep(0.1)
+        return np.reshape(inputs, (len(inputs), 4)), None
+
+print("top level")
+task = qr.tasks.Recall("trace", washout=0, train=20, test=5)
+result = qr.evaluate(qr.ReservoirComputer(Mine()), task, realizations=300, workers=2)
+print(bool(result["error"].max() < 1e-20), Path("reached").exists())
+"""
+
+
+def test_a_plain_script_with_its_own_reservoir_needs_no_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, "script.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout == "top level\nTrue True\n"

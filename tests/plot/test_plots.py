@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import qreverb as qr
+from qreverb.errors import InputError
+from tests.experiments.cases import small
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+@pytest.fixture(scope="module")
+def result():
+    grid = {"feedback_gain": [3, 0.3], "delay": [2, 0, 1]}
+    return qr.sweep(
+        lambda **point: small(scaling="radius", **point), grid, realizations=12, seed=0, workers=1
+    )
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_curves_show_means_bands_and_failures(result, ax):
+    assert qr.plot.curves(result, "delay", ax=ax) is ax
+    errors = result["error"].sel(feedback_gain=0.3).sortby("delay").values
+    np.testing.assert_allclose(ax.lines[1].get_xydata(), np.c_[range(3), errors.mean(axis=1)])
+    top = errors.mean(axis=1) + errors.std(axis=1, ddof=1) / 12**0.5
+    assert ax.collections[1].get_paths()[0].vertices[:, 1].max() == pytest.approx(top.max())
+    failed = int((result["failure"] != "").sum())
+    assert failed
+    assert legend(ax) == [f"3 ({failed} failed)", "0.3"]
+
+
+def test_heat_map_shows_means_and_failures(result, ax):
+    assert qr.plot.heat_map(result, "delay", "feedback_gain", ax=ax) is ax
+    summary = qr.summarize(result)
+    np.testing.assert_allclose(ax.images[0].get_array(), summary["mean"])
+    counts = [int(text.get_text().split()[0]) for text in ax.texts]
+    assert counts == summary["failed"].values[0].tolist()
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["2", "0", "1"]
+
+
+def test_a_result_in_which_all_failed_still_draws(result, ax):
+    lost = result.assign(failure=result["failure"].copy(data=np.full((2, 3, 12), "diverged")))
+    qr.plot.curves(lost, "delay", ax=ax)
+    qr.plot.heat_map(lost, "delay", "feedback_gain", ax=ax.figure.add_subplot())
+    ax.figure.draw_without_rendering()
+    assert legend(ax) == ["3 (36 failed)", "0.3 (36 failed)"]
+
+
+def test_labels_stay_text(result, ax):
+    qr.plot.curves(result.assign_coords(feedback_gain=[r"$\oops$", "_hidden"]), "delay", ax=ax)
+    ax.figure.draw_without_rendering()
+    assert legend(ax)[1].endswith("_hidden")
+
+
+def test_an_axis_that_is_missing_or_left_over_is_named(result, ax):
+    with pytest.raises(InputError, match="one of feedback_gain, delay"):
+        qr.plot.curves(result, "shots", ax=ax)
+    with pytest.raises(InputError, match="choose one value of 'extra'"):
+        qr.plot.heat_map(result.expand_dims(extra=2), "delay", "feedback_gain", ax=ax)
+
+
+def test_series_draws_both_and_the_band(ax):
+    truth = np.arange(5.0)
+    qr.plot.series(truth, truth[:, None] + 1, interval=(truth, truth + 2), ax=ax)
+    assert [line.get_ydata().tolist() for line in ax.lines] == [[0, 1, 2, 3, 4], [1, 2, 3, 4, 5]]
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == 6
+    with pytest.raises(InputError, match=r"estimate must have shape \(5,\)"):
+        qr.plot.series(truth, truth[1:], ax=ax)
+
+
+def test_ellipses_lie_one_standard_deviation_out(ax):
+    states = qr.states.random(3, n_modes=2, seed=0)
+    qr.plot.ellipses(states, mode=1, labels="abc", ax=ax)
+    for state, line in zip(states, ax.lines[1:], strict=True):
+        points = line.get_xydata()
+        np.testing.assert_allclose((points @ np.linalg.inv(state[2:, 2:]) * points).sum(1), 1)
+    assert legend(ax) == ["vacuum", "a", "b", "c"]
