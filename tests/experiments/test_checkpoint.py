@@ -153,7 +153,11 @@ def test_a_newer_format_is_refused(resume, tmp_path):
 def test_a_damaged_file_gives_the_right_result_or_an_error(resume, log, tmp_path):
     grid, file = {"label": range(10)}, tmp_path / "kept" / "jobs.sqlite"
     expected, intact = resume(logged(log), grid), file.read_bytes()
-    used, rng, refused = np.flatnonzero(np.frombuffer(intact, np.uint8)), np.random.default_rng(0), 0
+    used, rng, refused = (
+        np.flatnonzero(np.frombuffer(intact, np.uint8)),
+        np.random.default_rng(0),
+        0,
+    )
     for attempt in range(150):
         damaged = bytearray(intact[: rng.integers(len(intact))] if attempt < 20 else intact)
         for place in rng.choice(used, 0 if attempt < 20 else 6):

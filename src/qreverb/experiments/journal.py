@@ -4,9 +4,11 @@ import contextlib
 import json
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from qreverb import checks
 from qreverb.errors import InputError
 from qreverb.experiments.jobs import Job, Outcome
 
@@ -16,9 +18,9 @@ _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS cases (key TEXT PRIMARY KEY, description TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS jobs (
     seed TEXT, key TEXT, realization INTEGER, scores TEXT NOT NULL, failure TEXT NOT NULL,
-    PRIMARY KEY (seed, key, realization)
+    checksum INTEGER NOT NULL, PRIMARY KEY (seed, key, realization)
 ) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT};
 """
 
@@ -32,10 +34,9 @@ class Journal:
     def drawn_seed(self, fresh: int) -> int:
         """Return the seed of calls that give none: ``fresh`` the first time, then always that."""
         with self.database:
-            self.database.execute("INSERT OR IGNORE INTO settings VALUES ('seed', ?)", [str(fresh)])
-        return int(
-            self.database.execute("SELECT value FROM settings WHERE name = 'seed'").fetchone()[0]
-        )
+            self.database.execute("INSERT OR IGNORE INTO settings VALUES ('seed', ?)", [fresh])
+        row = self.database.execute("SELECT value FROM settings WHERE name = 'seed'").fetchone()
+        return checks.integer("the checkpoint's seed", row and row[0])
 
     def describe(self, descriptions: dict[str, str]) -> None:
         """Record what each hash stands for."""
@@ -45,10 +46,13 @@ class Journal:
             )
 
     def finished(self, seed: int) -> dict[tuple[str, int], Outcome]:
-        """Return the outcomes by (hash, realization)."""
-        query = "SELECT key, realization, scores, failure FROM jobs WHERE seed = ?"
-        rows = self.database.execute(query, [str(seed)])
-        return {(key, index): Outcome(json.loads(scores), why) for key, index, scores, why in rows}
+        """Return the outcomes by (hash, realization). Damaged rows are left to run again."""
+        rows = self.database.execute("SELECT * FROM jobs WHERE seed = ?", [str(seed)])
+        return {
+            (key, index): Outcome(json.loads(scores), failure)
+            for _, key, index, scores, failure, checksum in rows
+            if checksum == _checksum((str(seed), key, index, scores, failure))
+        }
 
     def record(self, seed: int, jobs: list[Job], outcomes: list[Outcome]) -> None:
         """Add outcomes, all or none. Failures that may not recur are left to be run again."""
@@ -58,7 +62,14 @@ class Journal:
             if outcome.final
         ]
         with self.database:
-            self.database.executemany("INSERT INTO jobs VALUES (?, ?, ?, ?, ?)", rows)
+            self.database.executemany(
+                "INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?)",
+                [(*row, _checksum(row)) for row in rows],
+            )
+
+
+def _checksum(row: tuple[object, ...]) -> int:
+    return zlib.crc32(ascii(row).encode())
 
 
 @contextlib.contextmanager
@@ -78,7 +89,7 @@ def open_journal(checkpoint: str | os.PathLike[str] | None) -> Iterator[Journal]
                 )
             database.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
             yield Journal(database)
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
         busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
         problem = "is in use by another sweep" if busy else f"cannot be used: {error}"
         raise InputError(f"checkpoint {file} {problem}") from error

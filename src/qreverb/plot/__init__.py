@@ -6,4 +6,14 @@ from qreverb.plot.series import series
 from qreverb.plot.states import ellipses
 from qreverb.plot.style import COLORS
 
-__all__ = ["COLORS", "capacity", "curves", "echo_state", "eigentasks", "ellipses", "heat_map", "resolvable_capacity", "series"]
+__all__ = [
+    "COLORS",
+    "capacity",
+    "curves",
+    "echo_state",
+    "eigentasks",
+    "ellipses",
+    "heat_map",
+    "resolvable_capacity",
+    "series",
+]

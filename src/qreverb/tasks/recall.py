@@ -16,7 +16,7 @@ from qreverb.physics import gaussian
 from qreverb.sharing import shared
 from qreverb.states.physicality import check_state_series, flatten
 from qreverb.states.quantities import QUANTITIES
-from qreverb.tasks.task import Data, Task
+from qreverb.tasks.task import Data, Task, as_tuple, check_steps
 
 Sampler = Callable[[int, np.random.Generator], Array]
 
@@ -80,9 +80,9 @@ class Recall(Task):
 
     def __post_init__(self) -> None:
         checks.choice("quantity", self.quantity, QUANTITIES)
-        self._store(delay=_check_delays("delay", self.delay))
+        self._store(delay=check_steps("delay", self.delay))
         if self.link_delay is not None:
-            self._store(link_delay=_check_delays("link_delay", self.link_delay))
+            self._store(link_delay=check_steps("link_delay", self.link_delay))
         if isinstance(self.inputs, str):
             checks.choice("inputs", self.inputs, INPUTS)
         elif self.inputs is not None and not callable(self.inputs):
@@ -100,14 +100,14 @@ class Recall(Task):
     @property
     def delays(self) -> tuple[int, ...]:
         """The delays, as a tuple even if there is one."""
-        return _as_tuple(self.delay)
+        return as_tuple(self.delay)
 
     @property
     def link_delays(self) -> tuple[int, ...]:
         """The delays that a cascade's link is trained for."""
         if self.link_delay is None:
             return tuple(sorted({math.ceil(delay / 2) for delay in self.delays}))
-        return _as_tuple(self.link_delay)
+        return as_tuple(self.link_delay)
 
     @cached_property
     def lengths(self) -> tuple[int, int, int]:
@@ -215,16 +215,3 @@ def _raw_fidelity(truth: Array, estimate: Array) -> Array:
     physical, fidelity = states.is_physical(estimate), np.full(len(truth), np.nan)
     fidelity[physical] = gaussian.fidelity(truth[physical], estimate[physical])
     return fidelity
-
-
-def _check_delays(name: str, given: Any) -> int | tuple[int, ...]:
-    if not isinstance(given, list | tuple | range | np.ndarray):
-        return checks.integer(name, given)
-    delays = tuple(checks.integer(name, delay) for delay in given)
-    if not delays or len(set(delays)) < len(delays):
-        raise InputError(f"{name} must list one or more different delays, got {delays}")
-    return delays
-
-
-def _as_tuple(delays: int | Sequence[int]) -> tuple[int, ...]:
-    return (delays,) if isinstance(delays, int) else tuple(delays)
