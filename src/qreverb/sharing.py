@@ -18,7 +18,7 @@ from qreverb.description import is_described, parameters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-MAX_KEPT_BYTES = 2**28
+MAX_KEPT_BYTES = 2**27
 _SMALL_ARRAY = 2048
 
 

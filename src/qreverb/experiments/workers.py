@@ -27,6 +27,8 @@ Report = Callable[[list[Job], list[Outcome]], None]
 _MAX_BATCH = 512
 _SECONDS_BEFORE_PROCESSES = 0.2
 _MAX_RESTARTS = 3
+# loky would take a large job for a leak, and restart its process with a warning.
+_ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 
 def run_jobs(
@@ -122,7 +124,7 @@ class _Local:
     def lanes(self) -> list[Executor]:
         if self.pool is None and time.monotonic() > self.began + _SECONDS_BEFORE_PROCESSES:
             self.pool = loky.get_reusable_executor(
-                self.count - 1, timeout=60, initializer=_prepare_process
+                self.count - 1, timeout=60, initializer=_prepare_process, env=_ENVIRONMENT
             )
             self.greetings = [self.pool.submit(_greet) for _ in range(self.count - 1)]
         return [self.thread] + [self.pool for greeting in self.greetings if greeting.done()]

@@ -20,7 +20,8 @@ GRID = {"reflectivity": np.arange(1, 10) / 10, "density": {f"{n}/9": n / 9 for n
 
 def case(reflectivity: float, density: float) -> Any:
     loop = qr.GaussianLoop(reflectivity=reflectivity, density=density)
-    return qr.ReservoirComputer(loop), qr.tasks.Recall("off_diagonal", delay=[0, 1, 2, 3])
+    model = qr.ReservoirComputer(loop, readout=qr.LeastSquares())
+    return model, qr.tasks.Recall("off_diagonal", delay=[0, 1, 2, 3])
 
 
 def compute(**options: Any) -> Results:

@@ -5,6 +5,7 @@ the numbers swing across the shaded band ten times a nanosecond, so the slow bea
 samples is an alias.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ def compute(**_: Any) -> Results:
     return {
         "lossy": photon_trace(PAIR.replace(decay=1e8)),
         "lasting": photon_trace(PAIR.replace(decay=1e6)),
+        "angular": photon_trace(PAIR.replace(decay=2 * math.pi * 1e8)),
     }
 
 
@@ -30,16 +32,17 @@ def draw(results: Results, figure: Figure) -> None:
 
 def claims(results: Results) -> Iterator[Claim]:
     lossy, lasting = results["lossy"], results["lasting"]
-    final = lossy["average"].isel(time=-1)
 
-    away = float(abs(lossy["photons"].sel(time=slice(19.9, None)) / final - 1).max())
-    yield Claim(
-        "With κ = 1e8 /s, the photon numbers have relaxed after 20 ns.",
-        "From then on, the samples stay within 10% of the final values.",
-        f"they are up to {away:.0%} away",
-        away <= 0.1,
-    )
-    a, b = final.values
+    for reading, trace in (("1e8 /s", lossy), ("2π × 1e8 /s", results["angular"])):
+        settled = trace["photons"].sel(time=slice(19.9, None)) / trace["average"].isel(time=-1)
+        away = float(abs(settled - 1).max())
+        yield Claim(
+            f"With κ = 100 MHz, read as {reading}, the photon numbers have relaxed after 20 ns.",
+            "From then on, the samples stay within 10% of the final values.",
+            f"they are up to {away:.0%} away",
+            away <= 0.1,
+        )
+    a, b = lossy["average"].isel(time=-1).values
     yield Claim(
         "The mode that is driven harder holds more photons.",
         "Mode a ends above mode b.",

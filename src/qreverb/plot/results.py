@@ -25,7 +25,7 @@ def curves(
     """Draw the mean score against axis ``x``, with a band of one standard error.
 
     There is one curve for each label of ``hue``, by default the other axis if there is one.
-    An axis is logarithmic if its values are positive and span more than a factor of 20.
+    An axis is logarithmic if its values are positive and span more than a factor of 10.
     """
     summary = summarize(result, score)
     others = [str(name) for name, size in summary.sizes.items() if name != x and size > 1]
@@ -103,4 +103,4 @@ def _place(summary: xr.Dataset, x: str, ax: Axes) -> tuple[xr.Dataset, np.ndarra
 
 def _is_wide(values: np.ndarray) -> bool:
     finite = values[np.isfinite(values)]
-    return bool(finite.size and 0 < 20 * finite.min() < finite.max())
+    return bool(finite.size and 0 < 10 * finite.min() < finite.max())

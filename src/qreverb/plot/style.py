@@ -29,5 +29,8 @@ def styles(skip: int = 0) -> Iterator[dict[str, Any]]:
 
 def plain(label: object) -> str:
     """Return a label that matplotlib shows as written, not as mathematics or not at all."""
-    text = f"{label:.4g}".replace("inf", "∞") if isinstance(label, float) else str(label)
+    text = str(label)
+    if isinstance(label, float):
+        text = f"{label:,.0f}" if 1e3 <= label <= 1e7 and label % 1 == 0 else f"{label:.4g}"
+        text = text.replace("inf", "∞")
     return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + text.replace("$", r"\$")
