@@ -1,4 +1,5 @@
 from . import analysis as analysis
+from . import design as design
 from . import errors as errors
 from . import metrics as metrics
 from . import papers as papers

@@ -11,7 +11,8 @@ QUICK = ["--realizations", "3", "--train", "400", "--test", "100", "--washout", 
 def test_table_has_every_model(capsys):
     assert main(["recall", "entanglement", "--delay", "5", *QUICK]) == 0
     table = capsys.readouterr().out
-    assert all(word in table for word in ("hybrid", "quantum_only", "classical_only", "±"))
+    models = "hybrid", "quantum_only", "classical_only", "smoother", "tomography"
+    assert all(word in table for word in (*models, "±"))
 
 
 def test_json_equals_the_library(capsys):

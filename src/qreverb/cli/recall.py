@@ -1,4 +1,4 @@
-"""``qreverb recall``: the hybrid paper's models side by side on one task."""
+"""``qreverb recall``: the hybrid paper's models, the smoother and tomography on one task."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,8 @@ import qreverb as qr
 from qreverb.cli import options
 from qreverb.errors import InputError
 
-_PLOTTED_STEPS = 80
+_PLOTTED_STEPS = 50
+_ELEMENTS = {"variance of x": (0, 0), "covariance of x and p": (0, 1), "variance of p": (1, 1)}
 _SCORES = {"state": "Infidelity", "entanglement": "Squared error over squared truth"}
 
 
@@ -74,7 +75,11 @@ def recall(
         )
         for steps in delay or [0]
     }
-    models = {steps: qr.presets.comparison(task, **settings) for steps, task in tasks.items()}
+    models = {
+        steps: qr.presets.comparison(task, **settings)
+        | {name: getattr(qr.presets, name)(task, **settings) for name in ("smoother", "tomography")}
+        for steps, task in tasks.items()
+    }
     last = max(tasks)
     result = qr.sweep(
         lambda delay, model: (models[delay][model], tasks[delay]),
@@ -85,6 +90,8 @@ def recall(
         progress=True,
     )
     _print(result, tasks[last].quantity, as_json)
+    if (result["failure"] != "").all():
+        raise qr.errors.DivergenceError("every realization failed")
     if plot is not None:
         _draw(plot, models[last], tasks[last], seed)
 
@@ -117,26 +124,25 @@ def _print(result: Any, quantity: str, as_json: bool) -> None:
         title = f"Recall of {quantity}, {count} realizations, seed {seed}\n{score}"
         tables.print_table(result, f"{title}: mean ± standard error, lower is better", "model")
         if "dropped" in result:
+            result = result.drop_sel(model=["smoother", "tomography"])
             title = "As the paper scores it, without the steps whose raw estimate is unphysical"
             tables.print_table(result, title, "model", "paper_error")
             tables.print_table(result, "The share of steps so dropped", "model", "dropped")
-    if (result["failure"] != "").all():
-        raise qr.errors.DivergenceError("every realization failed")
 
 
 def _draw(path: Path, models: dict[str, Any], task: Any, seed: int) -> None:
     from matplotlib.figure import Figure
 
-    trial = qr.trial(models["hybrid"], task, seed=seed)
-    truth, estimate = trial.data.y_test[:_PLOTTED_STEPS], trial.estimate[:_PLOTTED_STEPS]
-    if task.quantity == "state":
-        places = {"variance of x": (0, 0), "covariance of x and p": (0, 1), "variance of p": (1, 1)}
-        panels = {name: (truth[:, i, j], estimate[:, i, j]) for name, (i, j) in places.items()}
-    else:
-        name = "logarithmic negativity (bits)" if task.quantity == "entanglement" else task.quantity
-        panels = {name: (truth, estimate)}
-    figure = Figure(figsize=(9, 1.2 + 2.3 * len(panels)), layout="constrained")
-    for ax, name in zip(figure.subplots(len(panels), squeeze=False).flat, panels, strict=True):
-        qr.plot.series(*panels[name], label="hybrid", ax=ax).set_ylabel(name)
-    figure.suptitle(f"Recall of {task.quantity} at delay {task.delay}, first realization")
+    hybrid, smoother = (qr.trial(models[name], task, seed=seed) for name in ("hybrid", "smoother"))
+    estimate, low, high = smoother.model.interval(smoother.data.x_test)  # type: ignore[attr-defined]
+    label = "logarithmic negativity (bits)" if task.quantity == "entanglement" else task.quantity
+    rows = _ELEMENTS if task.quantity == "state" else {label: ()}
+    figure = Figure(figsize=(12, 1.2 + 2.3 * len(rows)), layout="constrained")
+    grid = figure.subplots(len(rows), 2, sharey="row", squeeze=False)
+    for (left, right), (name, element) in zip(grid, rows.items(), strict=True):
+        shown: Any = slice(_PLOTTED_STEPS), *element
+        truth, band = hybrid.data.y_test[shown], (low[shown], high[shown])
+        qr.plot.series(truth, hybrid.estimate[shown], label="hybrid", ax=left).set_ylabel(name)
+        qr.plot.series(truth, estimate[shown], interval=band, label="smoother", ax=right)
+    figure.suptitle(f"Recall of {task.quantity} at delay {task.delay}, with 95% intervals")
     figure.savefig(path, dpi=150)

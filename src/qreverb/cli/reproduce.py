@@ -12,7 +12,7 @@ from qreverb.cli import options
 def reproduce(
     figures: Annotated[
         list[str] | None,
-        typer.Argument(help="Such as hybrid-2 to hybrid-6, or oscillators-2 to oscillators-4."),
+        typer.Argument(help="hybrid-2 to hybrid-6, oscillators-2 to oscillators-4, or smoother."),
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("papers"),
     realizations: options.Realizations = 100,

@@ -54,14 +54,14 @@ class Estimates(Reservoir):
 
     def _estimate(self, centers: Array, covariances: Array) -> list[Array]:
         if not resolve(self.quantity).linear:
-            return self._estimate_nonlinear(centers[:, None], _axes(covariances))
+            return self._estimate_nonlinear(centers[:, None], principal_axes(covariances))
         estimate = self._values(centers)
         if self.level is None:
             return [estimate]
         function = resolve(self.quantity).function
         slopes = np.reshape(function(self.basis), (len(self.basis), -1))
         middle = np.ravel(function(self.mean[None])) + centers @ slopes
-        reach = self._radius * np.linalg.norm(_axes(covariances) @ slopes, axis=1)
+        reach = self._radius * np.linalg.norm(principal_axes(covariances) @ slopes, axis=1)
         return [
             estimate,
             np.minimum(middle - reach, estimate),
@@ -119,7 +119,12 @@ def evaluate(quantity: str | StateFunction, states: Array) -> Array:
     return values
 
 
-def _axes(covariances: Array) -> Array:
+def principal_axes(covariances: Array) -> Array:
     """Return rows whose outer products add up to each covariance, raised above its rounding."""
     rounding = 1e-13 * np.einsum("tii->t", covariances)[:, None, None]
-    return np.linalg.cholesky(covariances + rounding * np.eye(covariances.shape[1])).mT
+    try:
+        return np.linalg.cholesky(covariances + rounding * np.eye(covariances.shape[1])).mT
+    except np.linalg.LinAlgError:
+        # Beside a direction that the device hides, an exactly known one is all rounding.
+        variances, axes = np.linalg.eigh(covariances + covariances.mT)
+        return np.sqrt(np.abs(variances) / 2)[..., None] * axes.mT

@@ -69,8 +69,7 @@ class Kalman(Reservoir):
     prior: Array
 
     def start(self, series: int = 0) -> KalmanState:
-        kept = len(self.prior) - self.response.shape[1]
-        information = np.pad((self.prior - self.transition)[:kept, :kept], (0, 1))
+        information = kalman.before_measuring(self.transition, self.prior, self.response.shape[1])
         return KalmanState(information, np.zeros((self.reach, self.summarizer.shape[1])), 0)
 
     def run(self, inputs: ArrayLike, state: KalmanState | None = None) -> tuple[Array, KalmanState]:

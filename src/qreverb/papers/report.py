@@ -26,6 +26,7 @@ from qreverb.papers import (
     oscillator_coupling,
     oscillator_loss,
     oscillator_response,
+    smoother_gain,
 )
 from qreverb.papers.recipe import Claim, Recipe, Results
 
@@ -38,6 +39,7 @@ FIGURES: dict[str, Recipe] = {
     "oscillators-2": oscillator_response,
     "oscillators-3": oscillator_loss,
     "oscillators-4": oscillator_coupling,
+    "smoother": smoother_gain,
 }
 
 

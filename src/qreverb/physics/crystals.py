@@ -23,8 +23,17 @@ def generator(frequencies: Array | float, coupling: Array, squeezing: Array) -> 
     return result
 
 
+def from_couplings(couplings: Array, squeezings: Array, frequency: float, time: float) -> Array:
+    """Return a crystal for each of a stack of g and of h. It is not finite if they are huge."""
+    exponents = [generator(frequency, g, h) for g, h in zip(couplings, squeezings, strict=True)]
+    with np.errstate(over="ignore", invalid="ignore"):
+        return expm(time * np.array(exponents))
+
+
 def round_trip_gain(crystal: Array, reflectivity: float) -> float:
     """Return √R times the crystal's spectral radius. Memory fades if this is below 1."""
+    if not np.isfinite(crystal).all():
+        return math.inf
     return math.sqrt(reflectivity) * float(np.abs(np.linalg.eigvals(crystal)).max())
 
 
@@ -41,12 +50,10 @@ def draw_crystal(
     """Draw g and h from their ``ranges`` until the crystal gives fading memory."""
     attempts = max(20, min(2000, 400_000 // n_modes**2))
     for _ in range(attempts):
-        coupling, squeezing = (_draw_symmetric(rng, n_modes, density, *ends) for ends in ranges)
-        with np.errstate(over="ignore", invalid="ignore"):
-            crystal = expm(time * generator(frequency, coupling, squeezing))
-        if np.isfinite(crystal).all() and (
-            reflectivity == 1 or round_trip_gain(crystal, reflectivity) < 1
-        ):
+        g, h = (_draw_symmetric(rng, n_modes, density, *ends)[None] for ends in ranges)
+        (crystal,) = from_couplings(g, h, frequency, time)
+        # A perfect mirror hides the loop.
+        if round_trip_gain(crystal, reflectivity * (reflectivity < 1)) < 1:
             return np.ascontiguousarray(crystal)
     raise DivergenceError(
         f"none of {attempts} random crystals was stable at reflectivity {reflectivity:g}. "

@@ -19,6 +19,11 @@ from qreverb.compiled import kernel
 _LEAST_VARIANCE = 1e-3
 
 
+def before_measuring(transition: Array, prior: Array, size: int) -> Array:
+    """Return I for the inputs that precede a series, each of ``size`` coordinates."""
+    return np.pad((prior - transition)[:-size, :-size], (0, 1))
+
+
 @kernel
 def smooth(
     patterns: Array,

@@ -43,13 +43,14 @@ class GaussianLoop(Reservoir):
     of a draw from Wishart(measured, M) / M.
 
     Args:
-        n_modes: N. By default 9, or the size of ``crystals``.
+        n_modes: N. By default 9, or the size of the matrices given.
         reflectivity: R, from 0 to 1.
         shots: M, the size of the ensemble, at least N. None gives the exact covariance.
         crystals: Your own symplectic matrices (S1, S2), in place of random ones.
         density: p, the probability that a random crystal keeps each coupling.
         coupling: The range of the couplings g. By default (0.1, 0.3), times 8 / (N - 1) above
-            9 modes, where almost no crystal would be stable otherwise.
+            9 modes, where almost no crystal would be stable otherwise. Or the matrices g of
+            both crystals, of shape (2, N, N), if ``squeezing`` gives h in the same way.
         squeezing: The range of the couplings h. By default (0.2, 0.4), scaled likewise.
         frequency: ω, of every mode.
         crystal_time: Δt.
@@ -68,8 +69,8 @@ class GaussianLoop(Reservoir):
     shots: int | None = 100_000
     crystals: Any = None
     density: float = 7 / 9
-    coupling: tuple[float, float] | None = None
-    squeezing: tuple[float, float] | None = None
+    coupling: Any = None
+    squeezing: Any = None
     frequency: float = 1.0
     crystal_time: float = 1.0
     loss: float = 0.0
@@ -89,12 +90,14 @@ class GaussianLoop(Reservoir):
             seed=seeds.resolve(self.seed),
         )
         for name in ("coupling", "squeezing"):
-            if (ends := getattr(self, name)) is not None:
-                self._store(**{name: checks.interval(name, ends)})
+            if (given := getattr(self, name)) is not None:
+                self._store(**{name: _check_couplings(name, given)})
         if self.crystals is not None:
+            self._store(crystals=_check_crystals(self.crystals))
+        if self._given is not None:
             returned = self.reflectivity * (1 - self.loss) * (self.reflectivity < 1)
-            self._store(crystals=_check_crystals(self.crystals, returned))
-        self._store(n_modes=_check_modes(self.n_modes, self.crystals))
+            _check_stable(self._given[0], returned)
+        self._store(n_modes=_check_modes(self.n_modes, self._given))
         if self.shots is not None:
             self._store(shots=_check_shots(self.shots, self.n_modes))
 
@@ -108,10 +111,23 @@ class GaussianLoop(Reservoir):
         return self.n_modes * (self.n_modes + 1) // 2
 
     @cached_property
+    def _given(self) -> Array | None:
+        """The crystals, unless they are to be drawn."""
+        g, h = self.coupling, self.squeezing
+        if not (isinstance(g, np.ndarray) or isinstance(h, np.ndarray)):
+            return self.crystals
+        if np.shape(g) != np.shape(h) or self.crystals is not None:
+            raise InputError(
+                "coupling and squeezing must both be ranges, or both be matrices of one size "
+                "in place of crystals"
+            )
+        return crystals.from_couplings(g, h, self.frequency, self.crystal_time)
+
+    @cached_property
     def symplectics(self) -> Array:
         """The matrices (S1, S2) in use, given or drawn."""
-        if self.crystals is not None:
-            return self.crystals
+        if self._given is not None:
+            return self._given
         scale = 8 / max(self.n_modes - 1, 8)
         ranges = (
             self.coupling or (0.1 * scale, 0.3 * scale),
@@ -158,7 +174,19 @@ def _draw_crystals(seed: int, *settings: Any) -> Array:
     return pair
 
 
-def _check_crystals(given: Any, returned: float) -> Array:
+def _check_couplings(name: str, given: Any) -> tuple[float, float] | Array:
+    if (pair := checks.array(name, given).copy()).ndim < 2:
+        return checks.interval(name, given)
+    size = checks.integer(f"the size of {name}", pair.shape[-1], 1, MAX_MODES)
+    if pair.shape != (2, size, size) or not np.allclose(pair, pair.mT, rtol=1e-9, atol=0):
+        raise InputError(
+            f"{name} must be a range, or two symmetric matrices, got shape {pair.shape}"
+        )
+    pair.flags.writeable = False
+    return pair
+
+
+def _check_crystals(given: Any) -> Array:
     pair = check_matrices("crystals", given).copy()
     if pair.shape[:-2] != (2,):
         raise InputError(f"crystals must be a pair of matrices (S1, S2), got shape {pair.shape}")
@@ -169,13 +197,16 @@ def _check_crystals(given: Any, returned: float) -> Array:
                 f"crystals[{index}] must be symplectic in the order x1, p1, x2, p2. "
                 'states.from_convention(..., order="xxpp") reorders matrices'
             )
-    if (gain := crystals.round_trip_gain(pair[0], returned)) >= 1:
-        raise InputError(
-            f"crystals[0] makes the loop unstable: its spectral radius times "
-            f"√(reflectivity (1 - loss)) must be below 1, got {gain:.6g}"
-        )
     pair.flags.writeable = False
     return pair
+
+
+def _check_stable(crystal: Array, returned: float) -> None:
+    if (gain := crystals.round_trip_gain(crystal, returned)) >= 1:
+        raise InputError(
+            f"the first crystal makes the loop unstable: its spectral radius times "
+            f"√(reflectivity (1 - loss)) must be below 1, got {gain:.6g}"
+        )
 
 
 def _check_modes(given: Any, pair: Array | None) -> int:

@@ -1,0 +1,87 @@
+"""The error of the smoother, from the Fisher information of the loop."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+
+from qreverb import checks
+from qreverb.checks import Array
+from qreverb.design.problem import Problem
+from qreverb.errors import InputError
+from qreverb.machine import one_thread
+from qreverb.models.smoother_estimates import principal_axes
+from qreverb.models.smoother_training import MAX_SHOTS
+from qreverb.physics import kalman
+from qreverb.physics.gaussian import from_elements
+from qreverb.reservoirs.gaussian_loop import GaussianLoop
+from qreverb.tasks.recall import Recall
+
+
+@one_thread()
+def predict_error(loop: GaussianLoop, task: Recall) -> Any:
+    """Return the ``error`` that a ``Smoother`` on this loop would score.
+
+    No measurement is drawn and nothing is trained. The task gives the inputs' distribution, the
+    quantity and the delay. A list of delays gives an error each.
+
+    >>> import qreverb as qr
+    >>> error = predict_error(qr.GaussianLoop(seed=0), qr.tasks.Recall("trace", delay=5))
+    >>> bool(5e-5 < error < 3e-4)
+    True
+    """
+    errors = _Prediction(loop, task).errors(loop.shots or MAX_SHOTS)
+    return float(errors[0]) if isinstance(task.delay, int) else errors
+
+
+@one_thread()
+def shots_needed(loop: GaussianLoop, task: Recall, error: float) -> int:
+    """Return the shots at which ``predict_error`` falls to ``error`` at every delay."""
+    target, prediction = checks.positive("error", error), _Prediction(loop, task)
+    known: dict[float, float] = {}
+
+    def excess(log_shots: float) -> float:
+        if log_shots not in known:
+            known[log_shots] = math.log(prediction.errors(math.exp(log_shots)).max() / target)
+        return known[log_shots]
+
+    fewest, most = math.log(loop.n_modes), math.log(MAX_SHOTS)
+    if excess(most) > 0:
+        raise InputError(
+            f"this loop cannot reach an error of {target:g}: even {MAX_SHOTS:g} shots leave "
+            f"{math.exp(excess(most)) * target:.3g}. It may be blind to a part of its inputs"
+        )
+    if excess(fewest) <= 0:
+        return loop.n_modes
+    return math.ceil(math.exp(brentq(excess, fewest, most, xtol=1e-3)))
+
+
+class _Prediction:
+    """The smoother's posterior covariance, which follows from the noise levels alone.
+
+    Those are taken along typical inputs, since bright inputs are measured less precisely.
+    """
+
+    def __init__(self, loop: GaussianLoop, task: Recall) -> None:
+        self.problem = problem = Problem(loop, task)
+        information = problem.information(loop.optics)
+        exact = from_elements(loop.replace(shots=None).run(problem.states)[0])
+        self.levels = information.whitener @ exact @ information.whitener.T
+        self.patterns = information.patterns.reshape(-1, loop.n_modes, loop.n_modes)
+
+    def errors(self, shots: float) -> Array:
+        """Return the error at each delay, averaged over points that have the posterior's spread."""
+        problem, (steps, size) = self.problem, (len(self.levels), len(self.problem.basis))
+        posterior = np.empty((steps, problem.length, size, size + 1))
+        noise = self.patterns, np.zeros_like(self.levels), self.levels, min(float(shots), MAX_SHOTS)
+        carried = kalman.before_measuring(problem.transition, problem.prior, size)
+        kalman.smooth(*noise, problem.transition, problem.prior, carried, posterior)
+        errors = []
+        for lag in problem.lags:
+            axes = principal_axes(posterior[problem.length :, lag, :, :-1])
+            states = problem.states[problem.length - lag : steps - lag]
+            errors.append(
+                np.mean([problem.score(states, size**0.5 * a) for a in axes.swapaxes(0, 1)])
+            )
+        return np.array(errors)

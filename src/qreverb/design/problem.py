@@ -1,0 +1,58 @@
+"""A recall task, as a problem of estimating the coordinates of a window of inputs."""
+
+import numpy as np
+
+from qreverb import checks
+from qreverb.checks import Array
+from qreverb.errors import InputError
+from qreverb.models.smoother_estimates import evaluate
+from qreverb.models.smoother_prior import Coordinates, Dynamics
+from qreverb.physics import gaussian
+from qreverb.physics.information import Information
+from qreverb.physics.loop import Optics
+from qreverb.reservoirs.gaussian_loop import GaussianLoop
+from qreverb.states.quantities import QUANTITIES
+from qreverb.tasks.recall import Recall
+
+_STEPS = 2000
+_MARGIN = 12  # inputs older than the one recalled, whose uncertainty blurs it
+_SATURATED = 20  # measurements later than this add next to nothing
+
+
+class Problem:
+    """Typical inputs of a task, their prior, and the lags to estimate."""
+
+    def __init__(self, loop: GaussianLoop, task: Recall) -> None:
+        if not isinstance(loop, GaussianLoop) or not isinstance(task, Recall):
+            raise InputError(
+                "expected a GaussianLoop and a tasks.Recall, "
+                f"got {type(loop).__name__} and {type(task).__name__}"
+            )
+        loop.check_input_modes(task.n_modes)
+        self.task, self.lags = task, np.minimum(task.delays, _SATURATED)
+        self.length = int(self.lags.max()) + _MARGIN
+        self.states = task.data(seed=0).x_train[-_STEPS:]
+        checks.integer("the task's washout plus train", len(self.states), 4 * self.length)
+        self.mean, self.basis = coordinates = Coordinates.spanning(self.states)
+        window, size = self.length * len(self.basis), len(self.basis)
+        floats = window * (8 * window + 24 * loop.n_modes**2 + _STEPS * (size + 1))
+        checks.memory("the prediction", floats + 4 * _STEPS * loop.n_modes**2)
+        dynamics = Dynamics.learn([coordinates.of(self.states)], _MARGIN - 1)
+        self.transition, self.prior = dynamics.information(self.length)
+
+    def information(self, system: Optics) -> Information:
+        """Return what one shot a step tells about the window."""
+        return Information(system, self.mean, self.basis, self.length)
+
+    def score(self, states: Array, errors: Array) -> float:
+        """Return the task's error if estimates of ``states`` are off by ± these coordinates."""
+        name, quantity = self.task.quantity, QUANTITIES[self.task.quantity]
+        least = 0 if quantity.output == "nonnegative" else -np.inf
+        truth, shift = (
+            np.maximum(evaluate(name, states), least),
+            np.tensordot(errors, self.basis, 1),
+        )
+        moved = [states + shift, states - shift]
+        if not (quantity.linear and quantity.output == "raw"):
+            moved = list(map(gaussian.project, moved))
+        return float(np.mean([self.task.score(truth, evaluate(name, m))["error"] for m in moved]))
