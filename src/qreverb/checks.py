@@ -89,6 +89,13 @@ def array(name: str, value: Any) -> Array:
     return values
 
 
+def shaped(name: str, value: Any, *shape: int, dtype: type = np.float64) -> Any:
+    """Return a stored array if it has this shape and type, which kernels take on trust."""
+    if not isinstance(value, np.ndarray) or (value.shape, value.dtype) != (shape, dtype):
+        raise _wrong(name, f"a {dtype.__name__} array of shape {shape}", value)
+    return value
+
+
 def first_nonfinite(values: Array) -> tuple[int, ...] | None:
     """Return the index of the first NaN or infinity, if there is one."""
     finite = np.isfinite(values)

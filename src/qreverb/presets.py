@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import expm
 
-from qreverb import seeds
+from qreverb import checks, seeds
 from qreverb.checks import Array
 from qreverb.description import argument_names
 from qreverb.errors import InputError
@@ -22,6 +22,7 @@ from qreverb.physics import crystals
 from qreverb.reservoirs.composites import Chain, SideBySide
 from qreverb.reservoirs.echo_state import EchoStateNetwork
 from qreverb.reservoirs.gaussian_loop import MAX_SHOTS, GaussianLoop
+from qreverb.reservoirs.oscillators import CoupledOscillators
 from qreverb.states.quantities import QUANTITIES
 from qreverb.tasks.recall import Recall
 
@@ -106,6 +107,32 @@ def comparison(task: Recall, **settings: Any) -> dict[str, Model]:
     }
 
 
+def paper_network(quantity: str) -> EchoStateNetwork:
+    """Return the hybrid's network for a quantity, to put behind a first stage of your own."""
+    return EchoStateNetwork(**_network_settings(checks.choice("quantity", quantity, QUANTITIES)))
+
+
+def forecaster(kind: str = "esn") -> Model:
+    """Return an untuned model for a classical series: "esn", "loop", "oscillators" or "cascade"."""
+    pair = CoupledOscillators(
+        frequencies=(0.1, -0.2),
+        coupling=0.3,
+        decay=(0.11, 0.13),
+        drive=(0.3, 0.1),
+        hold=5,
+        samples=4,
+    )
+    single = {"esn": EchoStateNetwork(), "loop": GaussianLoop(shots=None), "oscillators": pair}
+    if checks.choice("the model", kind, [*single, "cascade"]) in single:
+        return ReservoirComputer(single[kind])
+    return Cascade(pair, EchoStateNetwork(n_units=64))
+
+
+def _network_settings(quantity: str) -> dict[str, Any]:
+    gains = _LINEAR_GAINS if QUANTITIES[quantity].linear else _NONLINEAR_GAINS
+    return {"n_units": 45, "activation": "softplus", "scaling": "norm", **gains}
+
+
 class _Parts(NamedTuple):
     loop: GaussianLoop
     network: EchoStateNetwork
@@ -116,9 +143,8 @@ def _parts(task: Recall, settings: dict[str, Any]) -> _Parts:
     if not isinstance(task, Recall):
         raise InputError(f"task must be a tasks.Recall, got {type(task).__name__}")
     seed = seeds.resolve(settings.get("seed"))
-    gains = _LINEAR_GAINS if QUANTITIES[task.quantity].linear else _NONLINEAR_GAINS
     loop: dict[str, Any] = {}
-    network: dict[str, Any] = {"n_units": 45, "activation": "softplus", "scaling": "norm", **gains}
+    network: dict[str, Any] = _network_settings(task.quantity)
     training = {
         "washout": task.lengths[0],
         "output": task.output,

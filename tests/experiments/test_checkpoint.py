@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -168,3 +169,13 @@ def test_a_damaged_file_gives_the_right_result_or_an_error(resume, log, tmp_path
         except QreverbError:
             refused += 1
     assert 0 < refused < 150
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(ROOT.glob("tests/stored/checkpoint-*")), ids=lambda f: f.name
+)
+def test_stored_checkpoints_of_every_format_resume_with_no_work(resume, tmp_path, folder):
+    shutil.copytree(folder, tmp_path / "kept")
+    found = resume(small, {"delay": [0, 1]}, realizations=2, seed=None)
+    assert stored_jobs(tmp_path / "kept") == 4
+    np.testing.assert_array_equal(found["error"], xr.load_dataset(folder / "result.nc")["error"])

@@ -6,15 +6,17 @@ from typing import Annotated
 import typer
 
 import qreverb
+from qreverb.cli.fit import fit
+from qreverb.cli.forecast import forecast
+from qreverb.cli.predict import predict
 from qreverb.cli.recall import recall
 from qreverb.cli.reproduce import reproduce
 from qreverb.cli.run import run
 from qreverb.errors import QreverbError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(recall)
-app.command()(reproduce)
-app.command()(run)
+for command in (recall, reproduce, run, forecast, fit, predict):
+    app.command()(command)
 
 
 @app.callback(invoke_without_command=True)

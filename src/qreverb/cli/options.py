@@ -18,10 +18,35 @@ Scheduler = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace output files that exist.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
+Separator = Annotated[
+    str | None, typer.Option(help="Of text files: , ; | tab or space. [default: as found]")
+]
+Decimal = Annotated[str | None, typer.Option(help="Of text files: . or , [default: as found]")]
+
+Record = Annotated[
+    Path,
+    typer.Argument(help="Text, NPY, NPZ, HDF5 or MATLAB. FILE:NAME picks an array or columns."),
+]
+Vacuum = Annotated[
+    Path | None, typer.Option(help="For homodyne samples: a record with the signal blocked.")
+]
+Dark = Annotated[Path | None, typer.Option(help="A record with the local oscillator blocked too.")]
+VacuumVariance = Annotated[
+    float | None, typer.Option(min=0, help="In place of --vacuum, for calibrated samples.")
+]
+Levels = Annotated[int | None, typer.Option(help="For photon counts: the levels to tell apart.")]
+Axes = Annotated[str, typer.Option(help="The order of the axes of a record of single shots.")]
+Shots = Annotated[int | None, typer.Option(help="Shots a step, if the record has a row a shot.")]
 
 
-def check_output(path: Path, force: bool) -> None:
-    """Refuse, before the work is done, an output that cannot or must not be written."""
+def check_output(path: Path, force: bool, *others: Path | None) -> None:
+    """Refuse, before the work is done, an output that cannot be written or is another file."""
+    from qreverb.files.arrays import locate
+
+    for other in (locate(each)[0] for each in others if each):
+        both = path.exists() and other.exists()
+        if path.samefile(other) if both else path.resolve() == other.resolve():
+            raise InputError(f"{path} cannot be written, since the command also uses it as {other}")
     if path.is_dir():
         raise InputError(f"{path} is a folder, not a file")
     if path.exists() and not force:
@@ -30,11 +55,11 @@ def check_output(path: Path, force: bool) -> None:
         raise InputError(f"cannot write {path}: {path.parent} is not a writable folder")
 
 
-def check_plot(path: Path, force: bool) -> None:
+def check_plot(path: Path, force: bool, *others: Path) -> None:
     """Refuse a plot file as ``check_output`` does, and one of a type that cannot be drawn."""
     if path.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps"):
         raise InputError(f"a plot's name must end in .png, .pdf, .svg, .jpg or .eps, got {path}")
-    check_output(path, force)
+    check_output(path, force, *others)
 
 
 @contextlib.contextmanager

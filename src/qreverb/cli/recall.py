@@ -12,7 +12,6 @@ from qreverb.errors import InputError
 
 _PLOTTED_STEPS = 50
 _ELEMENTS = {"variance of x": (0, 0), "covariance of x and p": (0, 1), "variance of p": (1, 1)}
-_SCORES = {"state": "Infidelity", "entanglement": "Squared error over squared truth"}
 
 
 def _option(text: str, default: object) -> Any:
@@ -120,7 +119,7 @@ def _print(result: Any, quantity: str, as_json: bool) -> None:
         summary = {"quantity": quantity, "realizations": count, "seed": seed, "results": rows}
         print(json.dumps(summary, indent=2))
     else:
-        score = _SCORES.get(quantity, "Squared error over variance")
+        score = tables.score_name(quantity)
         title = f"Recall of {quantity}, {count} realizations, seed {seed}\n{score}"
         tables.print_table(result, f"{title}: mean ± standard error, lower is better", "model")
         if "dropped" in result:

@@ -8,7 +8,6 @@ import typer
 
 import qreverb as qr
 from qreverb.cli import options
-from qreverb.errors import InputError
 
 
 def run(
@@ -25,17 +24,18 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run the sweep that an experiment file describes, and save every realization."""
+    from qreverb.files.output import replacing
+
     out = out or Path(f"{experiment.stem}.nc")
-    options.check_output(out, force)
-    if out.exists() and out.samefile(experiment):
-        raise InputError(f"--out must not be the experiment file, {experiment}")
+    options.check_output(out, force, experiment)
     given = {"realizations": realizations, "seed": seed, "checkpoint": checkpoint}
     overrides = {name: value for name, value in given.items() if value is not None}
     with options.connect(scheduler) as executor:
         result = qr.run_experiment(
             experiment, workers=workers, executor=executor, progress=True, **overrides
         )
-    result.to_netcdf(out, engine="h5netcdf")
+    with replacing(out) as draft:
+        result.to_netcdf(draft, engine="h5netcdf")
     _print(result, out, as_json)
     if (result["failure"] != "").all():
         raise qr.errors.DivergenceError("every realization failed")

@@ -12,6 +12,12 @@ from rich.table import Table
 from qreverb.experiments.results import summarize
 
 
+def score_name(quantity: str) -> str:
+    """Say what the error of a task is."""
+    names = {"state": "Infidelity", "entanglement": "Squared error over squared truth"}
+    return names.get(quantity, "Squared error over variance")
+
+
 def records(result: xr.Dataset, score: str = "error") -> list[dict[str, Any]]:
     """Return each point's labels and summary. What JSON cannot hold, NaN and infinity, is None."""
     summary = summarize(result, score)

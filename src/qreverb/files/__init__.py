@@ -1,1 +1,5 @@
-"""Files: a lab's records, and saved models."""
+"""A lab's records, from files to features. The public names are listed in ``__init__.pyi``."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -22,7 +22,9 @@ from qreverb.files.layout import SEPARATORS, Layout, Line, find_layout, is_comme
 Column = str | int
 
 _HEAD_LINES, _HEAD_CHARACTERS = 400, 2**16
-_TIME = re.compile(r"(t|time(stamp|step)?|date(time)?|year|month|day|step|index)(\W.*)?")
+_TIME = re.compile(
+    r"(t|time(stamp|step)?|date(time)?|year|month|day|step|index)(\W.*)?|shot( no\.?| number)?"
+)
 _SUMMARY = re.compile(r"\s*(grand )?(totals?|sum|mean|average)\b", re.I)
 
 

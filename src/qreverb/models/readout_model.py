@@ -28,8 +28,8 @@ class ReadoutModel(Model):
         readout: By default ``ValidatedRidge()``. Or ``LeastSquares()``, also by the name
             "least_squares", ``Ridge(strength)``, or any scikit-learn estimator.
         scale_inputs: Whether ``fit`` learns to map each column of classical inputs onto the
-            reservoir's ``input_range``, and encodes them for a loop. A loop's states and an
-            ``Identity``'s measured features are always taken as given.
+            reservoir's ``input_range``, and encodes them for a loop. A loop's states and
+            ``Measured`` features are always taken as given.
     """
 
     readout: Any = None

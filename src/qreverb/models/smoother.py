@@ -11,11 +11,13 @@ from qreverb import checks
 from qreverb.checks import Array
 from qreverb.errors import InputError
 from qreverb.models.model import Model, Stream
-from qreverb.models.smoother_estimates import Estimates, StateFunction, evaluate, resolve
+from qreverb.models.smoother_estimates import PosteriorMean, StateFunction, evaluate, resolve
 from qreverb.models.smoother_stages import AtDelays
 from qreverb.models.smoother_training import learn
 from qreverb.models.training import TrainingSet, drive
+from qreverb.reservoirs.alignment import align
 from qreverb.reservoirs.composites import Chain
+from qreverb.reservoirs.measured import Measured
 from qreverb.reservoirs.protocol import Reservoir, check_is_reservoir
 from qreverb.sharing import shared
 from qreverb.states.physicality import check_state_series
@@ -62,7 +64,7 @@ class Smoother(Model):
 
     Args:
         first: A reservoir whose features are upper triangles of measured covariances, row by
-            row: a ``GaussianLoop``, or a stage that passes on a lab's measurements.
+            row: a ``GaussianLoop``, or ``Measured()`` for a lab's record.
         quantity: One of those of ``tasks.Recall``, or a function from a stack of states
             (count, 2k, 2k) to a value, or an array of them, for each.
         delay: How many steps back. A list gives an axis of delays, after that of time.
@@ -108,6 +110,9 @@ class Smoother(Model):
         """
         data, delays = TrainingSet.of(inputs, self.washout), self._delays()
         known = self._known_states(data, states)
+        if isinstance(self.first, Measured) and self.first.check_alignment:
+            for record, entered in zip(data.inputs, known, strict=True):
+                align(record, entered)
         values = _evaluate(self.quantity, known[-1])
         if targets is not None:
             self._check_targets(data, targets, values)
@@ -122,7 +127,7 @@ class Smoother(Model):
         # Whole multiples, so that a sweep's delays share the run.
         recent = _SETTLING * (2 + (kalman.reach + max(delays) - _SETTLING // 2) // _SETTLING)
         _, settled = Chain(stages).run(features[-1][-recent:])
-        pipeline = Chain([self.first, *stages, Estimates(*coordinates, self.quantity)])
+        pipeline = Chain([self.first, *stages, PosteriorMean(*coordinates, self.quantity)])
         example = values[-1:] if np.ndim(self.delay) == 0 else values[None, [-1] * len(delays)]
         self._finish(pipeline, (reached, *settled, None), data, example)
         self.length_, self.shots_ = length, kalman.shots

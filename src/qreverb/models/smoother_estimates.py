@@ -22,7 +22,7 @@ _FLOATS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates(Reservoir):
+class PosteriorMean(Reservoir):
     """Turns rows of posteriors, from ``AtDelays``, into the posterior means of a quantity.
 
     Args:

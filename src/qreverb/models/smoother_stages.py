@@ -68,6 +68,14 @@ class Kalman(Reservoir):
     transition: Array
     prior: Array
 
+    def __post_init__(self) -> None:
+        length, size, n_features = self.response.shape
+        checks.shaped("the mean", self.mean, n_features)
+        for square in (self.whitener, self.denoiser):
+            checks.shaped("the whitener and the denoiser", square, n_features, n_features)
+        for square in (self.transition, self.prior):
+            checks.shaped("the prior", square, length * size, length * size)
+
     def start(self, series: int = 0) -> KalmanState:
         information = kalman.before_measuring(self.transition, self.prior, self.response.shape[1])
         return KalmanState(information, np.zeros((self.reach, self.summarizer.shape[1])), 0)
@@ -78,6 +86,7 @@ class Kalman(Reservoir):
         length, size, n_features = self.response.shape
         if len(features) and features.shape[1] != n_features:
             raise InputError(f"features must have {n_features} columns, got {features.shape[1]}")
+        checks.shaped("the state's information", information, *[(length - 1) * size + 1] * 2)
         width = length * size * (size + 1)
         checks.memory("the posterior", len(features) * width, "Run it in chunks")
         posterior = np.empty((len(features), length, size, size + 1))

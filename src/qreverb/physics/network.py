@@ -44,6 +44,16 @@ def draw_weights(rng: np.random.Generator, n_units: int, n_sources: int, by_norm
     return Weights(values, sources.astype(np.uint32), scale)
 
 
+def fits(weights: Weights, n_units: int) -> bool:
+    """Tell whether ``recur`` would stay within its arrays."""
+    values, sources, _ = weights
+    if (values.dtype.name, sources.dtype.name, sources.ndim) != ("float32", "uint32", 2):
+        return False
+    if not sources.size:
+        return values.shape == (n_units + -n_units % _PADDING,) * 2
+    return values.shape == sources.shape and len(values) == n_units and sources.max() < n_units
+
+
 def as_matrix(weights: Weights, n_units: int) -> Array:
     """Return the weights as an ordinary square matrix."""
     if not weights.sources.size:

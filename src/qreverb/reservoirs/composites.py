@@ -96,10 +96,7 @@ class SideBySide(_Composite):
 
 @dataclass(frozen=True, eq=False)
 class Identity(Reservoir):
-    """Its features are its inputs, flattened to one row a step.
-
-    As a model's first stage it stands for a device whose features were measured.
-    """
+    """Its features are its inputs, flattened to one row a step."""
 
     @property
     def input_range(self) -> None:

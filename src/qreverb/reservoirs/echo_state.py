@@ -137,6 +137,21 @@ class EchoStateNetwork(Reservoir):
             (self._bias, self.leak_rate, self.activation == "softplus", state.peak_drive),
         )
 
+    _drawn = "_weights", "_bias", "_input_weights_by_width"
+
+    def _restore(
+        self, _weights: network.Weights, _bias: Array, _input_weights_by_width: dict[int, Array]
+    ) -> None:
+        if not network.fits(_weights, self.n_units):
+            raise InputError(f"the weights are not those of {self.n_units} units")
+        for width, weights in _input_weights_by_width.items():
+            checks.shaped("the input weights", weights, width, self.n_units)
+        self._store(
+            _weights=_weights,
+            _bias=checks.shaped("the bias", _bias, self.n_units),
+            _input_weights_by_width=_input_weights_by_width,
+        )
+
     @property
     def _n_sources(self) -> int:
         if self.density is None:

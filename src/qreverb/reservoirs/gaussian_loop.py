@@ -143,6 +143,12 @@ class GaussianLoop(Reservoir):
             self.symplectics, self.reflectivity, self.loss, self.efficiency, self.electronic_noise
         )
 
+    _drawn = ("symplectics",)
+
+    def _restore(self, symplectics: Array) -> None:
+        size = 2 * self.n_modes
+        self._store(symplectics=checks.shaped("the crystals", symplectics, 2, size, size))
+
     def check_input_modes(self, count: int) -> None:
         """Refuse inputs of more modes than the loop has."""
         if count > self.n_modes:
@@ -154,7 +160,7 @@ class GaussianLoop(Reservoir):
     def run(self, inputs: ArrayLike, state: LoopState | None = None) -> tuple[Array, LoopState]:
         states = check_state_series("inputs", inputs)
         covariance, noise_key, step = self._resume(state, LoopState)
-        if len(covariance) != 2 * self.n_modes:
+        if covariance.shape != (2 * self.n_modes,) * 2:
             raise InputError(f"state has {len(covariance) // 2} modes, the loop {self.n_modes}")
         self.check_input_modes(states.shape[1] // 2)
         checks.memory("the features", 2 * len(states) * self.n_features, "Run it in chunks")

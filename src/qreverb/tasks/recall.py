@@ -13,6 +13,7 @@ from qreverb.checks import Array
 from qreverb.errors import InputError
 from qreverb.metrics import nmse
 from qreverb.physics import gaussian
+from qreverb.reservoirs.alignment import align
 from qreverb.sharing import shared
 from qreverb.states.physicality import check_state_series, flatten
 from qreverb.states.quantities import QUANTITIES
@@ -61,6 +62,9 @@ class Recall(Task):
         inputs: By default the paper's: "two_mode_squeezed_thermal" for entanglement, otherwise
             "squeezed_thermal". Or "general_two_mode", a function ``(steps, rng) -> states``, or
             a series of states, which every realization then uses.
+        record: The features that a device measured on the given ``inputs``. Models are then fed
+            these, and begin with ``Measured()``.
+        offset: See ``align``. By default a record that is off by some steps is refused.
         washout: Steps before training. By default 500, or a ninth of a given series.
         train: Steps to train on. By default 3000, or the rest of a given series.
         test: Steps to score. By default 1000, or two ninths of a given series.
@@ -74,6 +78,8 @@ class Recall(Task):
     _: KW_ONLY
     link_delay: int | Sequence[int] | None = None
     inputs: Any = None
+    record: Any = None
+    offset: int | None = None
     washout: int | None = None
     train: int | None = None
     test: int | None = None
@@ -87,6 +93,11 @@ class Recall(Task):
             checks.choice("inputs", self.inputs, INPUTS)
         elif self.inputs is not None and not callable(self.inputs):
             self._store(inputs=check_state_series("inputs", self.inputs))
+        if self.record is not None:
+            if not isinstance(self.inputs, np.ndarray):
+                raise InputError("a record needs the series of states that it measured, as inputs")
+            record, inputs = align(self.record, self.inputs, self.offset)
+            self._store(record=record, inputs=inputs, offset=0)
         longest, washout = max(self.delays + self.link_delays), self.lengths[0]
         if longest > washout:
             raise InputError(f"a delay of {longest} needs a washout as long, got {washout}")
@@ -164,7 +175,9 @@ class Recall(Task):
         linked = quantity.function if quantity.linear and targets.ndim < 3 else gaussian.elements
         link = _delayed(linked, inputs, self.link_delays)[:split].reshape(split, -1)
         truth = targets[split:].clip(0) if quantity.output == "nonnegative" else targets[split:]
-        return Data(inputs[:split], targets[:split], inputs[split:], truth, link, washout)
+        fed, known = (inputs, None) if self.record is None else (self.record, inputs[:split])
+        early, late = fed[:split], fed[split : split + test]
+        return Data(early, targets[:split], late, truth, link, washout, states_train=known)
 
     def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
         if self.quantity == "state":

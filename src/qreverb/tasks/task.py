@@ -12,13 +12,15 @@ from qreverb.description import Description
 from qreverb.errors import InputError
 from qreverb.models.cascade import Cascade
 from qreverb.models.model import Model, constrain
+from qreverb.models.smoother import Smoother
 
 
 class Data(NamedTuple):
     """One realization of a task. The test series continues the training series.
 
     The training series begins with ``washout`` steps that are not to be trained on, and the
-    test series with ``gap`` steps that are not to be scored.
+    test series with ``gap`` steps that are not to be scored. If the inputs are a device's record,
+    ``states_train`` holds the states that entered it.
     """
 
     x_train: Array
@@ -28,6 +30,7 @@ class Data(NamedTuple):
     link_train: Array | None = None
     washout: int = 0
     gap: int = 0
+    states_train: Array | None = None
 
 
 class Trial(NamedTuple):
@@ -78,8 +81,11 @@ class Task(Description, abc.ABC):
         """Return a copy of ``model``, trained on one realization."""
         output = self.output if model.output == "auto" else model.output
         model = model.replace(washout=max(model.washout or 0, data.washout), output=output)
-        link = {"y_link": data.link_train} if isinstance(model, Cascade) else {}
-        return model.fit(data.x_train, data.y_train, **link)
+        if isinstance(model, Cascade):
+            return model.fit(data.x_train, data.y_train, y_link=data.link_train)
+        if isinstance(model, Smoother):
+            return model.fit(data.x_train, data.y_train, states=data.states_train)
+        return model.fit(data.x_train, data.y_train)
 
 
 def check_steps(name: str, given: Any, least: int = 0) -> int | tuple[int, ...]:

@@ -1,0 +1,107 @@
+"""Arrays and series of states, from files of any format."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qreverb.checks import Array
+from qreverb.errors import InputError
+from qreverb.files.containers import OPENERS, open_container
+from qreverb.files.record import Record
+from qreverb.files.tables import read_table
+from qreverb.physics.gaussian import from_elements
+from qreverb.states.conventions import from_convention
+from qreverb.states.physicality import check_state_series, has_state_shape
+
+Source = str | os.PathLike[str]
+
+
+def read_array(path: Source, *, separator: str | None = None, decimal: str | None = None) -> Array:
+    """Return the finite numbers in a file. ``"run.h5:detector/x"`` names one of several arrays.
+
+    The suffix tells the format: .npy, .npz, .h5, .hdf5, .hdf, .mat, or otherwise delimited text.
+    Of a table, the columns of numbers other than times are read, or those named as in
+    ``"run.csv:x1,x2"``. MATLAB's vectors become flat. ``separator`` and ``decimal`` are those of
+    ``read_table``.
+    """
+    with open_record(Path(path), separator=separator, decimal=decimal) as record:
+        return record.load()
+
+
+def read_states(path: Source, *, order: str = "xpxp", hbar: float = 2.0, **options: Any) -> Array:
+    """Return the series of covariance matrices in a file, in qreverb's convention.
+
+    The file holds shape (T, 2k, 2k) or (2k, 2k, T), or a row a state: all its elements, or its
+    upper triangle row by row.
+
+    Args:
+        path: The file, as for ``read_array``.
+        order: The file's order of quadratures, "xpxp" or "xxpp".
+        hbar: The file's vacuum is (ħ / 2) I.
+        options: Those of ``read_array``.
+    """
+    return as_states(str(path), read_array(path, **options), order, hbar)
+
+
+def as_states(source: str, values: Array, order: str, hbar: float) -> Array:
+    """Return physical states, from numbers in one of the layouts of ``read_states``."""
+    if (matrices := as_matrices(values)) is None:
+        raise InputError(
+            f"{source} must hold covariance matrices: shape (T, 2k, 2k), or rows of 3 or 4 numbers "
+            f"for one mode, 10 or 16 for two, and so on. It has shape {values.shape}"
+        )
+    return check_state_series(source, from_convention(matrices, order=order, hbar=hbar))
+
+
+def as_matrices(values: Array) -> Array | None:
+    """Return numbers as a series of matrices (T, 2k, 2k), if their layout allows."""
+    if values.ndim == 3:
+        layouts = values, np.moveaxis(values, -1, 0)
+        return next((each for each in layouts if has_state_shape(each.shape)), None)
+    width = values.shape[1] if values.ndim == 2 else 0
+    size, side = math.isqrt(width), math.isqrt(2 * width)
+    is_triangle = side * (side + 1) == 2 * width and has_state_shape((side, side))
+    if size**2 == width and has_state_shape((size, size)):
+        full = values.reshape(-1, size, size)
+        # 36 numbers are three modes in full, or the triangle of four.
+        if not is_triangle or np.allclose(full, full.mT):
+            return full
+    return from_elements(values) if is_triangle else None
+
+
+def locate(path: Source) -> tuple[Path, str | None]:
+    """Split ``"file:name"`` into the file, and the name of an array or of columns in it."""
+    whole = Path(path).expanduser()
+    with contextlib.suppress(OSError):  # With its columns, a name may be too long for a file.
+        if whole.exists():
+            return whole, None
+    for index, character in enumerate(text := str(whole)):
+        if character == ":" and Path(text[:index]).is_file():
+            return Path(text[:index]), text[index + 1 :]
+    return whole, None
+
+
+def is_text(file: Path) -> bool:
+    """Tell whether a file is read as delimited text."""
+    return file.suffix.lower() not in OPENERS
+
+
+@contextlib.contextmanager
+def open_record(given: Any, name: str = "record", **text_options: Any) -> Iterator[Record]:
+    """Open a file, or wrap an array that is called ``name`` in messages."""
+    if not isinstance(given, str | os.PathLike):
+        yield given if isinstance(given, Record) else Record.of(name, given)
+        return
+    file, wanted = locate(given)
+    file.stat()  # A missing file is not a damaged one.
+    if is_text(file):
+        table = read_table(file, **text_options)
+        yield Record.of(str(file), table.numbers(wanted.split(",") if wanted else None))
+        return
+    with open_container(file, wanted and wanted.replace(os.sep, "/")) as record:
+        yield record

@@ -1,0 +1,146 @@
+"""Models as JSON and arrays, from a closed set of types. Nothing that a file names is imported."""
+
+import functools
+import inspect
+from typing import Any, TypeVar
+
+import numpy as np
+
+from qreverb.description import parameters
+from qreverb.errors import InputError
+
+Thing = TypeVar("Thing")
+
+_registered: dict[str, Any] = {}
+
+
+def register(thing: Thing) -> Thing:
+    """Let ``save`` and ``load`` take your own class or function. It works as a decorator.
+
+    A class is saved as its constructor's arguments, and its attributes whose names end in an
+    underscore. A function is saved as its name. The program that loads them must register them
+    under the same name.
+    """
+    name = getattr(thing, "__name__", "")
+    if not name.isidentifier() or not callable(thing):
+        raise InputError(f"only a class or a named function can be registered, got {thing!r}")
+    _registered[f"user.{name}"] = thing
+    return thing
+
+
+@functools.cache
+def _own_types() -> dict[str, Any]:
+    """The names of these classes and of their arguments are part of the file format."""
+    import qreverb as qr
+    from qreverb.models import classifier, model, readouts, smoother, smoother_estimates
+    from qreverb.models import smoother_stages as stages
+    from qreverb.physics import network, regression
+    from qreverb.reservoirs import composites, driven, echo_state, gaussian_loop, scaling
+
+    types = (
+        *(qr.ReservoirComputer, qr.Cascade, qr.Classifier, qr.Smoother),
+        *(qr.LeastSquares, qr.Ridge, qr.ValidatedRidge, readouts.Experience, regression.Summary),
+        *(model.Fit, model.Trained, model.Stream, smoother.SmootherStream),
+        *(qr.GaussianLoop, gaussian_loop.LoopState, qr.Encoded, qr.Measured, qr.DelayLine),
+        *(qr.EchoStateNetwork, echo_state.NetworkState, network.Weights),
+        *(qr.CoupledOscillators, qr.CoupledQubits, qr.OpenSystem, driven.DrivenState),
+        *(qr.Chain, qr.SideBySide, composites.Identity, composites.Linear, composites.AsStates),
+        *(scaling.Scaler, classifier.RunningMean, smoother_estimates.PosteriorMean),
+        *(stages.Kalman, stages.KalmanState, stages.AtDelays, stages.DelayState),
+    )
+    return {kind.__name__: kind for kind in types}
+
+
+class Encoder:
+    """Turns values into JSON, and collects their ``arrays``."""
+
+    def __init__(self) -> None:
+        self.names = {id(kind): name for name, kind in (_registered | _own_types()).items()}
+        self.arrays: list[np.ndarray] = []
+        self.places: dict[int, int] = {}
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            if id(value) not in self.places:
+                self.places[id(value)] = len(self.arrays)
+                self.arrays.append(value)
+            return {"array": self.places[id(value)]}
+        if type(value) is list:
+            return [self.encode(part) for part in value]
+        if type(value) in (tuple, range):
+            return {"tuple": self.encode(list(value))}
+        if type(value) is dict:
+            return {"dict": self.encode([list(item) for item in value.items()])}
+        if id(value) in self.names:
+            return {"function": self.names[id(value)]}
+        return self._encode_object(value)
+
+    def _encode_object(self, value: Any) -> dict[str, Any]:
+        if id(type(value)) not in self.names:
+            raise InputError(_unsavable(value))
+        parts = {
+            "arguments": parameters(value),
+            "learned": {k: v for k, v in getattr(value, "__dict__", {}).items() if _is_learned(k)},
+            "drawn": {name: getattr(value, name) for name in getattr(value, "_drawn", ())},
+        }
+        return {"type": self.names[id(type(value))]} | {
+            group: {name: self.encode(part) for name, part in members.items()}
+            for group, members in parts.items()
+            if members
+        }
+
+
+def decode(node: Any, arrays: list[np.ndarray]) -> Any:
+    """Undo ``Encoder.encode``. Each object passes through its constructor's checks."""
+    match node:
+        case list():
+            return [decode(part, arrays) for part in node]
+        case {"array": int(place)}:
+            return arrays[place]
+        case {"tuple": list(parts)}:
+            return tuple(decode(parts, arrays))
+        case {"dict": list(items)}:
+            return dict(decode(items, arrays))
+        case {"function": str(name)}:
+            return _find(name)
+        case {"type": str(name)} if isinstance(_find(name), type):
+            arguments, learned, drawn = (
+                {key: decode(part, arrays) for key, part in node.get(group, {}).items()}
+                for group in ("arguments", "learned", "drawn")
+            )
+            thing = _find(name)(**arguments)
+            if drawn:
+                thing._restore(**drawn)
+            for key in filter(_is_learned, learned):
+                vars(thing)[key] = learned[key]
+            return thing
+        case dict():
+            raise ValueError(f"an entry has the keys {list(node)[:5]}")
+    return node
+
+
+def _is_learned(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _find(name: str) -> Any:
+    if (found := _own_types().get(name) or _registered.get(name)) is None:
+        raise InputError(
+            f"it holds a {name.removeprefix('user.')[:80]!r}, which is not one of qreverb's types. "
+            "If it is yours, pass it to qreverb.register first"
+        )
+    return found
+
+
+def _unsavable(value: Any) -> str:
+    if type(value).__name__ == "Predictor":
+        return (
+            f"a nonlinear scikit-learn readout ({type(value.estimator).__name__}) cannot be saved "
+            "without pickle. Use a linear readout"
+        )
+    name = value.__name__ if inspect.isroutine(value) else type(value).__name__
+    return f"{name} cannot be saved until you pass it to qreverb.register"

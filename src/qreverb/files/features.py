@@ -1,0 +1,56 @@
+"""A device's record as features, whether it is raw or already reduced."""
+
+from typing import Any
+
+import numpy as np
+
+from qreverb.checks import Array
+from qreverb.errors import InputError
+from qreverb.files.arrays import open_record
+from qreverb.files.counts import photon_probabilities
+from qreverb.files.homodyne import homodyne_covariances
+from qreverb.files.shots import AXES
+from qreverb.physics.gaussian import elements
+from qreverb.reservoirs.gaussian_loop import MAX_MODES
+
+
+def read_features(
+    record: Any,
+    *,
+    vacuum: Any = None,
+    dark: Any = None,
+    hbar: float | None = None,
+    levels: int | None = None,
+    axes: str = AXES,
+    shots: int | None = None,
+    **text_options: Any,
+) -> Array:
+    """Return the features of a record, a row a step.
+
+    With ``vacuum`` or ``hbar`` it holds homodyne samples: see ``homodyne_covariances``. With
+    ``levels`` it holds photon counts: see ``photon_probabilities``. Otherwise it holds features
+    already, as a row or a covariance matrix a step. Further options are those of ``read_array``.
+    """
+    is_homodyne = any(each is not None for each in (vacuum, dark, hbar))
+    if is_homodyne and levels is not None:
+        raise InputError("a record holds homodyne samples (vacuum) or counts (levels), not both")
+    with open_record(record, **text_options) as opened:
+        if levels is not None:
+            return photon_probabilities(opened, levels, axes=axes, shots=shots)
+        if is_homodyne:
+            return homodyne_covariances(
+                opened, vacuum=vacuum, dark=dark, hbar=hbar, axes=axes, shots=shots
+            )
+        shape = opened.shape
+        if len(shape) in (1, 2) and shots is None:
+            return opened.load().reshape(shape[0], -1)
+        # MATLAB's users stack matrices along the last axis.
+        for time, square in ((0, shape[1:]), (-1, shape[:-1])):
+            if len(shape) == 3 and square[0] == square[1] <= MAX_MODES:
+                matrices = np.moveaxis(opened.load(), time, 0)
+                if np.allclose(matrices, matrices.mT):
+                    return elements(matrices)
+        raise InputError(
+            f"{opened.source}, of shape {shape}, seems to hold single shots. Give vacuum (a record "
+            "with the signal blocked) for homodyne samples, or levels for photon counts"
+        )

@@ -1,0 +1,39 @@
+"""Writing files so that a crash never leaves half of one."""
+
+import contextlib
+import csv
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from qreverb.files import cells
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a path to write to. Only if the block succeeds does it take the place of ``path``."""
+    target = Path(path).expanduser().resolve()
+    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
+    try:
+        draft.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666, exist_ok=False)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_rows(file: IO[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Write CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    csv.writer(file, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(cell: Any) -> Any:
+    formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
+    return f"'{cell}" if formula and not cells.is_number(cell) else cell

@@ -1,0 +1,50 @@
+"""An array that may be larger than memory."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qreverb import checks
+from qreverb.checks import Array
+from qreverb.errors import InputError
+
+
+class Record(NamedTuple):
+    """An array that is read a block at a time.
+
+    Attributes:
+        source: Its name in messages.
+        shape: Its shape, as the program that wrote it shows it.
+        read: Returns the block at a tuple of slices, one for each axis, in the stored type.
+        column_major: Whether the first axis varies fastest in storage, as MATLAB's does.
+    """
+
+    source: str
+    shape: tuple[int, ...]
+    read: Callable[[tuple[slice, ...]], NDArray[Any]]
+    column_major: bool = False
+
+    @classmethod
+    def of(cls, source: str, values: Any) -> "Record":
+        """Wrap an array, a memory map or an HDF5 dataset."""
+        typed = isinstance(getattr(values, "dtype", None), np.dtype)
+        if not typed or isinstance(values, np.ma.MaskedArray):
+            values = checks.array(source, values)
+        if values.dtype.kind not in "biuf":
+            raise InputError(f"{source} must hold real numbers, got {values.dtype}")
+        column_major = isinstance(values, np.ndarray) and np.isfortran(values)
+        return cls(source, values.shape, lambda index: np.asarray(values[index]), column_major)
+
+    def load(self) -> Array:
+        """Return all of it as float64."""
+        checks.memory(self.source, math.prod(self.shape))
+        values = np.array(self.read((slice(None),) * len(self.shape)), float, order="C")
+        if (where := checks.first_nonfinite(values)) is not None:
+            place = f"index {list(where)} (from 0)"
+            if len(where) in (1, 2):
+                place = f"row {where[0] + 1}, column {(*where, 0)[1] + 1}"
+            raise InputError(f"{self.source}, {place}: the value is missing ({values[where]})")
+        return values

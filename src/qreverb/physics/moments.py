@@ -1,0 +1,60 @@
+"""Sums and sums of products of detector samples, in one pass."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qreverb.checks import Array
+from qreverb.compiled import kernel
+
+_TILE = 256
+_MAX_LOOPED_MODES = 16
+
+
+@kernel
+def accumulate(
+    samples: NDArray[Any], origin: Array, low: float, high: float, sums: Array, products: Array
+) -> int:
+    """Add a block (steps, shots, modes) to each step's moments about its ``origin``.
+
+    ``products`` holds upper triangles, row by row. An origin among the samples keeps a large
+    offset from costing digits. Returns how many samples are at ``low`` or ``high``.
+    """
+    n_steps, n_shots, n_modes = samples.shape
+    tile, n_clipped = np.zeros((n_modes, _TILE)), 0
+    for step in range(n_steps):
+        for begin in range(0, n_shots, _TILE):
+            count = min(_TILE, n_shots - begin)
+            for mode in range(n_modes):
+                channel, row = samples[step, begin : begin + count, mode], tile[mode]
+                for shot in range(count):
+                    row[shot] = channel[shot]
+                total, zero = 0.0, origin[step, mode]
+                for shot in range(count):
+                    n_clipped += (row[shot] == low) | (row[shot] == high)
+                    row[shot] -= zero
+                    total += row[shot]
+                sums[step, mode] += total
+            _add_products(tile, count, products[step])
+    return n_clipped
+
+
+@kernel
+def _add_products(tile: Array, count: int, triangle: Array) -> None:
+    n_modes, place = len(tile), 0
+    if n_modes > _MAX_LOOPED_MODES:
+        tile[:, count:] = 0
+        square = np.dot(tile, tile.T)
+        for first in range(n_modes):
+            for second in range(first, n_modes):
+                triangle[place] += square[first, second]
+                place += 1
+        return
+    for first in range(n_modes):
+        for second in range(first, n_modes):
+            total = 0.0
+            for shot in range(count):
+                total += tile[first, shot] * tile[second, shot]
+            triangle[place] += total
+            place += 1

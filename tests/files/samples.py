@@ -1,0 +1,40 @@
+"""One fitted model of each kind, with every savable type among their parts."""
+
+import numpy as np
+
+import qreverb as qr
+
+STATES = qr.states.random(460, seed=0)
+NUMBERS = np.sin(0.3 * np.arange(460)) + 0.1 * np.random.default_rng(0).random(460)
+SPLIT = 450
+
+LOOP = qr.GaussianLoop(n_modes=2, shots=1000, seed=0)
+NETWORK = qr.EchoStateNetwork(n_units=5, seed=1)
+MODES = {"frequencies": (0.1, -0.2), "coupling": 0.3, "decay": 0.4, "drive": 0.05, "hold": 2}
+FLIP = np.array([[0, 1], [1, 0]])
+
+
+def fitted():
+    """Yield a name, a model, and inputs that continue its training."""
+    x, u = STATES[:SPLIT], NUMBERS[:SPLIT]
+    yield "cascade", qr.Cascade(LOOP, NETWORK, readout=qr.Ridge(1e-3)).fit(x, x), STATES[SPLIT:]
+    yield "two-loops", qr.Cascade(LOOP, LOOP, readout=qr.LeastSquares()).fit(x, x), STATES[SPLIT:]
+    yield "smoother", qr.Smoother(LOOP, "purity", [0, 9], length=3).fit(x), STATES[SPLIT:]
+    record = LOOP.transform(STATES)
+    found = qr.fit_record(record[:SPLIT], x, "trace", model="readout")
+    yield "measured", found.model, record[SPLIT:]
+    labels = np.where(u > 0, "up", "down")
+    yield "classifier", qr.Classifier(NETWORK).fit(u, labels), NUMBERS[SPLIT:]
+    pieces = qr.Classifier(NETWORK, per="sequence").fit(np.split(u, 30), labels[::15])
+    yield "sequences", pieces, NUMBERS[SPLIT:]
+    members = [
+        qr.EchoStateNetwork(n_units=17, density=0.1, seed=2),
+        qr.DelayLine(2, 1),
+        qr.Encoded(LOOP.replace(coupling=np.zeros((2, 2, 2)), squeezing=[0.1 * FLIP] * 2)),
+        qr.CoupledOscillators(**MODES, levels=2, shots=100, seed=3),
+        qr.CoupledOscillators(**MODES, kerr=-0.1, measure="photons", seed=4),
+        qr.CoupledQubits(**MODES, seed=5),
+        qr.OpenSystem(hamiltonian=FLIP, drives=FLIP, jumps=np.triu(FLIP), hold=1, seed=6),
+    ]
+    model = qr.ReservoirComputer(qr.SideBySide(members), readout=qr.ValidatedRidge())
+    yield "all", model.fit(u[:-1], u[1:]), NUMBERS[SPLIT - 1 :]
