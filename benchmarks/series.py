@@ -13,6 +13,7 @@ from benchmarks.timing import race, report
 # Dudas et al., npj Quantum Information 9, 64 (2023)
 PAIR = {"frequencies": (10e9, 9e9), "coupling": 7e8, "decay": (17e6, 21e6), "hold": 100e-9}
 PAIR |= {"drive": 5e5}
+RESONANT = {"frequencies": (0.1, -0.2), "coupling": 0.3, "decay": 0.12, "drive": 0.2, "hold": 10}
 AS_PUBLISHED = {"readout": "least_squares", "scale_inputs": False}
 
 
@@ -28,25 +29,22 @@ def mackey_glass():
 
 
 def sine_square():
-    systems = {f"linear, {n**2}": qr.CoupledOscillators(**PAIR, levels=n) for n in (2, 3, 4)}
-    systems |= {
-        f"Kerr, {n**2}": qr.CoupledOscillators(**PAIR, levels=n, kerr=-3e8) for n in (2, 3, 4)
-    }
-    for count in (2, 3, 4):
-        spread = {
-            "frequencies": np.linspace(10e9, 9e9, count),
-            "decay": np.linspace(17e6, 21e6, count),
-        }
-        systems[f"qubits, {2**count}"] = qr.CoupledQubits(**PAIR | spread)
+    sizes, systems = (2, 3, 4), {}
+    kinds = {"published": PAIR, "linear": RESONANT, "Kerr": RESONANT | {"kerr": -0.06}}
+    for name, settings in kinds.items():
+        systems |= {f"{name}, {n**2}": qr.CoupledOscillators(**settings, levels=n) for n in sizes}
+    for n in sizes:
+        spread = {"frequencies": np.linspace(0.1, -0.2, n)}
+        systems[f"qubits, {2**n}"] = qr.CoupledQubits(**RESONANT | spread)
     task = qr.tasks.SineSquare(washout=40, train=800, test=800)
 
     def case(states, shots):
         return qr.ReservoirComputer(states.replace(shots=shots), **AS_PUBLISHED), task
 
-    grid = {"states": systems, "shots": [10**3, 10**6, 10**9, 10**12, None]}
-    result = qr.sweep(case, grid, realizations=10, seed=0)
+    grid = {"states": systems, "shots": [10**2, 10**4, 10**6, 10**8, None]}
+    result = qr.sweep(case, grid, realizations=6, seed=0)
     show("Sine or square, accuracy", result["accuracy"].mean("realization"))
-    baselines = qr.compare(*case(systems["linear, 16"], None), realizations=10)
+    baselines = qr.compare(*case(systems["published, 16"], None), realizations=6)
     show("Beside the baselines, at 16 features", baselines["accuracy"].mean("realization"))
 
 
@@ -103,9 +101,9 @@ def fit_and_forecast(n_units):
     def theirs(seed):
         model = peer(n_units, seed, 1e-6, sr=0.9, rc_connectivity=10 / n_units)
         model.fit(series[:-1], series[1:], warmup=100)
-        value = series[-1]
+        value, (network, readout) = series[-1], model.nodes
         for _ in range(1000):
-            value = model(value)
+            value = readout.step(network.step(value))  # quicker than calling the model
 
     seconds = race({"qreverb": ours, "reservoirpy": theirs}, rounds=5)
     report(f"Fit on 3,200 steps and forecast 1,000, {n_units} units", seconds)

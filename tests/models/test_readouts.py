@@ -6,6 +6,7 @@ from sklearn.linear_model import Ridge
 import qreverb as qr
 from qreverb.errors import InputError
 from qreverb.models.readouts import Design
+from qreverb.physics import screening
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
@@ -56,3 +57,23 @@ def test_mistakes_are_named():
         qr.LeastSquares().train(np.ones((5, 2)), np.ones(4))
     with pytest.raises(InputError, match="strength"):
         qr.Ridge(-1)
+
+
+@pytest.mark.parametrize(
+    ("decades", "carrier", "noise", "quick"),
+    [(5, 100, 0.1, True), (10, 0, 1e-6, True), (10, 200, 0, False)],
+)
+def test_many_features_get_the_same_ridge_by_either_route(
+    decades, carrier, noise, quick, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    directions = np.linalg.qr(rng.normal(size=(220, 220)))[0]
+    hidden = rng.normal(size=(900, 220))
+    features = hidden * np.logspace(0, -decades, 220) @ directions + 3
+    targets = hidden[:, carrier : carrier + 2] + noise * rng.normal(size=(900, 2))
+    late = np.arange(900) >= 720
+    assert (screening.screen(features, targets, late) is not None) == quick
+    found = qr.ValidatedRidge().train(features, targets).transform(features)
+    monkeypatch.setattr(screening, "_MIN_FEATURES", 1000)
+    expected = qr.ValidatedRidge().train(features, targets).transform(features)
+    assert np.std(found - expected) < 0.3 * noise + 1e-9

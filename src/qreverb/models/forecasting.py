@@ -53,7 +53,7 @@ def close_loop(trained: Any, state: Any, first: Array, steps: int, limit: float)
         case Chain([Chain([Scaler() as scaler, network]), Linear() as readout]), "raw" if (
             type(network) is EchoStateNetwork
         ):
-            network.run_closed(outputs, state[0][1], scaler, readout)
+            network.run_closed(outputs, (middle, reach), state[0][1], scaler, readout)
         case _:
             _step_by_step(trained, state, outputs, middle, reach)
     if not (sound := (np.abs(outputs - middle) <= reach).all(axis=1)).all():

@@ -11,7 +11,7 @@ from qreverb import checks
 from qreverb.checks import Array
 from qreverb.description import Description
 from qreverb.errors import InputError
-from qreverb.physics import least_squares, regression
+from qreverb.physics import least_squares, regression, screening
 from qreverb.physics.regression import Summary
 from qreverb.reservoirs.composites import Linear
 from qreverb.reservoirs.protocol import Reservoir
@@ -158,8 +158,11 @@ class ValidatedRidge(Readout):
     def learn(self, design: Design, targets: Array) -> tuple[Linear, Experience]:
         features, late = design.features, design.latest(self.held_out)
         checks.memory("the readout", 3 * (features.size + targets.size))
-        parts = (regression.summarize(features[rows], targets[rows]) for rows in (~late, late))
-        experience = _validate(*parts, n_targets=targets.shape[1])
+        if screened := screening.screen(features, targets, late):
+            experience = Experience(*screened)
+        else:
+            parts = (regression.summarize(features[rows], targets[rows]) for rows in (~late, late))
+            experience = _validate(*parts, n_targets=targets.shape[1])
         return experience.readout(), experience
 
     def update(

@@ -11,14 +11,16 @@ from qreverb.physics.network import recur
 @kernel
 def iterate(
     outputs: Array,
+    bounds: tuple[Array, Array],
     units: Array,
     feed: tuple[Array, Array, Array],
     readout: tuple[Array, Array],
     weights: tuple[NDArray[np.float32], NDArray[np.uint32], float],
     neurons: tuple[Array, float, bool, float],
 ) -> None:
-    """Fill the rows of ``outputs`` after the first. If the network runs away, the rest stay.
+    """Fill the rows of ``outputs`` after the first, until the network or an output runs away.
 
+    An output must stay within ``bounds`` = (middle, reach).
     The drive is (output - origin) @ matrix + offset, with ``feed`` = (origin, matrix, offset).
     """
     origin, matrix, offset = feed
@@ -30,6 +32,8 @@ def iterate(
         for i in range(len(units)):
             row[0, i] = offset[i]
         for j in range(len(origin)):
+            if not abs(outputs[t - 1, j] - bounds[0][j]) <= bounds[1][j]:
+                return
             for i in range(len(units)):
                 row[0, i] += (outputs[t - 1, j] - origin[j]) * matrix[j, i]
         done, peak = recur(row, before, values, sources, gain, bias, leak_rate, use_softplus, peak)

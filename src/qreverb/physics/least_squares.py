@@ -14,7 +14,6 @@ from qreverb.checks import Array
 from qreverb.compiled import kernel
 from qreverb.machine import one_thread
 
-_PANEL = 24
 _MAX_SERIAL_COLUMNS = 500
 
 
@@ -42,7 +41,7 @@ def _extend(earlier: Factorization, features: Array) -> Factorization:
     triangle[:n_rows, :n_columns], triangle[:n_rows, n_columns:] = earlier.triangle, above
     reflectors = earlier.reflectors
     if rank:
-        packed, blocks, _ = lapack.dgeqrt(min(_PANEL, rank), below, overwrite_a=True)
+        packed, blocks, _ = lapack.dgeqrt(panel(rank), below, overwrite_a=True)
         triangle[n_rows:, n_columns:] = np.triu(packed[:rank])
         reflectors += ((packed[:, :rank], blocks),)
     return Factorization(
@@ -57,21 +56,35 @@ def solve(factors: Factorization, targets: Array, ridge: float) -> tuple[Array, 
     Of equally good weights, the shortest are returned, as from the pseudoinverse.
     """
     target_means, rotated, _ = _rotate(factors, targets)
-    triangle = factors.triangle
+    weights = solve_triangle(factors.triangle, rotated, factors.means, factors.n_rows, ridge)
+    return np.ascontiguousarray(weights), target_means - factors.means @ weights
+
+
+def solve_triangle(
+    triangle: Array, rotated: Array, means: Array, n_rows: float, ridge: float
+) -> Array:
+    """Return the weights, from R and Qᵀ y of features that had these ``means`` and rows."""
     if ridge:
         triangle, rotated = _penalize(triangle, rotated, ridge)
-    # Rounding in the features is relative to their size with the means still in.
     spread = lapack.dlange("F", triangle)
-    size = math.hypot(spread, math.sqrt(factors.n_rows) * math.hypot(*factors.means))
-    negligible = np.finfo(float).eps * max(factors.n_rows, len(factors.means)) * size
+    negligible = rounding(spread, means, n_rows)
     if spread <= negligible:
-        weights = np.zeros((len(factors.means), targets.shape[1]))
-    elif _smallest_singular_value(triangle) > negligible:
-        weights = lapack.dtrtrs(triangle, rotated)[0]
-    else:
-        cutoff = negligible / spread
-        weights = lstsq(triangle, rotated, cutoff, check_finite=False, lapack_driver="gelsy")[0]
-    return np.ascontiguousarray(weights), target_means - factors.means @ weights
+        return np.zeros((len(means), rotated.shape[1]))
+    if math.sqrt(ridge) > negligible or _smallest_singular_value(triangle) > negligible:
+        return lapack.dtrtrs(triangle, rotated)[0]
+    cutoff = negligible / spread
+    return lstsq(triangle, rotated, cutoff, check_finite=False, lapack_driver="gelsy")[0]
+
+
+def rounding(spread: float, means: Array, n_rows: float) -> float:
+    """Return the singular value that rounding alone gives. It grows with the means too."""
+    size = math.hypot(spread, math.sqrt(n_rows) * math.hypot(*means))
+    return float(np.finfo(float).eps * max(n_rows, len(means)) * size)
+
+
+def panel(n_columns: int) -> int:
+    """Return how many columns LAPACK should factorize at a time."""
+    return min(n_columns, max(24, min(n_columns // 8, 128)))
 
 
 def _rotate(factors: Factorization, columns: Array) -> tuple[Array, Array, Array]:
@@ -90,7 +103,7 @@ def _penalize(triangle: Array, rotated: Array, ridge: float) -> tuple[Array, Arr
     n_rows, size = triangle.shape
     extra = np.zeros((size, rotated.shape[1]), order="F")
     penalty = math.sqrt(ridge) * np.eye(size, order="F")
-    penalized, packed, blocks, _ = lapack.dtpqrt(n_rows, min(_PANEL, size), penalty, triangle)
+    penalized, packed, blocks, _ = lapack.dtpqrt(n_rows, min(32, size), penalty, triangle)
     return penalized, lapack.dtpmqrt(n_rows, packed, blocks, extra, rotated, trans="T")[0]
 
 

@@ -27,12 +27,16 @@ _FLOATS_AT_ONCE = 2**15
 
 
 class Optics(NamedTuple):
-    """The matrices of one step: ``loop`` is [A B] and ``detector`` is [C D]."""
+    """The matrices of one step: ``loop`` is [A B] and ``detector`` is [C D].
+
+    ``tables`` keeps what a block of steps does, for each size of input met so far.
+    """
 
     loop: Array
     detector: Array
     loss: float
     floor: float
+    tables: dict[int, "_Tables"]
 
 
 class _Tables(NamedTuple):
@@ -57,6 +61,7 @@ def optics(
         np.hstack([passed * detected, kept * detected]),
         loss,
         1 - efficiency + noise,
+        {},
     )
 
 
@@ -69,13 +74,15 @@ def propagate(system: Optics, inputs: Array, covariance: Array) -> tuple[Array, 
     # Setting the limit takes longer than one small step.
     with one_thread(blocked or n_modes > 24):
         done = _propagate_blocks(system, inputs, covariance, measured) if blocked else 0
-        _run_steps(*system, inputs[done:], covariance, measured[done:])
+        _run_steps(*system[:4], inputs[done:], covariance, measured[done:])
     return measured, covariance
 
 
 def _propagate_blocks(system: Optics, inputs: Array, covariance: Array, measured: Array) -> int:
     """Run all whole blocks, as many at once as the cache holds. Return how many steps that was."""
-    tables = _tabulate(system, inputs.shape[1])
+    if (size := inputs.shape[1]) not in system.tables:
+        system.tables[size] = _tabulate(system, size)
+    tables = system.tables[size]
     n_elements, whole = len(tables.measured) // _BLOCK, len(inputs) // _BLOCK * _BLOCK
     at_once = max(_FLOATS_AT_ONCE // covariance.size // 8, 2) * 8 * _BLOCK
     for begin in range(0, whole, at_once):

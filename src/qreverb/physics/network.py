@@ -1,5 +1,6 @@
 """The weights and the recurrence of an echo state network."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from qreverb.physics.elementary import softplus, tanh
 _PADDING = 8
 _MAX_DIRECT_SIZE = 150
 _RUNAWAY = 1e6
+_SQUARINGS = 36
 
 
 class Weights(NamedTuple):
@@ -35,11 +37,16 @@ def draw_weights(rng: np.random.Generator, n_units: int, n_sources: int, by_norm
         return _dense(values, 1 / _size(values.astype(float), by_norm))
     from scipy.sparse import csr_array
 
-    sources = np.sort([rng.choice(n_units, n_sources, replace=False) for _ in range(n_units)])
+    if is_full := 8 * n_sources >= n_units:
+        sources = np.sort(rng.random((n_units, n_units)).argsort()[:, :n_sources])
+    else:
+        # Sorted draws, each moved up by its rank, are all different.
+        sources = np.sort(rng.integers(n_units - n_sources + 1, size=values.shape))
+        sources += np.arange(n_sources)
     starts = np.arange(n_units + 1) * n_sources
     matrix = csr_array((values.ravel(), sources.ravel(), starts), (n_units, n_units), dtype=float)
     scale = 1 / _size(matrix.toarray() if n_units <= _MAX_DIRECT_SIZE else matrix, by_norm)
-    if 8 * n_sources >= n_units:
+    if is_full:
         return _dense(matrix.toarray(), scale)
     return Weights(values, sources.astype(np.uint32), scale)
 
@@ -82,7 +89,7 @@ def _size(matrix: Array, by_norm: bool) -> float:
     if size <= _MAX_DIRECT_SIZE:
         if by_norm:
             return largest_singular_value(matrix)
-        return float(np.abs(np.linalg.eigvals(matrix)).max())
+        return _radius_by_squaring(matrix)
     from scipy.sparse.linalg import aslinearoperator, eigs, eigsh
 
     operator = aslinearoperator(matrix)
@@ -93,6 +100,17 @@ def _size(matrix: Array, by_norm: bool) -> float:
     # matrix spreads them out.
     power = 16
     return float(np.abs(eigs(operator**power, k=4, ncv=24, **settings)).max() ** (1 / power))
+
+
+def _radius_by_squaring(matrix: Array) -> float:
+    """Return the limit of |Aⁿ|^(1 / n), which takes a third of the time of all the eigenvalues."""
+    logarithm = 0.0
+    for count in range(_SQUARINGS):
+        norm = math.sqrt(np.vdot(matrix, matrix))
+        logarithm += math.log(norm) / 2**count
+        matrix = np.dot(matrix, matrix)
+        matrix *= norm**-2
+    return math.exp(logarithm)
 
 
 @kernel
@@ -155,12 +173,15 @@ def _multiply_dense(columns: NDArray[np.float32], units: Array, total: Array) ->
             total[i] += low + middle + columns[j + 6, i] * u6 + columns[j + 7, i] * u7
 
 
-@kernel
+@inline
 def _multiply_sparse(
     values: NDArray[np.float32], sources: NDArray[np.uint32], units: Array, total: Array
 ) -> None:
-    for i in range(len(total)):
-        partial = 0.0
+    """Two rows at a time, so that neither sum waits for its own last term."""
+    for pair in range((len(total) + 1) // 2):
+        i, j = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, len(total) - 1))
+        first, second = 0.0, 0.0
         for k in range(values.shape[1]):
-            partial += values[i, k] * units[sources[i, k]]
-        total[i] = partial
+            first += values[i, k] * units[sources[i, k]]
+            second += values[j, k] * units[sources[j, k]]
+        total[i], total[j] = first, second

@@ -13,8 +13,9 @@ import numpy as np
 from scipy.linalg import lapack, svd
 
 from qreverb.checks import Array
+from qreverb.physics import least_squares
 
-_PANEL = 32
+_MAX_SEPARATE_SOLVES = 6  # Past this, one singular value decomposition is quicker.
 # Ridge strengths to try, over the largest squared singular value. The first is least squares.
 _CANDIDATES = np.concatenate([[0], np.logspace(-24, 1, 51)])
 
@@ -59,7 +60,16 @@ def merge(first: Summary, second: Summary) -> Summary:
 
 def solve(summary: Summary, strengths: Array) -> tuple[Array, Array]:
     """Return the weights and bias, with one ridge strength for each column of targets."""
-    return next(path(summary, strengths))[1:]
+    size, distinct = len(summary.means) - len(strengths), np.unique(strengths)
+    if len(distinct) > _MAX_SEPARATE_SOLVES:
+        return next(path(summary, strengths))[1:]
+    top, means = summary.triangle[:size], summary.means
+    weights = np.empty((size, len(strengths)))
+    for strength in distinct:
+        columns = size + np.flatnonzero(strengths == strength)
+        system = top[:, :size], top[:, columns], means[:size], summary.weight
+        weights[:, columns - size] = least_squares.solve_triangle(*system, strength)
+    return weights, means[size:] - means[:size] @ weights
 
 
 def path(summary: Summary, strengths: Array) -> Iterator[tuple[float, Array, Array]]:
@@ -101,12 +111,11 @@ def decompose(summary: Summary, n_features: int) -> tuple[Array, Array, Array]:
     """Return the singular values that are not rounding (a column), V, and Uᵀ times the targets."""
     top = summary.triangle[:n_features]
     left, values, right = svd(top[:, :n_features], full_matrices=False, check_finite=False)
-    # Rounding in the features is relative to their size with the means still in.
-    size = math.hypot(*values, math.sqrt(summary.weight) * math.hypot(*summary.means[:n_features]))
-    rank = np.count_nonzero(values > np.finfo(float).eps * max(summary.weight, n_features) * size)
+    least = least_squares.rounding(math.hypot(*values), summary.means[:n_features], summary.weight)
+    rank = np.count_nonzero(values > least)
     return values[:rank, None], right[:rank].T, left[:, :rank].T @ top[:, n_features:]
 
 
 def _triangle(rows: Array) -> Array:
     rank = min(rows.shape)
-    return np.triu(lapack.dgeqrt(min(_PANEL, rank), rows, overwrite_a=True)[0][:rank])
+    return np.triu(lapack.dgeqrt(least_squares.panel(rank), rows, overwrite_a=True)[0][:rank])

@@ -43,7 +43,7 @@ class EchoStateNetwork(Reservoir):
         scaling: "radius" scales W to unit spectral radius and leaves C as drawn. "norm" scales
             both to a largest singular value of 1, which the hybrid paper's settings need.
         leak_rate: a, above 0 and at most 1.
-        bias: The scale of b. By default 0.5 for tanh, which has no even terms without it, and
+        bias: The scale of b. By default 0.3 for tanh, which has no even terms without it, and
             0 for softplus.
         density: The share of the units that feed each unit. By default all of them with
             ``scaling="norm"``, and 10 of them otherwise.
@@ -54,8 +54,8 @@ class EchoStateNetwork(Reservoir):
     """
 
     n_units: int = 100
-    feedback_gain: float = 0.9
-    input_gain: float = 0.3
+    feedback_gain: float = 0.85
+    input_gain: float = 0.35
     activation: str = "tanh"
     scaling: str = "radius"
     leak_rate: float = 1.0
@@ -123,13 +123,21 @@ class EchoStateNetwork(Reservoir):
             )
         return series, NetworkState(series[-1].copy(), state.step + steps, width, peak)
 
-    def run_closed(self, outputs: Array, state: NetworkState, scaler: Scaler, out: Linear) -> None:
+    def run_closed(
+        self,
+        outputs: Array,
+        bounds: tuple[Array, Array],
+        state: NetworkState,
+        scaler: Scaler,
+        out: Linear,
+    ) -> None:
         """Fill each row of ``outputs`` with the readout ``out`` after being fed the row before."""
         coercion = self._input_weights(outputs.shape[1])
         matrix, offset = scaler.gain.reshape(-1, 1) * coercion, scaler.offset * coercion.sum(axis=0)
         values, sources, scale = self._weights
         closed_loop.iterate(
             outputs,
+            bounds,
             state.units,
             (scaler.origin.flatten(), matrix, offset),
             (out.weights.T.copy(), out.bias),
@@ -164,7 +172,7 @@ class EchoStateNetwork(Reservoir):
 
     @cached_property
     def _bias(self) -> Array:
-        scale = 0.5 * (self.activation == "tanh") if self.bias is None else self.bias
+        scale = 0.3 * (self.activation == "tanh") if self.bias is None else self.bias
         if not scale:
             return np.zeros(self.n_units)
         return seeds.generator(self.seed, "bias").uniform(-scale, scale, self.n_units)

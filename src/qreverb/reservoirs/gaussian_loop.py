@@ -19,7 +19,7 @@ from qreverb.states.physicality import check_matrices, check_state_series
 MAX_MODES = 256
 MAX_SHOTS = 1e15
 
-_propagate = shared(loop.propagate)
+_optics, _propagate = shared(loop.optics), shared(loop.propagate)
 
 
 class LoopState(NamedTuple):
@@ -139,7 +139,7 @@ class GaussianLoop(Reservoir):
     @cached_property
     def optics(self) -> loop.Optics:
         """The matrices of one step."""
-        return loop.optics(
+        return _optics(
             self.symplectics, self.reflectivity, self.loss, self.efficiency, self.electronic_noise
         )
 
