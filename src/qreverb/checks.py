@@ -70,7 +70,7 @@ def memory(what: str, n_floats: float, hint: str = "") -> None:
         )
 
 
-def array(name: str, value: Any) -> Array:
+def array(name: str, value: Any, finite: bool = True) -> Array:
     """Return finite real numbers as C-ordered float64, without a copy where none is needed."""
     if isinstance(value, np.ma.MaskedArray):
         value = np.ma.filled(value.astype(float), np.nan)
@@ -83,7 +83,7 @@ def array(name: str, value: Any) -> Array:
     memory(name, values.size)
     # Numba would compile every kernel again for read-only arrays.
     values = values.astype(np.float64, order="C", copy=not values.flags.writeable)
-    if (where := first_nonfinite(values)) is not None:
+    if finite and (where := first_nonfinite(values)) is not None:
         place = f", but row {where[0]} holds" if where else ", got"
         raise InputError(f"{name} must be finite{place} {values[where]}")
     return values
@@ -109,22 +109,22 @@ def is_several(value: Any) -> TypeGuard[list[Any]]:
     return isinstance(value, list | tuple) and len(value) > 0 and getattr(value[0], "ndim", 0) > 0
 
 
-def series(name: str, value: Any) -> Array:
+def series(name: str, value: Any, finite: bool = True) -> Array:
     """Return one series, with time on axis 0."""
     if is_several(value):
         raise InputError(
             f"{name} must be one series, but a list of arrays is several. "
             "Join steps into one series with np.stack"
         )
-    values = array(name, value)
+    values = array(name, value, finite)
     if values.ndim == 0:
         raise _wrong(name, "a series with time on axis 0", value)
     return values
 
 
-def table(name: str, value: Any) -> Array:
+def table(name: str, value: Any, finite: bool = True) -> Array:
     """Return one series with a row a step: (T,) becomes (T, 1) and (T, a, b) becomes (T, a b)."""
-    values = series(name, value)
+    values = series(name, value, finite)
     return values.reshape(len(values), math.prod(values.shape[1:]))
 
 

@@ -22,16 +22,22 @@ class _OneThread(contextlib.ContextDecorator):
         with self.lock:
             if not self.users:
                 self.before = [library.get_num_threads() for library in _libraries()]
-                for library in _libraries():
-                    library.set_num_threads(1)
+                _limit([1] * len(self.before))
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                for library, count in zip(_libraries(), self.before, strict=True):
-                    library.set_num_threads(count)
+                _limit(self.before)
+
+
+def _limit(counts: list[int]) -> None:
+    for library, count in zip(_libraries(), counts, strict=True):
+        library.set_num_threads(count)
+        # From threadpoolctl 3.8, other threads' limits are ignored until this one lets go.
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
 
 
 _ONE_THREAD = _OneThread()

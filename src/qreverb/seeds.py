@@ -1,5 +1,6 @@
 """Random streams, found by address and never by the order in which they are asked for."""
 
+import functools
 import secrets
 import zlib
 from typing import Any
@@ -14,6 +15,7 @@ def resolve(seed: Any) -> int:
     return secrets.randbits(63) if seed is None else checks.integer("seed", seed)
 
 
+@functools.lru_cache(maxsize=256)
 def derive(seed: int, *address: int | str) -> int:
     """Return the 63-bit seed at an address below ``seed``, such as (realization, stage)."""
     return int(_sequence(seed, address).generate_state(1, np.uint64)[0]) >> 1

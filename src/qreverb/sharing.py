@@ -19,7 +19,7 @@ from qreverb.description import is_described, parameters
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 MAX_KEPT_BYTES = 2**27
-_SMALL_ARRAY = 2048
+_SMALL_ARRAY, _ENTRY_BYTES = 2048, 4096
 
 
 class Memo:
@@ -28,20 +28,41 @@ class Memo:
     def __init__(self) -> None:
         self.entries: OrderedDict[Hashable, tuple[Any, Any, int]] = OrderedDict()
         self.n_bytes = 0
+        self.numbers: dict[Hashable, int] = {}
+        self.seen: dict[int, tuple[Hashable, Any]] = {}
 
     def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        key = (function, _key(arguments))
+        key = (function, self._key(arguments))
         if key in self.entries:
             self.entries.move_to_end(key)
             return self.entries[key][0]
         result = function(*arguments)
-        size = _n_bytes(result)
+        size = _n_bytes(result) + _ENTRY_BYTES
         # The arguments are kept too: while they live, no other object can take their address.
         self.entries[key] = (result, arguments, size)
         self.n_bytes += size
         while self.n_bytes > MAX_KEPT_BYTES:
             self.n_bytes -= self.entries.popitem(last=False)[1][2]
         return result
+
+    def _key(self, value: Any) -> Hashable:
+        """Know descriptions and small arrays by their content, and the rest by their address."""
+        if value is None or isinstance(value, (str, int, float)):
+            return value
+        if isinstance(value, np.ndarray):
+            if value.size <= _SMALL_ARRAY:
+                return value.dtype, value.shape, value.tobytes()
+            return value.dtype, value.shape, value.strides, value.ctypes.data
+        if isinstance(value, (tuple, list)):
+            return tuple(map(self._key, value))
+        if id(value) not in self.seen:
+            if not is_described(value):
+                return object, id(value)
+            # Descriptions are frozen, so each is read once and then goes by a number.
+            content = type(value), *map(self._key, parameters(value).values())
+            number = self.numbers.setdefault(content, len(self.numbers))
+            self.seen[id(value)] = (Memo, number), value
+        return self.seen[id(value)][0]
 
 
 _memo: ContextVar[Memo | None] = ContextVar("memo", default=None)
@@ -55,6 +76,7 @@ def sharing(memo: Memo) -> Iterator[None]:
         yield
     finally:
         _memo.reset(token)
+        memo.seen.clear()
 
 
 def shared(function: Function) -> Function:
@@ -66,21 +88,6 @@ def shared(function: Function) -> Function:
         return function(*arguments) if memo is None else memo.call(function, arguments)
 
     return cast(Function, call)
-
-
-def _key(value: Any) -> Hashable:
-    """Know descriptions and small arrays by their content, and the rest by their address."""
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, np.ndarray):
-        if value.size <= _SMALL_ARRAY:
-            return value.dtype, value.shape, value.tobytes()
-        return value.dtype, value.shape, value.strides, value.ctypes.data
-    if isinstance(value, tuple | list):
-        return tuple(map(_key, value))
-    if is_described(value):
-        return type(value), *map(_key, parameters(value).values())
-    return object, id(value)
 
 
 def _n_bytes(value: Any) -> int:

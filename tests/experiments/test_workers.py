@@ -100,6 +100,14 @@ def test_blas_has_one_thread_in_jobs():
     assert result["error"].item() == 1
 
 
+def test_blas_has_one_thread_in_a_later_thread_too():
+    with threadpool_limits(2), ThreadPoolExecutor(1) as pool:
+        for executor in (None, pool):
+            result = qr.evaluate(small()[0], CountsThreads(""), realizations=1, executor=executor)
+            assert result["error"].item() == 1
+        assert CountsThreads("").trial(None).scores["error"] == 2
+
+
 SCRIPT = """
 import os, time
 from dataclasses import dataclass

@@ -21,6 +21,7 @@ import loky
 
 from qreverb.errors import InputError, QreverbError
 from qreverb.experiments.jobs import Job, Outcome, run_slice
+from qreverb.machine import one_thread
 
 Report = Callable[[list[Job], list[Outcome]], None]
 
@@ -31,6 +32,7 @@ _MAX_RESTARTS = 3
 _ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 
+@one_thread()
 def run_jobs(
     jobs: list[Job], seed: int, workers: int | None, executor: Any, report: Report
 ) -> None:

@@ -11,6 +11,7 @@ from qreverb.errors import InputError
 from qreverb.models.readouts import Design
 from qreverb.reservoirs.composites import run_shared
 from qreverb.reservoirs.protocol import Reservoir
+from qreverb.sharing import shared
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,14 @@ class TrainingSet:
 
 def drive(reservoir: Reservoir, series: list[Array], starts: list[Any]) -> tuple[list[Array], Any]:
     """Run each series from its start. Return their features, and the state after the last."""
-    runs = [run_shared(reservoir, *each) for each in zip(series, starts, strict=True)]
-    name = f"the features of {type(reservoir).__name__}"
-    return [checks.table(name, features) for features, _ in runs], runs[-1][1]
+    runs = [_run_checked(reservoir, *each) for each in zip(series, starts, strict=True)]
+    return [features for features, _ in runs], runs[-1][1]
+
+
+@shared
+def _run_checked(reservoir: Reservoir, inputs: Array, state: Any) -> tuple[Array, Any]:
+    features, state = run_shared(reservoir, inputs, state)
+    return checks.table(f"the features of {type(reservoir).__name__}", features), state
 
 
 def step_shape(series: Array) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from qreverb import checks, seeds
 from qreverb.checks import Array
 from qreverb.description import seeds_in
-from qreverb.errors import InputError
+from qreverb.errors import DivergenceError, InputError
 from qreverb.physics import gaussian
 from qreverb.reservoirs.protocol import Reservoir, check_is_reservoir
 from qreverb.sharing import shared
@@ -118,13 +118,18 @@ class Linear(Reservoir):
         return None
 
     def run(self, inputs: ArrayLike, state: None = None) -> tuple[Array, None]:
-        columns = checks.table("features", inputs)
+        columns = checks.table("features", inputs, finite=False)
         if columns.shape[1] != len(self.weights):
             raise InputError(
                 f"features must have {len(self.weights)} columns, got {columns.shape[1]}"
             )
-        outputs = np.dot(columns, self.weights)
+        with np.errstate(invalid="ignore", over="ignore"):
+            outputs = np.dot(columns, self.weights)
         outputs += self.bias
+        # The outputs are fewer than the features, and show any that is not finite.
+        if (where := checks.first_nonfinite(outputs)) is not None:
+            checks.array("features", columns)
+            raise DivergenceError(f"the readout overflowed at row {where[0]}")
         return outputs, None
 
 
