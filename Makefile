@@ -1,17 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark
+.PHONY: demo test docs benchmark
 
 demo: .venv/installed-core
 	$(BIN)/qreverb recall entanglement --delay 5
 
-test: .venv/installed-test
+test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q
+
+docs: .venv/installed-test
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks

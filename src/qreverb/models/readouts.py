@@ -116,7 +116,7 @@ class Readout(Description):
 
 @dataclass(frozen=True)
 class LeastSquares(Readout):
-    """Minimizes |F w + b - y|², and of equally good weights takes the shortest.
+    """Minimizes ‖F w + b - y‖², and of equally good weights takes the shortest.
 
     >>> linear = LeastSquares().train([[0, 0], [1, 1], [2, 2]], [1, 3, 5])
     >>> linear.weights.ravel(), linear.bias
@@ -126,7 +126,7 @@ class LeastSquares(Readout):
 
 @dataclass(frozen=True)
 class Ridge(Readout):
-    """Minimizes |F w + b - y|² + strength |w|². The bias is not penalized."""
+    """Minimizes ‖F w + b - y‖² + strength ‖w‖². The bias is not penalized."""
 
     strength: float = 1e-6
 

@@ -33,7 +33,7 @@ class Kalman(Reservoir):
     """Turns measured covariances into the posterior of each of the last K inputs.
 
     With y a step's features, whitened as ``(features - mean) @ whitener``, u the inputs' d
-    coordinates and z = y @ ``summarizer``, the model is
+    coordinates and z = y @ ``summarizer``, the model is::
 
         y(t) = offset + Σ_{k<K} u(t - k) H_k + Σ_{j<p} z(t - K - j) F_j + disturbance + noise
 

@@ -34,7 +34,7 @@ class LoopState(NamedTuple):
 class GaussianLoop(Reservoir):
     """Optical modes in a feedback loop, fed Gaussian states and read out by homodyne detection.
 
-    With loop covariance L, and X the direct sum of ⌊N / k⌋ copies of a k-mode input and vacuum:
+    With loop covariance L, and X the direct sum of ⌊N / k⌋ copies of a k-mode input and vacuum::
 
         measured = the x-rows and x-columns of  S2 ((1 - R) L + R X) S2ᵀ
         L        ← S1 (R L + (1 - R) X) S1ᵀ

@@ -88,7 +88,7 @@ class FiniteSystem(DrivenSystem):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class OpenSystem(FiniteSystem):
-    """Any Lindblad equation whose Hamiltonian is linear in the inputs.
+    """Any Lindblad equation whose Hamiltonian is linear in the inputs::
 
         dρ/dt = −i [H + Σ u_j H_j, ρ] + Σ (C ρ C† − {C† C, ρ} / 2)
 

@@ -28,7 +28,7 @@ _evolve_truncated = shared(truncation.evolve)
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CoupledOscillators(DrivenSystem):
-    """Driven, damped oscillators (Dudas, Grollier and Marković, arXiv:2204.14273).
+    """Driven, damped oscillators (Dudas, Grollier and Marković, arXiv:2204.14273)::
 
         H = Σ ω_j n_j + Σ_(j<k) g_jk (a_j a_k† + h.c.) + Σ (K_j / 2) a_j† a_j† a_j a_j
             + i Σ u_j ε_j √(2κ_j) (a_j − a_j†)

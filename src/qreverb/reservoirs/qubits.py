@@ -11,13 +11,13 @@ from qreverb.reservoirs.open_system import FiniteSystem, Terms
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CoupledQubits(FiniteSystem):
-    """Driven, damped qubits that exchange excitations.
+    """Driven, damped qubits that exchange excitations::
 
         H = Σ ω_j σ_j† σ_j + Σ_(j<k) g_jk (σ_j σ_k† + h.c.) + i Σ u_j ε_j √(2κ_j) (σ_j − σ_j†)
 
     This is ``CoupledOscillators`` in the limit of infinite Kerr terms, and the arguments mean the
     same. The qubits start in their ground states. The features are the probabilities of
-    |0...00⟩, |0...01⟩, ..., |1...11⟩. For other terms or measurements, use ``OpenSystem``.
+    the bits 0...00, 0...01, ..., 1...11. For other terms or measurements, use ``OpenSystem``.
 
     >>> pair = CoupledQubits(frequencies=(0, 0.2), coupling=0.3, decay=0.1, drive=0.5, hold=5)
     >>> pair.transform([1.0, 0.2]).sum(axis=1).round(9)

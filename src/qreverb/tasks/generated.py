@@ -125,7 +125,7 @@ class Parity(_Binary):
 
 @dataclass(frozen=True, eq=False)
 class Narma(Generated):
-    """NARMA of order n: given u(t), uniform in [0, 0.5], output
+    """NARMA of order n: given u(t), uniform in [0, 0.5], output::
 
         y(t + 1) = a y(t) + b y(t) (y(t) + ... + y(t - n + 1)) + c u(t - n + 1) u(t) + d
 
@@ -192,7 +192,7 @@ class SineSquare(_Binary):
 
 @dataclass(frozen=True, eq=False)
 class ChannelEqualization(Generated):
-    """Recover the symbol d(t - 2), one of ±1 and ±3, from a noisy channel with echoes:
+    """Recover the symbol d(t - 2), one of ±1 and ±3, from a noisy channel with echoes::
 
         q(t) = 0.08 d(t + 2) - 0.12 d(t + 1) + d(t) + 0.18 d(t - 1) - 0.1 d(t - 2) + 0.09 d(t - 3)
                - 0.05 d(t - 4) + 0.04 d(t - 5) + 0.03 d(t - 6) + 0.01 d(t - 7)
