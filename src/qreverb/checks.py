@@ -2,8 +2,10 @@
 
 import math
 import numbers
+import os
 import reprlib
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -15,6 +17,9 @@ Array: TypeAlias = NDArray[np.float64]
 
 MAX_BYTES = 8 * 2**30
 """The most memory that one array, or one step of a job, may need."""
+MAX_VALUE = 1e120
+"""The largest number that is taken. Sums of squares of such numbers stay finite."""
+MAX_LISTED = 10**6
 
 
 def integer(name: str, value: Any, low: float = 0, high: float = math.inf) -> int:
@@ -61,32 +66,72 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     return str(value)
 
 
+def path(name: str, value: Any) -> Path:
+    """Return the path of a file or folder, with ``~`` expanded."""
+    if not isinstance(value, str | os.PathLike):
+        raise _wrong(name, "a path", value)
+    return Path(value).expanduser()
+
+
+def instance(name: str, value: Any, kind: Any, wanted: str) -> None:
+    """Refuse what is not of this ``kind``."""
+    if not isinstance(value, kind):
+        raise _wrong(name, wanted, value)
+
+
+def integers(
+    name: str, value: Any, low: float = 0, high: float = math.inf
+) -> int | tuple[int, ...]:
+    """Return a whole number in ``[low, high]``, or a tuple of them for a list."""
+    if not (isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0):
+        return integer(name, value, low, high)
+    integer(f"the length of {name}", len(value), 0, MAX_LISTED)
+    return tuple(integer(name, each, low, high) for each in value)
+
+
 def memory(what: str, n_floats: float, hint: str = "") -> None:
     """Refuse a job whose ``n_floats`` float64 values would pass ``MAX_BYTES``."""
     if 8 * n_floats > MAX_BYTES:
         raise SizeError(
-            f"{what} would need {8 * n_floats / 2**30:.3g} GiB, "
+            f"{what} would need {min(8 * n_floats, 1e300) / 2**30:.3g} GiB, "
             f"and the limit is {MAX_BYTES / 2**30:g} GiB. {hint}".strip()
         )
+
+
+def as_numpy(name: str, value: Any) -> NDArray[Any]:
+    """Return an array of any type, if it is rectangular and within the size limit."""
+    if isinstance(value, range):
+        memory(name, len(value))
+    try:
+        values = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} must have rows of equal length") from error
+    memory(name, values.size)
+    return values
 
 
 def array(name: str, value: Any, finite: bool = True) -> Array:
     """Return finite real numbers as C-ordered float64, without a copy where none is needed."""
     if isinstance(value, np.ma.MaskedArray):
         value = np.ma.filled(value.astype(float), np.nan)
-    try:
-        values = np.asarray(value)
-    except ValueError as error:
-        raise InputError(f"{name} must have rows of equal length") from error
+    values = as_numpy(name, value)
     if values.dtype.kind not in "biuf":
         raise _wrong(name, "real numbers", value)
-    memory(name, values.size)
     # Numba would compile every kernel again for read-only arrays.
     values = values.astype(np.float64, order="C", copy=not values.flags.writeable)
-    if finite and (where := first_nonfinite(values)) is not None:
+    if finite and not _in_range(values):
+        where = np.unravel_index((np.abs(values) < MAX_VALUE).argmin(), values.shape)
+        wanted = f"below {MAX_VALUE:g} in size" if np.isfinite(values[where]) else "finite"
         place = f", but row {where[0]} holds" if where else ", got"
-        raise InputError(f"{name} must be finite{place} {values[where]}")
+        raise InputError(f"{name} must be {wanted}{place} {values[where]}")
     return values
+
+
+def _in_range(values: Array) -> bool:
+    """Each way is the quicker one at its size."""
+    if values.size < 2000:
+        return np.count_nonzero(np.abs(values) < MAX_VALUE) == values.size
+    return bool(values.min() > -MAX_VALUE and values.max() < MAX_VALUE)
 
 
 def shaped(name: str, value: Any, *shape: int, dtype: type = np.float64) -> Any:
@@ -130,7 +175,7 @@ def table(name: str, value: Any, finite: bool = True) -> Array:
 
 def _is_real(value: Any) -> bool:
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    return real and -1e308 < value < 1e308
+    return real and -MAX_VALUE < value < MAX_VALUE
 
 
 def _span(low: float, high: float) -> str:

@@ -67,7 +67,7 @@ def test_the_total_nearly_fills_the_rank_and_never_passes_it(reservoir):
 
 def test_units_copies_and_constants_change_nothing():
     features = qr.DelayLine(3, 2).transform(UNIFORM)
-    odd = np.column_stack([features * np.logspace(-150, 150, 9), features[:, 0], 0 * UNIFORM + 7])
+    odd = np.column_stack([features * np.logspace(-150, 115, 9), features[:, 0], 0 * UNIFORM + 7])
     result = processing_capacity(odd, 1e-9 * UNIFORM + 3e-9, max_delay=4)
     assert result["rank"] == 9
     np.testing.assert_allclose(result["by_degree"], [3, 6, 0], atol=0.01)

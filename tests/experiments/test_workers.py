@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import xarray as xr
@@ -11,6 +12,7 @@ from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import qreverb as qr
+from qreverb import machine
 from qreverb.errors import QreverbError
 from tests.experiments.cases import Logged, logged, runs, small, wait_for
 
@@ -94,13 +96,43 @@ class CountsThreads(Logged):
         return qr.tasks.Trial(model, None, None, {"error": max(counts)})
 
 
+INTERRUPTED = """
+import signal, sys
+import qreverb as qr
+from tests.experiments.cases import Logged, small
+
+class Endless(Logged):
+    def trial(self, model, seed=None):
+        super().trial(model, seed)
+        while True:
+            pass
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+qr.evaluate(small()[0], Endless(sys.argv[1]), realizations=2, workers=2)
+"""
+
+
+def test_ctrl_c_does_not_wait_for_the_jobs_in_hand(tmp_path):
+    command, root = [sys.executable, "-c", INTERRUPTED, tmp_path / "log"], Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=root, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_for(lambda: len(runs(tmp_path / "log")) == 2)
+            process.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+
+
 def test_blas_has_one_thread_in_jobs():
     with threadpool_limits(2), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         result = qr.evaluate(small()[0], CountsThreads(""), realizations=1, executor=pool)
     assert result["error"].item() == 1
 
 
-def test_blas_has_one_thread_in_a_later_thread_too():
+def test_blas_has_one_thread_in_a_later_thread_too(monkeypatch):
+    # Leave the limit that all other tests run under.
+    monkeypatch.setattr(machine._ONE_THREAD, "users", 0)
+    monkeypatch.setattr(machine._ONE_THREAD, "before", [])
     with threadpool_limits(2), ThreadPoolExecutor(1) as pool:
         for executor in (None, pool):
             result = qr.evaluate(small()[0], CountsThreads(""), realizations=1, executor=executor)

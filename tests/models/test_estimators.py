@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge, RidgeClassifier
 from sklearn.metrics import r2_score
-from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
@@ -97,8 +97,9 @@ def test_an_estimator_runs_in_an_evaluation():
 def test_sequences_are_cross_validated(readout):
     sequences = [np.sin(pitch * np.arange(n)) for pitch in (0.2, 1.1) for n in range(30, 60)]
     model = qr.Classifier(NETWORK, per="sequence", readout=readout)
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)  # so that each has all lengths
     assert is_classifier(model)
-    assert cross_val_score(model, sequences, ["low"] * 30 + ["high"] * 30, cv=3).mean() > 0.9
+    assert cross_val_score(model, sequences, ["low"] * 30 + ["high"] * 30, cv=folds).mean() > 0.9
 
 
 def test_a_classifier_is_no_regression_readout():

@@ -42,7 +42,7 @@ def test_columns_become_separate_modes():
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_every_input_has_a_physical_state_of_its_own(encoding):
-    u = np.concatenate([[-1e300], np.linspace(-50, 50, 1001), [1e300]])
+    u = np.concatenate([[-1e119], np.linspace(-50, 50, 1001), [1e119]])
     states = qr.Encoded(LOOP, encoding).states(u)
     assert qr.states.is_physical(states).all()
     assert (np.diff(states[:, 0, 0]) * (-1 if encoding == "angle" else 1) > 0).all()
@@ -67,6 +67,6 @@ def test_the_delay_line_refuses_what_it_cannot_hold():
     with pytest.raises(InputError, match="max_features"):
         qr.DelayLine(taps=1000, degree=5).transform(INPUTS)
     with pytest.raises(DivergenceError, match="row 1"):
-        qr.DelayLine().transform([1, 1e200])
+        qr.DelayLine(degree=3).transform([1, 1e119])
     with pytest.raises(InputError, match="state must come"):
         qr.DelayLine().run(INPUTS, qr.DelayLine().run(INPUTS[:, 0])[1])

@@ -42,7 +42,8 @@ def test_scaling(n_units, density):
 @pytest.mark.parametrize("n_units", [160, 300])
 def test_scaling_of_the_sparsest_networks(n_units):
     for seed in range(5):
-        feedback = qr.EchoStateNetwork(n_units=n_units, density=1e-3, seed=seed).matrices(1)[0]
+        network = qr.EchoStateNetwork(n_units=n_units, feedback_gain=0.9, density=1e-3, seed=seed)
+        feedback = network.matrices(1)[0]
         assert np.abs(np.linalg.eigvals(feedback)).max() == pytest.approx(0.9, 1e-6)
 
 

@@ -190,8 +190,8 @@ def _observe(source: Any, inputs: Any, steps: int, seed: int) -> tuple[Array, Ar
 def _check_reaches(max_delay: Any, max_degree: int, shape: tuple[int, ...]) -> list[int]:
     if max_delay is None:
         return []
-    given = max_delay if np.ndim(max_delay) else [max_delay] * max_degree
-    reaches = [checks.integer("max_delay", each, 0, shape[0] - 1) for each in given]
+    given = checks.integers("max_delay", max_delay, 0, shape[0] - 1)
+    reaches = [given] * max_degree if isinstance(given, int) else list(given)
     if len(reaches) != max_degree:
         raise InputError(f"max_delay must be one number or {max_degree}, got {len(reaches)}")
     for degree, reach in enumerate(reaches, 1):

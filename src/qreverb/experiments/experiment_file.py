@@ -19,6 +19,7 @@ from typing import Any
 import xarray as xr
 
 import qreverb
+from qreverb import checks
 from qreverb.description import Description
 from qreverb.errors import InputError, SizeError
 from qreverb.experiments.sweep import sweep
@@ -35,7 +36,7 @@ Key = tuple[str, ...]
 
 def run_experiment(path: str | os.PathLike[str], **options: Any) -> xr.Dataset:
     """Run the sweep that a TOML file describes. Options of ``sweep`` override the file's."""
-    file = Path(path)
+    file = checks.path("path", path)
     document = _read(file)
     _check_keys("an experiment file", document, ("task", "model", "grid", *_OPTIONS))
     settings = {name: document[name] for name in _OPTIONS if name in document}

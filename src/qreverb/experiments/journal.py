@@ -75,7 +75,9 @@ def _checksum(row: tuple[object, ...]) -> int:
 @contextlib.contextmanager
 def open_journal(checkpoint: str | os.PathLike[str] | None) -> Iterator[Journal]:
     """Open the checkpoint in a folder, as its only writer. None keeps it in memory."""
-    file = ":memory:" if checkpoint is None else Path(checkpoint).expanduser() / "jobs.sqlite"
+    file = (
+        ":memory:" if checkpoint is None else checks.path("checkpoint", checkpoint) / "jobs.sqlite"
+    )
     if isinstance(file, Path):
         file.parent.mkdir(parents=True, exist_ok=True)
     try:

@@ -14,7 +14,6 @@ from qreverb.models.cascade import Cascade
 from qreverb.models.model import Model, Stream
 from qreverb.models.reservoir_computer import ReservoirComputer
 from qreverb.models.smoother import Smoother, SmootherStream
-from qreverb.models.smoother_estimates import resolve
 from qreverb.presets import paper_network
 from qreverb.reservoirs.alignment import align
 from qreverb.reservoirs.delay_line import DelayLine
@@ -65,7 +64,8 @@ def fit_record(
         raise InputError("quantity goes with known states, and targets with classical inputs")
     device = Measured(check_alignment=False)
     if known.ndim == 3:
-        task: Task = _recall(features, known, quantity := quantity or "state", delays, offset)
+        quantity = "state" if quantity is None else quantity
+        task: Task = _recall(features, known, quantity, delays, offset)
         network = paper_network(quantity).replace(seed=seed)
         models: dict[str, Model] = {
             "smoother": Smoother(device, quantity, delays),
@@ -75,7 +75,9 @@ def fit_record(
         task = _series(features, known, known if targets is None else targets, delays, offset)
         models = {"cascade": Cascade(device, EchoStateNetwork(seed=seed))}
     models["readout"] = ReservoirComputer(device)
-    chosen = checks.choice("model, for these inputs,", model or next(iter(models)), models)
+    chosen = checks.choice(
+        "model, for these inputs,", next(iter(models)) if model is None else model, models
+    )
     if chosen != "smoother":
         models.pop("smoother", None)  # It takes covariances only.
     models["constant"] = ReservoirComputer(DelayLine(1, 0))
@@ -141,7 +143,6 @@ def _lengths(steps: int, delays: tuple[int, ...]) -> dict[str, int]:
 def _recall(
     features: ArrayLike, states: Array, quantity: str, delays: tuple[int, ...], offset: int | None
 ) -> Recall:
-    resolve(quantity)
     record, states = align(features, states, offset)
     lengths: dict[str, Any] = _lengths(len(record), delays)
     return Recall(quantity, delays, inputs=states, record=record, offset=0, **lengths)

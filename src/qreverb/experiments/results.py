@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 import qreverb
+from qreverb import checks
 from qreverb.errors import InputError
 from qreverb.experiments.grid import Grid
 from qreverb.experiments.jobs import Outcome
@@ -50,9 +51,7 @@ def summarize(result: xr.Dataset, score: str = "error") -> xr.Dataset:
     """
     if not isinstance(result, xr.Dataset) or "realization" not in result.dims:
         raise InputError("result must be a Dataset from evaluate or sweep, with its realizations")
-    if score not in result or result[score].dtype.kind != "f":
-        scores = [str(name) for name, values in result.items() if values.dtype.kind == "f"]
-        raise InputError(f"score must be one of {', '.join(scores)}, got {score!r}")
+    checks.choice("score", score, [str(k) for k, v in result.items() if v.dtype.kind == "f"])
     good = result["failure"] == ""
     values, count = result[score].where(good), good.sum("realization")
     mean = values.sum("realization", min_count=1) / count.where(count > 0)

@@ -64,6 +64,7 @@ def sweep(
         The "error" and other scores of every realization, the reason for each "failure" (whose
         scores are infinite), and the "description" of each point.
     """
+    checks.instance("case", case, Callable, "a function that returns (model, task)")
     realizations = checks.integer("realizations", realizations, 1)
     workers = None if workers is None else checks.integer("workers", workers, 1)
     root = checks.integer("seed", seeds.resolve(seed), 0, 2**63 - 1)

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -12,9 +13,9 @@ from concurrent.futures import (
     BrokenExecutor,
     Executor,
     Future,
-    ThreadPoolExecutor,
     wait,
 )
+from queue import SimpleQueue
 from typing import Any
 
 import loky
@@ -107,6 +108,27 @@ class _Given:
         return False
 
 
+class _Background(Executor):
+    """One thread that, unlike those of a pool, Python does not wait for after Ctrl-C."""
+
+    def __init__(self) -> None:
+        self.calls: SimpleQueue[Any] = SimpleQueue()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **_: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+        self.calls.put((future, function, arguments))
+        return future
+
+    def _serve(self) -> None:
+        for future, function, arguments in iter(self.calls.get, None):
+            try:
+                future.set_result(function(*arguments))
+            except BaseException as error:
+                future.set_exception(error)
+
+
 class _Local:
     """A thread of this process, which starts at once, and further processes if the work lasts.
 
@@ -115,7 +137,7 @@ class _Local:
 
     def __init__(self, count: int) -> None:
         self.count, self.began = count, time.monotonic()
-        self.thread = ThreadPoolExecutor(1)
+        self.thread = _Background()
         self.pool: Any = None
         self.greetings: list[Future[None]] = []
         self.restarts = 0
@@ -148,7 +170,7 @@ def _local_workers(count: int) -> Iterator[_Local]:
             crew.pool.shutdown(wait=False, kill_workers=True)
         raise
     finally:
-        crew.thread.shutdown(wait=False)
+        crew.thread.calls.put(None)
 
 
 def _prepare_process() -> None:

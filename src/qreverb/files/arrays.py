@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from qreverb import checks
 from qreverb.checks import Array
 from qreverb.errors import InputError
 from qreverb.files.containers import OPENERS, open_container
@@ -29,7 +30,7 @@ def read_array(path: Source, *, separator: str | None = None, decimal: str | Non
     ``"run.csv:x1,x2"``. MATLAB's vectors become flat. ``separator`` and ``decimal`` are those of
     ``read_table``.
     """
-    with open_record(Path(path), separator=separator, decimal=decimal) as record:
+    with open_record(checks.path("path", path), separator=separator, decimal=decimal) as record:
         return record.load()
 
 

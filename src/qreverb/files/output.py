@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from qreverb import checks
 from qreverb.files import cells
 
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path to write to. Only if the block succeeds does it take the place of ``path``."""
-    target = Path(path).expanduser().resolve()
+    target = checks.path("path", path).resolve()
     draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
     try:
         draft.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666, exist_ok=False)

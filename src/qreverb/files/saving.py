@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import zipfile
-from pathlib import Path
 from typing import Any
 
 from numpy.lib import format as npy
@@ -46,7 +45,7 @@ def save(thing: Model | Stream | Reservoir, path: str | os.PathLike[str]) -> Non
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Return what ``save`` wrote. Nothing in the file is executed, imported or unpickled."""
-    with Path(path).expanduser().open("rb") as file:
+    with checks.path("path", path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 return _read(archive)

@@ -39,10 +39,11 @@ class Block(NamedTuple):
 def by_step(record: Record, axes: str, shots: int | None) -> Record:
     """Return the record with axes (steps, shots, modes)."""
     names = axis_names(axes)
+    shots = None if shots is None else checks.integer("shots", shots, 1)
     if len(record.shape) == len(names):
         arranged = _transposed(record, names)
     elif shots is not None and len(record.shape) in (1, 2):
-        arranged = _split_rows(record, checks.integer("shots", shots, 1))
+        arranged = _split_rows(record, shots)
     else:
         raise InputError(
             f"{record.source} has shape {record.shape}, which does not fit the axes {axes}. If it "

@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -172,7 +171,7 @@ def read_table(
     >>> table.column("gain"), table.text(table.time)
     (array([1.5]), ['3.1.2024'])
     """
-    file = Path(path).expanduser()
+    file = checks.path("path", path)
     checks.memory(f"reading {file} as text", file.stat().st_size, "Store it as NPY or HDF5")
     with file.open(encoding="utf-8-sig", errors="replace") as text, _named(str(file)):
         lines = enumerate(text, 1)

@@ -154,7 +154,7 @@ class Classifier(ReadoutModel):
 
 
 def _check_labels(given: Any) -> NDArray[Any]:
-    labels = np.asarray(given)
+    labels = checks.as_numpy("labels", given)
     if labels.dtype.kind == "O" and all(isinstance(label, str) for label in labels.flat):
         labels = labels.astype(str)
     if labels.dtype.kind not in "biufU" or labels.shape[1:] not in ((), (1,)):

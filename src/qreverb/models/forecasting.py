@@ -43,10 +43,14 @@ def are_next_inputs(inputs: Array, targets: Array) -> bool:
 def close_loop(trained: Any, state: Any, first: Array, steps: int, limit: float) -> Array:
     """Return ``steps`` outputs of a ``Trained``, from ``first``, the one that ``state`` gave."""
     steps = checks.integer("steps", steps)
-    limit = limit if limit == math.inf else checks.positive("limit", limit)
+    if not (isinstance(limit, float) and limit == math.inf):
+        limit = checks.positive("limit", limit)
     checks.memory("the forecast", steps * len(first))
     low, high = (end.ravel() for end in trained.extremes)
-    middle, reach = low / 2 + high / 2, np.minimum((limit + 0.5) * width(low, high), 1e300)
+    middle, reach = (
+        low / 2 + high / 2,
+        np.minimum((limit + 0.5) * width(low, high), checks.MAX_VALUE / 4),
+    )
     outputs = np.full((steps, len(first)), np.nan)
     outputs[:1] = first
     match trained.pipeline, trained.output:

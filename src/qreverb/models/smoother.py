@@ -96,7 +96,7 @@ class Smoother(Model):
         resolve(self.quantity)
         self._delays()
         if self.length is not None:
-            checks.integer("length", self.length, 1)
+            checks.integer("length", self.length, 1, MAX_DELAY)
 
     def fit(self, inputs: Any, targets: Any = None, *, states: Any = None) -> Self:
         """Learn from one series, or from a list of arrays.
@@ -148,11 +148,10 @@ class Smoother(Model):
         return SmootherStream(plain.trained, plain.state)
 
     def _delays(self) -> tuple[int, ...]:
-        several = isinstance(self.delay, list | tuple | range) or np.ndim(self.delay) > 0
-        given: Any = self.delay if several else [self.delay]
-        if not len(given):
+        delays = checks.integers("delay", self.delay, 0, MAX_DELAY)
+        if delays == ():
             raise InputError("delay must list one or more delays, got none")
-        return tuple(checks.integer("delay", each, 0, MAX_DELAY) for each in given)
+        return delays if isinstance(delays, tuple) else (delays,)
 
     def _known_states(self, data: TrainingSet, states: Any) -> list[Array]:
         if states is None and self.first.takes_states:

@@ -65,11 +65,11 @@ def reproduce(
     Further options, such as ``workers`` and ``executor``, go to ``sweep``. Returns the claims of
     each figure.
     """
-    given = [figures] if isinstance(figures, str) else figures
+    given = figures if isinstance(figures, Iterable) and not isinstance(figures, str) else [figures]
     names = list(dict.fromkeys(checks.choice("a figure", name, FIGURES) for name in given))
     options["realizations"] = checks.integer("realizations", realizations, 1)
     options["seed"] = checks.integer("seed", seed)
-    out = _prepare(Path(folder), names, overwrite)
+    out = _prepare(checks.path("folder", folder), names, overwrite)
     began, sections = time.perf_counter(), []
     for name in names:
         results = FIGURES[name].compute(progress=progress and name, **options)

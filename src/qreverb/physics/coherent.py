@@ -61,8 +61,9 @@ def count_populated(photons: Array, threshold: float) -> int:
     rows, states = np.arange(len(photons)), np.zeros(len(photons), int)
     chances = np.ones(len(photons))
     for means in photons.T:
-        counts = np.arange(float(levels_needed(means.max(initial=0), threshold)))
-        checks.memory("Counting the populated states", 4 * len(rows) * len(counts))
+        n_levels = float(levels_needed(means.max(initial=0), threshold))
+        checks.memory("Counting the populated states", 4 * len(rows) * n_levels)
+        counts = np.arange(n_levels)
         longer = chances[:, None] * _poisson(counts, means[:, None])[rows]
         entry, count = np.nonzero(longer > threshold)
         rows, chances = rows[entry], longer[entry, count]

@@ -28,8 +28,9 @@ def curves(
     An axis is logarithmic if its values are positive and span more than a factor of 10.
     """
     summary = summarize(result, score)
+    checks.choice("an axis to plot", x, [str(each) for each in summary.sizes])
     others = [str(name) for name, size in summary.sizes.items() if name != x and size > 1]
-    hue = hue or (others[0] if others else None)
+    hue = others[0] if hue is None and others else hue
     summary = _keep_axes(summary, [x] if hue is None else [x, hue])
     ax = axes(ax)
     summary, places = _place(summary, x, ax)

@@ -21,7 +21,9 @@ def series(
     """Draw a true series and its estimate, with a band from ``interval`` = (low, high) if given."""
     true = _column("truth", truth, None)
     estimated = _column("estimate", estimate, len(true))
-    band = [_column("interval", edge, len(true)) for edge in (() if interval is None else interval)]
+    if interval is not None and not (isinstance(interval, tuple | list) and len(interval) == 2):
+        raise InputError("interval must be a pair (low, high)")
+    band = [_column("interval", edge, len(true)) for edge in interval or ()]
     ax, steps = axes(ax), np.arange(len(true))
     ax.plot(steps, true, color="0.2", linewidth=1, marker=".", label="true")
     ax.plot(steps, estimated, color=COLORS[1], linewidth=1.3, linestyle="--", label=plain(label))

@@ -6,6 +6,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from qreverb import checks
+
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which stays distinct under color blindness."""
 
@@ -15,6 +17,7 @@ _MARKERS = "os^Dv<>P"
 def axes(ax: Axes | None) -> Axes:
     """Return the given Axes, or those of a new figure."""
     if ax is not None:
+        checks.instance("ax", ax, Axes, "matplotlib Axes")
         return ax
     from matplotlib import pyplot
 

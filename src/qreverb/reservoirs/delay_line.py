@@ -71,7 +71,7 @@ class DelayLine(Reservoir):
         checks.memory("the features", (2 * size + self.taps * width) * steps + reach * width)
         if not steps:
             return np.empty((0, size)), state
-        if state is not None and np.shape(state) != (reach, width):
+        if state is not None and getattr(state, "shape", None) != (reach, width):
             raise InputError(f"state must come from this DelayLine's run on {width} columns")
         history = np.concatenate([np.zeros((reach, width)) if state is None else state, columns])
         rows = np.arange(reach, reach + steps)[:, None] - self.stride * np.arange(self.taps)

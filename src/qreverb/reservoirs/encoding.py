@@ -58,6 +58,7 @@ class Encoded(Reservoir):
         """Return the states, shape (T, 2k, 2k), that carry inputs of k columns."""
         columns = checks.table("inputs", inputs)
         steps, width = columns.shape
+        checks.integer("the number of columns of inputs", width, 1)
         checks.memory("the encoded states", 4 * steps * width**2, "Use fewer columns")
         inside = columns.clip(-_MARGIN, 1 + _MARGIN)
         beyond = columns - inside

@@ -99,7 +99,7 @@ def _dense(name: str, value: Any) -> Complex:
     if hasattr(value, "full") or sparse.issparse(value):
         value = value.full() if hasattr(value, "full") else value.toarray()
     try:
-        matrix = np.array(value, complex, order="C")
+        matrix = np.array(checks.as_numpy(name, value), complex, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name} must be made of constant NumPy, SciPy or QuTiP matrices of one size, "

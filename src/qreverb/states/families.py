@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb import checks
+from qreverb import checks, seeds
 from qreverb.checks import Array
 from qreverb.errors import InputError
 
@@ -76,7 +76,9 @@ def random(
     lengths = count if isinstance(count, tuple) else (count,)
     shape = (*(checks.integer("count", n) for n in lengths), checks.integer("n_modes", n_modes, 1))
     checks.memory("the states", 16 * math.prod(shape) * shape[-1])
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(
+        seed if isinstance(seed, np.random.Generator) else seeds.resolve(seed)
+    )
     photons = rng.uniform(0, checks.number("max_photons", max_photons, 0), shape)
     squeezing = rng.uniform(
         0, checks.number("max_squeezing", max_squeezing, 0, MAX_SQUEEZING), shape

@@ -55,8 +55,8 @@ def log_negativity(states: ArrayLike, modes: int | Sequence[int] | None = None) 
     """
     matrices = check_states("states", states)
     n_modes = matrices.shape[-1] // 2
-    chosen = range(n_modes // 2) if modes is None else np.ravel(modes).tolist()
-    side = sorted({checks.integer("modes", mode, 0, n_modes - 1) for mode in chosen})
+    chosen = range(n_modes // 2) if modes is None else modes
+    side = sorted(set(np.ravel(checks.integers("modes", chosen, 0, n_modes - 1)).tolist()))
     if not 0 < len(side) < n_modes:
         raise InputError(
             f"entanglement needs modes on both sides, got modes {side} of a {n_modes}-mode state"

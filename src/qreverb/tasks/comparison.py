@@ -14,7 +14,7 @@ from qreverb.models.model import Model
 from qreverb.models.readout_model import ReadoutModel
 from qreverb.models.reservoir_computer import ReservoirComputer
 from qreverb.reservoirs.delay_line import DelayLine
-from qreverb.reservoirs.echo_state import EchoStateNetwork
+from qreverb.reservoirs.echo_state import MAX_UNITS, EchoStateNetwork
 from qreverb.reservoirs.protocol import Reservoir
 from qreverb.tasks.forecast import Forecast, Forecasting
 from qreverb.tasks.series import Series
@@ -59,7 +59,7 @@ def compare(
             f"got {type(model).__name__} and {type(task).__name__}"
         )
     seed, runs = checks.integer("seed", seed), []
-    for realization in range(checks.integer("realizations", realizations, 1)):
+    for realization in range(checks.integer("realizations", realizations, 1, checks.MAX_LISTED)):
         drawn, data_seed = reseed(model, seed, realization), seeds.derive(seed, realization, "task")
         if n_features is None:
             n_features = _readout_size(drawn, task, task.data(data_seed))
@@ -75,7 +75,12 @@ def baselines(task: Task, n_features: int, *, seed: int = 0) -> dict[str, Reserv
     training data: the polynomial's degree; the delay line's degree, stride and size; the network's
     input gain and leak rate. The test data play no part.
     """
-    data, size = task.data(seed), checks.integer("n_features", n_features, 1)
+    checks.instance("task", task, Task, "a task, such as tasks.Forecast(...)")
+    seed, size = (
+        checks.integer("seed", seed),
+        checks.integer("n_features", n_features, 1, MAX_UNITS),
+    )
+    data = task.data(seed)
     chosen = {}
     for name, reservoirs in _candidates(size, data.x_train[0].size, seeds.derive(seed, "esn")):
         models = [ReservoirComputer(reservoir) for reservoir in reservoirs]

@@ -67,7 +67,9 @@ class Forecasting(Task):
                 f"link_horizon must be at most the trained horizon ({self._gap + 1}), "
                 f"got {self.link_horizon}"
             )
-        checks.memory("the task's data", 8 * sum(self.lengths) * np.size(self.horizon))
+        checks.memory(
+            "the task's data", 8 * (sum(self.lengths) + self._farthest) * np.size(self.horizon)
+        )
 
     @property
     @abc.abstractmethod

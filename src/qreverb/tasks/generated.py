@@ -180,7 +180,7 @@ class SineSquare(_Binary):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._store(period=checks.integer("period", self.period, 2))
+        self._store(period=checks.integer("period", self.period, 2, 10**9))
 
     def draw(self, steps: int, seed: int) -> tuple[Array, Array]:
         cycle, sample = np.divmod(np.arange(steps), self.period)

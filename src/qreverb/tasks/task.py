@@ -4,8 +4,6 @@ import abc
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from qreverb import checks
 from qreverb.checks import Array
 from qreverb.description import Description
@@ -13,6 +11,8 @@ from qreverb.errors import InputError
 from qreverb.models.cascade import Cascade
 from qreverb.models.model import Model, constrain
 from qreverb.models.smoother import Smoother
+
+_MAX_STEPS = 10**7
 
 
 class Data(NamedTuple):
@@ -90,10 +90,8 @@ class Task(Description, abc.ABC):
 
 def check_steps(name: str, given: Any, least: int = 0) -> int | tuple[int, ...]:
     """Return a delay or a horizon, or a tuple of different ones."""
-    if not isinstance(given, list | tuple | range | np.ndarray):
-        return checks.integer(name, given, least)
-    counts = tuple(checks.integer(name, count, least) for count in given)
-    if not counts or len(set(counts)) < len(counts):
+    counts = checks.integers(name, given, least, _MAX_STEPS)
+    if isinstance(counts, tuple) and not 0 < len(set(counts)) == len(counts):
         kind = name.removeprefix("link_")
         raise InputError(f"{name} must list one or more different {kind}s, got {counts}")
     return counts
