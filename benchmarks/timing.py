@@ -12,10 +12,11 @@ def race(contenders, rounds=7, calls=1):
     All are warmed up first. They take turns, so a slow spell of the machine hits them alike, and
     each gets the same indices to use as seeds. The clock is this process's CPU time.
     """
-    for function in contenders.values():
-        function(rounds * calls)
     seconds = {name: [] for name in contenders}
     with threadpool_limits(1):
+        for function in contenders.values():
+            function(rounds * calls)
+        time.sleep(0.3)  # Idle BLAS threads spin for a while, which would count as CPU time.
         for round_ in range(rounds):
             for name, function in contenders.items():
                 start = time.process_time()

@@ -294,7 +294,7 @@ def test_bad_inputs_and_states_are_named(system):
     with pytest.raises(InputError, match="state must come from this"):
         system.run([1], MODE.run([1])[1])
     with pytest.raises((DivergenceError, SizeError), match="2π"):
-        system.run([1e119])
+        system.replace(drive=1e50).run([1e119])
 
 
 @pytest.mark.parametrize("changes", [{"dephasing": 1e6}, {"kerr": 1.0}, {"cutoff": 400}])

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qreverb import checks
 from qreverb.checks import Array
 from qreverb.files.arrays import open_record
-from qreverb.files.shots import AXES, blocks, by_step
+from qreverb.files.shots import AXES, blocks, by_step, for_kernel
+from qreverb.physics import moments
 
 
 def photon_probabilities(
@@ -32,22 +32,9 @@ def photon_probabilities(
         checks.memory("the probabilities", min(2 * n_steps * n_outcomes, 1e300), hint)
         tallies = np.zeros((n_steps, n_outcomes))
         for block in blocks(counts):
-            whole = block.values >= 0
-            if block.values.dtype.kind == "f":
-                whole &= (block.values == np.floor(block.values)) & np.isfinite(block.values)
-            block.require(whole, "a count of photons")
-            tallies[block.steps] += _tally(block.values, levels)
+            values = block.values
+            if not moments.tally(for_kernel(values), levels, tallies[block.steps]):
+                whole = (values >= 0) & (values == np.floor(values)) & np.isfinite(values)
+                block.require(whole, "a count of photons")
     tallies /= n_shots
     return tallies
-
-
-def _tally(photons: NDArray[Any], levels: int) -> NDArray[np.intp]:
-    """Count the outcomes of all steps at once, by numbering them on from step to step."""
-    n_steps, n_shots, n_modes = photons.shape
-    places = np.arange(n_steps).repeat(n_shots).reshape(n_steps, n_shots)
-    kept = np.ones(places.shape, bool)
-    for mode in np.moveaxis(photons, -1, 0):
-        kept &= mode < levels
-        places *= levels
-        np.add(places, mode, out=places, where=kept, casting="unsafe")
-    return np.bincount(places[kept], minlength=n_steps * levels**n_modes).reshape(n_steps, -1)

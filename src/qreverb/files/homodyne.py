@@ -12,7 +12,7 @@ from qreverb.checks import Array
 from qreverb.errors import InputError
 from qreverb.files.arrays import open_record
 from qreverb.files.record import Record
-from qreverb.files.shots import AXES, axis_names, blocks, by_step, wrong_axes
+from qreverb.files.shots import AXES, axis_names, blocks, by_step, for_kernel, wrong_axes
 from qreverb.machine import one_thread
 from qreverb.physics import moments
 from qreverb.physics.gaussian import triangle
@@ -121,7 +121,7 @@ def _covariances(record: Record, max_clipped: float) -> Array:
     origin, sums = np.zeros((2, n_steps, n_modes))
     products, n_clipped, rails = np.zeros((n_steps, len(rows))), 0, None
     for block in blocks(record):
-        steps, values = block.steps, _for_kernel(block.values)
+        steps, values = block.steps, for_kernel(block.values)
         if block.first_shot == 0:
             origin[steps] = values[:, 0]
         rails = rails or _rails(block.values)
@@ -138,15 +138,6 @@ def _covariances(record: Record, max_clipped: float) -> Array:
         products -= sums[:, rows] * sums[:, columns] / n_shots
     products /= n_shots - 1
     return checks.array(f"the covariances of {record.source}", products)
-
-
-def _for_kernel(block: NDArray[Any]) -> NDArray[Any]:
-    """Keep to a few types, since each is compiled apart, and copy only what is of another."""
-    dtype = block.dtype.newbyteorder("=")
-    kept = dtype if dtype in (np.int16, np.float32) else np.float32 if dtype.itemsize < 4 else float
-    block = np.ascontiguousarray(block, kept).view()
-    block.flags.writeable = False
-    return block
 
 
 def _rails(first: NDArray[Any]) -> tuple[float, float]:

@@ -89,6 +89,21 @@ def blocks(record: Record) -> Iterator[Block]:
         yield Block(record.source, steps, shot, record.read((steps, shots, slice(None))))
 
 
+def for_kernel(block: NDArray[Any]) -> NDArray[Any]:
+    """Keep to a few types, since each is compiled apart, and copy only what is of another."""
+    dtype = block.dtype.newbyteorder("=")
+    kept = (
+        dtype
+        if dtype in (np.uint8, np.int16, np.float32)
+        else np.float32
+        if dtype.itemsize < 4
+        else float
+    )
+    block = np.ascontiguousarray(block, kept).view()
+    block.flags.writeable = False
+    return block
+
+
 def _transposed(record: Record, names: list[str]) -> Record:
     order = [names.index(name) for name in AXES.split(",")[: len(names)]]
 

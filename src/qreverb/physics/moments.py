@@ -1,4 +1,4 @@
-"""Sums and sums of products of detector samples, in one pass."""
+"""Detector samples reduced in one pass: to sums of products, or to tallies of outcomes."""
 
 from typing import Any
 
@@ -38,6 +38,24 @@ def accumulate(
                 sums[step, mode] += total
             _add_products(tile, count, products[step])
     return n_clipped
+
+
+@kernel
+def tally(photons: NDArray[Any], levels: int, tallies: Array) -> bool:
+    """Add a block (steps, shots, modes) to each step's tallies. Tell whether all are counts."""
+    n_steps, n_shots, n_modes = photons.shape
+    sound = True
+    for step in range(n_steps):
+        for shot in range(n_shots):
+            place, kept = 0, True
+            for mode in range(n_modes):
+                count = photons[step, shot, mode]
+                whole = (count >= 0) & (count - np.floor(count) == 0)
+                sound &= whole
+                kept &= whole & (count < levels)
+                place = place * levels + int(count)
+            tallies[step, np.uint64(place * kept)] += kept
+    return sound
 
 
 @kernel

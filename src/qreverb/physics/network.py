@@ -14,7 +14,7 @@ from qreverb.physics.elementary import softplus, tanh
 _PADDING = 8
 _MAX_DIRECT_SIZE = 150
 _RUNAWAY = 1e6
-_SQUARINGS = 36
+_SQUARINGS, _POWER = 36, 16
 
 
 class Weights(NamedTuple):
@@ -90,16 +90,22 @@ def _size(matrix: Array, by_norm: bool) -> float:
         if by_norm:
             return largest_singular_value(matrix)
         return _radius_by_squaring(matrix)
-    from scipy.sparse.linalg import aslinearoperator, eigs, eigsh
+    from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigs, eigsh
 
     operator = aslinearoperator(matrix)
-    settings = {"v0": np.ones(size), "tol": 1e-10, "return_eigenvectors": False}
+    settings = {"v0": np.ones(size), "tol": 1e-9, "return_eigenvectors": False}
     if by_norm:
         return float(np.sqrt(eigsh(operator.T @ operator, k=1, **settings)[0]))
+
     # Eigenvalues crowd at the rim of a disc, where Arnoldi may miss the largest. A power of the
     # matrix spreads them out.
-    power = 16
-    return float(np.abs(eigs(operator**power, k=4, ncv=24, **settings)).max() ** (1 / power))
+    def power(vector: Array) -> Array:
+        for _ in range(_POWER):
+            vector = matrix @ vector
+        return vector
+
+    spread = LinearOperator(matrix.shape, power, dtype=float)
+    return float(np.abs(eigs(spread, k=4, ncv=24, **settings)).max() ** (1 / _POWER))
 
 
 def _radius_by_squaring(matrix: Array) -> float:

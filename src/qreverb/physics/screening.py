@@ -24,12 +24,13 @@ def screen(
     size, n_targets = features.shape[1], targets.shape[1]
     if size < _MIN_FEATURES or n_targets > _MAX_TARGETS or late.all() or not late.any():
         return None
-    rows = np.hstack([features, targets])
-    held_out, means = rows[late], ~late @ rows / np.count_nonzero(~late)
+    rows, held_out = (np.hstack([features[part], targets[part]]) for part in (~late, late))
+    means = rows.mean(axis=0)
     rows -= means
     held_out -= means
-    whole, share = rows.T @ rows, held_out.T @ held_out
-    gram = whole - share
+    gram, whole = rows.T @ rows, held_out.T @ held_out
+    spreads = whole.diagonal()[size:].copy()
+    whole += gram
     if not (total := gram.diagonal()[:size].sum()) > 1e-3 * whole.diagonal()[:size].sum():
         return None
     candidates = _CANDIDATES * total
@@ -37,15 +38,15 @@ def screen(
     estimates = (held_out[:, :size] @ weights).reshape(len(held_out), len(candidates), n_targets)
     errors = np.square(estimates - held_out[:, None, size:]).sum(axis=0)
     best = errors.argmin(axis=0)
-    if not (sees_all or (errors.min(axis=0) <= _GOOD_ENOUGH * share.diagonal()[size:]).all()):
+    if not (sees_all or (errors.min(axis=0) <= _GOOD_ENOUGH * spreads).all()):
         return None
 
-    shift = held_out.sum(axis=0) / len(rows)
-    whole -= np.outer(shift, len(rows) * shift)
+    shift = held_out.sum(axis=0) / len(late)
+    whole -= np.outer(shift, len(late) * shift)
     rounding = np.append(np.full(size, candidates[0] / 2), 1e-12 * whole.diagonal()[size:])
     whole[np.diag_indices_from(whole)] += rounding
     triangle, failed = lapack.dpotrf(whole.T, overwrite_a=True)
-    return None if failed else (Summary(means + shift, triangle, len(rows)), candidates[best])
+    return None if failed else (Summary(means + shift, triangle, len(late)), candidates[best])
 
 
 def _ridge_path(gram: Array, right: Array, strengths: Array) -> tuple[Array, bool]:
