@@ -1,5 +1,6 @@
 """The Numba settings that every kernel shares."""
 
+import contextlib
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,8 +16,11 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function on first call and cache it on disk."""
-    return numba.njit(cache=True, fastmath={"contract", "reassoc", "nsz"}, **_OPTIONS)(function)
+    """Compile a function on first call and, if it can, cache it on disk."""
+    compiled = numba.njit(fastmath={"contract", "reassoc", "nsz"}, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # No folder can be written to, not even the home.
+        compiled.enable_caching()
+    return compiled
 
 
 def inline(function: Function) -> Function:

@@ -119,3 +119,27 @@ def test_years_and_months_in_two_columns(folder):
 def test_bad_times_are_named(folder, cells, cause):
     with pytest.raises(InputError, match=cause):
         timeline(folder, "time", cells)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "following"),
+    [
+        ("Period", ["Aug 2020", "Jul 2020", "Jun 2020"], "2020-09-01"),
+        ("Week ending", ['"Jan 19, 2020"', '"Jan 12, 2020"', '"Jan 05, 2020"'], "2020-01-26"),
+        ("Quarter", ["1981Q1", "1980Q4", "1980Q3"], "1981-04-01"),
+        ("Jahr", range(2010, 2000, -1), "2011"),
+        ("No.,Year", [f"{row},{2010 - row}" for row in range(9)], "2011"),
+        ("time", [f"2024-06-09 0{hour}:00:00-07:00" for hour in (5, 6, 7)], "2024-06-09 08:00:00"),
+        ("Date,Time", [f"2024-06-09,0{hour}:00" for hour in (5, 6, 7)], "2024-06-09 08:00:00"),
+        (
+            "time",
+            [f"2024-{d}T00:00:00+0{z}:00" for d, z in (("03-30", 1), ("03-31", 1), ("04-01", 2))],
+            "2024-04-02",
+        ),
+        ("time", ["11:17", "11:18", "11:19"], "11:20:00"),
+        ("t (s)", ["2.5e-13", "5e-13", "7.5e-13"], "1e-12"),
+    ],
+)
+def test_times_under_other_names_and_spellings(folder, header, cells, following):
+    found = timeline(folder, header, cells)
+    assert found.spelled(found.following(1)) == [following]

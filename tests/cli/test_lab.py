@@ -101,3 +101,30 @@ def test_mistakes_change_no_file(folder, command, cause, capsys):
     assert main(command) == 1
     assert cause in capsys.readouterr().err
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_columns_are_found_by_name_and_steps_keep_their_labels(capsys):
+    frame = pd.DataFrame(RECORD, columns=list("abcdefghij")).rename_axis("pulse")
+    frame[:1500].to_csv("train.csv")
+    frame[1500:][::-1][list("jihgfedcba")].to_csv("turned.csv")
+    assert main(["fit", "train.csv", *FIT[2:], "--quantity", "trace"]) == 0
+    assert "Read the columns a, b, c" in capsys.readouterr().out
+    for name in ("new", "turned"):
+        assert main(["predict", "m.qrv", f"{name}.csv", "--out", f"{name}.out"]) == 0
+    expected, found = pd.read_csv("new.out"), pd.read_csv("turned.out")
+    np.testing.assert_allclose(found, expected.assign(step=expected["step"] + 1500))
+
+
+def test_a_saved_stream_keeps_its_names_and_intervals():
+    model = qr.fit_record(RECORD, STATES, "purity", 2, model="cascade").model
+    qr.save(model.stream(), "live.qrv")
+    assert qr.Estimates(qr.load("live.qrv")).names[-1] == "purity_delay2_high"
+    assert qr.Estimates(model.fit(RECORD, RECORD[:, 0])).names == ["estimate"]
+
+
+def test_a_bad_first_row_leaves_the_old_output(folder, monkeypatch):
+    assert main(FIT) == 0
+    (folder / "kept.csv").write_text("old")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"1,2\n")))
+    assert main(["predict", "m.qrv", "-", "--out", "kept.csv", "--force"]) == 1
+    assert (folder / "kept.csv").read_text() == "old"

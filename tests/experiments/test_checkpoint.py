@@ -179,3 +179,22 @@ def test_stored_checkpoints_of_every_format_resume_with_no_work(resume, tmp_path
     found = resume(small, {"delay": [0, 1]}, realizations=2, seed=None)
     assert stored_jobs(tmp_path / "kept") == 4
     np.testing.assert_array_equal(found["error"], xr.load_dataset(folder / "result.nc")["error"])
+
+
+@pytest.mark.parametrize(
+    "where", ["import mylab\ndef draw(n, rng):", "def draw(n, rng):\n import mylab"]
+)
+def test_an_edited_module_is_not_stale(resume, tmp_path, monkeypatch, where):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def errors(photons):
+        (tmp_path / "mylab.py").write_text(
+            "import qreverb as qr\n"
+            f"def states(n): return qr.states.random(n, max_photons={photons}, seed=0)"
+        )
+        sys.modules.pop("mylab", None)
+        exec(f"{where}\n return mylab.states(n)", scope := {"__name__": "__main__"})
+        return resume(lambda: with_inputs(scope["draw"]), {})["error"]
+
+    assert not np.array_equal(errors(1), errors(100))
+    del sys.modules["mylab"]

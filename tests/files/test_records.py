@@ -130,3 +130,43 @@ def test_states_in_any_layout_and_convention(tmp_path, arrange):
     np.save(tmp_path / "a.npy", arrange(qr.states.to_convention(states, order="xxpp", hbar=1)))
     found = qr.files.read_states(tmp_path / "a.npy", order="xxpp", hbar=1)
     np.testing.assert_allclose(found, states, atol=1e-12)
+
+
+@pytest.mark.parametrize("scale", [1, 0.0123])
+def test_clipping_shows_in_floats_too(scale):
+    with pytest.raises(InputError, match="clipped"):
+        qr.files.homodyne_covariances(scale * RAW.clip(None, 2000).astype(float), hbar=2)
+
+
+def table(folder, header, rows):
+    np.savetxt(folder / "a.csv", rows, "%.12g", ",", header=header, comments="")
+    return folder / "a.csv"
+
+
+@pytest.mark.parametrize("counter", ["step", "Pulse no.", "idx", "t (ns)"])
+def test_counters_order_the_rows_and_channels_named_t_stay(tmp_path, counter):
+    rows = np.c_[np.arange(7), EXPECTED][::-1]
+    found = qr.files.read_features(table(tmp_path, f"{counter},T_1,T_2,T (V),T,R_1,R_2", rows))
+    np.testing.assert_allclose(found, EXPECTED)
+
+
+def test_missing_and_repeated_steps_are_named(tmp_path):
+    for steps, cause in (([0, 1, 2, 5], "2 is followed by 5"), ([0, 1, 1, 2], "step 1 has 2 rows")):
+        with pytest.raises(InputError, match=cause):
+            qr.files.read_features(table(tmp_path, "step,a", np.c_[steps, EXPECTED[:4, 0]]))
+
+
+def test_a_column_of_steps_gives_the_shots(tmp_path):
+    rows = np.c_[np.tile(np.arange(600), 7), np.arange(7).repeat(600), RAW.reshape(-1, 3)]
+    path = table(tmp_path, "shot,step,a,b,c", rows)
+    np.testing.assert_allclose(qr.files.read_features(path, vacuum=VACUUM), EXPECTED)
+    with pytest.raises(InputError, match="600 rows a step"):
+        qr.files.read_features(path, vacuum=VACUUM, shots=300)
+
+
+def test_states_are_read_by_the_names_of_their_elements(tmp_path):
+    states = qr.states.random(9, seed=0)
+    rows = np.c_[range(9), states[:, 1, 1], states[:, 0, 1], states[:, 0, 0]]
+    np.testing.assert_allclose(
+        qr.files.read_states(table(tmp_path, "step,V_pp,xp,X1X1", rows)), states
+    )

@@ -267,3 +267,25 @@ def test_mistakes_are_named(call, message):
 def test_intervals_need_a_fit():
     with pytest.raises(NotFittedError):
         qr.Smoother(LOOP).interval(TEST)
+
+
+@pytest.mark.parametrize("quantity", ["purity", "determinant"])
+@pytest.mark.parametrize(("n_modes", "photons"), [(9, 0.005), (2, 1.25)])
+def test_a_weak_device_is_no_worse_than_a_constant(quantity, n_modes, photons):
+    task = qr.tasks.Recall(
+        quantity, [1, 2], inputs=qr.states.random(4500, max_photons=photons, seed=1)
+    )
+    trial = task.trial(qr.Smoother(qr.GaussianLoop(n_modes=n_modes, seed=3), quantity, [1, 2]))
+    assert trial.scores["error"].max() < 1.03
+    estimate, low, high = trial.model.interval(trial.data.x_test)
+    assert ((low <= estimate) & (estimate <= high)).all()
+
+
+@pytest.mark.parametrize("shots", [25_000, 5000])
+def test_intervals_widen_when_a_run_has_fewer_shots(shots):
+    states, loop = qr.states.random(4000, seed=0), qr.GaussianLoop(n_modes=5, shots=50_000, seed=2)
+    model = qr.Smoother(qr.Measured(), "trace", 2)
+    model.fit(loop.transform(states)[:3000], states=states[:3000])
+    _, low, high = model.interval(loop.replace(shots=shots).transform(states)[3000:])
+    truth = 4 * qr.states.energy(states[2998:-2])
+    assert 0.91 < np.mean((low <= truth) & (truth <= high)) < 0.98

@@ -30,7 +30,7 @@ def test_equals_conditioning_one_large_gaussian(n_modes, length, size, n_disturb
     patterns = from_elements(np.concatenate([disturbances, *responses]))
     found = np.empty((steps, length, size, size + 1))
     kalman.smooth(
-        patterns, from_elements(measured), levels, shots, transition, prior, carried, found
+        patterns, from_elements(measured), levels, shots, transition, prior, carried, found, 1.0
     )
 
     truths = reference.posteriors(responses, disturbances, measured, levels, shots, covariance)

@@ -37,6 +37,7 @@ def fit(
 ) -> None:
     """Train a model on a measured record, save it, and report its held-out error."""
     from qreverb import checks
+    from qreverb.files.arrays import open_record
 
     options.check_output(out, force, record, states, inputs, targets, vacuum, dark)
     text: dict[str, Any] = {"separator": separator, "decimal": decimal}
@@ -49,8 +50,10 @@ def fit(
     wanted = qr.files.read_array(targets, **text) if targets else None
     layout: dict[str, Any] = {"levels": levels, "axes": axes, "shots": shots} | text
     scale = vacuum_variance and 2 * vacuum_variance
+    with open_record(record, **text) as opened:
+        features = qr.files.read_features(opened, vacuum=vacuum, dark=dark, hbar=scale, **layout)
     fitted, report = qr.fit_record(
-        qr.files.read_features(record, vacuum=vacuum, dark=dark, hbar=scale, **layout),
+        features,
         known,
         quantity and quantity.lower().replace("-", "_"),
         delay or [0],
@@ -58,6 +61,7 @@ def fit(
         model=model and model.lower(),
         offset=offset,
         seed=seed,
+        notes={"names": opened.names, "dark": dark is not None},
     )
     qr.save(fitted, out)
     if as_json:
@@ -67,6 +71,12 @@ def fit(
         }
         print(json.dumps(report.attrs | rest | {"error": errors}, indent=2))
     else:
+        if any(opened.names):
+            print("Read the columns", ", ".join(opened.names))
+        if offset:
+            print(
+                f"In a record with this offset, row t estimates input t{-offset:+d}, less the delay"
+            )
         _print(report, (quantity or "state").lower() if states else "", out)
 
 

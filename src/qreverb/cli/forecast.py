@@ -45,7 +45,7 @@ def forecast(
     times = timeline.following(horizon)
     header = [timeline.name, name, "low_80", "high_80"]
     values = (result[part].values.tolist() for part in ("forecast", "low", "high"))
-    rows = list(zip(times.astype(str), *values, strict=True))
+    rows = list(zip(timeline.spelled(times), *values, strict=True))
     with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as text:
         write_rows(text, [header, *rows])
     with replacing(plot) as draft:

@@ -39,34 +39,59 @@ def predict(
     if out is not None:
         options.check_output(out, force, model, record, vacuum, dark)
     estimates = qr.Estimates(qr.load(model), level)
-    shape = estimates.stream.trained.input_shape
+    shape, notes = estimates.stream.trained.input_shape, estimates.stream.notes or {}
     text: dict[str, Any] = {"separator": separator, "decimal": decimal}
+    raw: dict[str, Any] = {"vacuum": vacuum, "dark": dark, "levels": levels, "shots": shots}
+    raw["hbar"] = vacuum_variance and 2 * vacuum_variance
+    if vacuum and notes.get("dark", bool(dark)) != bool(dark):
+        raise InputError("give --dark to both fit and predict or to neither, or the scale differs")
     if live := str(record) == "-":
-        if any(each is not None for each in (vacuum, dark, vacuum_variance, levels, shots)):
+        if any(each is not None for each in raw.values()):
             raise InputError("standard input takes features, a row a step, and not single shots")
-        rows = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", errors="replace")
-        tables = qr.files.follow_table(rows, "standard input", math.prod(shape), **text)
-        chunks = (table.numbers() for table in tables)
+        chunks = _arriving(math.prod(shape), notes.get("names", ()), text)
     else:
-        layout: dict[str, Any] = {"levels": levels, "axes": axes, "shots": shots} | text
-        scale = vacuum_variance and 2 * vacuum_variance
-        features = qr.files.read_features(record, vacuum=vacuum, dark=dark, hbar=scale, **layout)
-        chunks = (
-            features[at : at + _STEPS_AT_ONCE] for at in range(0, len(features), _STEPS_AT_ONCE)
-        )
-    steps = itertools.count()
-    with _destination(out, live) as file:
-        for index, chunk in enumerate(chunks):
+        chunks = _stored(record, notes.get("names", ()), text, raw | {"axes": axes})
+    with contextlib.ExitStack() as stack:
+        file, steps = None, itertools.count()
+        for labels, chunk in chunks:
             if chunk.shape[1] != math.prod(shape):
                 raise InputError(
                     f"the model takes {math.prod(shape)} numbers a step, "
                     f"but the record has {chunk.shape[1]}"
                 )
-            found = [
-                [next(steps), *row] for row in estimates.push(chunk.reshape(-1, *shape)).tolist()
-            ]
-            write_rows(file, found if index else [["step", *estimates.names], *found])
+            found = estimates.push(chunk.reshape(-1, *shape)).tolist()
+            if file is None:
+                file = stack.enter_context(_destination(out, live))
+                write_rows(file, [["step", *estimates.names]])
+            write_rows(
+                file, ([label, *row] for row, label in zip(found, labels or steps, strict=False))
+            )
             file.flush()
+
+
+def _arriving(width: int, names: Any, text: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """Yield the label and the features of each row of standard input."""
+    from qreverb.files.steps import as_record
+
+    rows = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", errors="replace")
+    for table in qr.files.follow_table(rows, "standard input", width, **text):
+        row = as_record(table, None, names)
+        yield row.labels, row.load()
+
+
+def _stored(
+    record: Path, names: Any, text: dict[str, Any], raw: dict[str, Any]
+) -> Iterator[tuple[Any, Any]]:
+    """Yield the labels and the features of a file, some steps at a time."""
+    from qreverb.files.arrays import open_record
+
+    with open_record(record, known=names, **text) as opened:
+        features = qr.files.read_features(opened, **raw, **text)
+    if not len(features):
+        raise InputError(f"{record} has no steps")
+    labels = opened.labels[:: opened.shape[0] // len(features)] if opened.labels else ()
+    for begin in range(0, len(features), _STEPS_AT_ONCE):
+        yield labels[begin : begin + _STEPS_AT_ONCE], features[begin : begin + _STEPS_AT_ONCE]
 
 
 @contextlib.contextmanager

@@ -76,7 +76,7 @@ class _Prediction:
         posterior = np.empty((steps, problem.length, size, size + 1))
         noise = self.patterns, np.zeros_like(self.levels), self.levels, min(float(shots), MAX_SHOTS)
         carried = kalman.before_measuring(problem.transition, problem.prior, size)
-        kalman.smooth(*noise, problem.transition, problem.prior, carried, posterior)
+        kalman.smooth(*noise, problem.transition, problem.prior, carried, posterior, 1.0)
         errors = []
         for lag in problem.lags:
             axes = principal_axes(posterior[problem.length :, lag, :, :-1])
@@ -84,4 +84,5 @@ class _Prediction:
             errors.append(
                 np.mean([problem.score(states, size**0.5 * a) for a in axes.swapaxes(0, 1)])
             )
-        return np.array(errors)
+        # Errors as wide as the prior do not act like small shifts, and a constant bounds them.
+        return np.minimum(errors, problem.constant_score())

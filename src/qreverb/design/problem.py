@@ -44,14 +44,19 @@ class Problem:
         """Return what one shot a step tells about the window."""
         return Information(system, self.mean, self.basis, self.length)
 
+    def constant_score(self) -> float:
+        """Return the task's error if every estimate is the mean."""
+        truth = self._truth(self.states)
+        return float(self.task.score(truth, 0 * truth + truth.mean(axis=0))["error"])
+
+    def _truth(self, states: Array) -> Array:
+        least = 0 if QUANTITIES[self.task.quantity].output == "nonnegative" else -np.inf
+        return np.maximum(evaluate(self.task.quantity, states), least)
+
     def score(self, states: Array, errors: Array) -> float:
         """Return the task's error if estimates of ``states`` are off by ± these coordinates."""
         name, quantity = self.task.quantity, QUANTITIES[self.task.quantity]
-        least = 0 if quantity.output == "nonnegative" else -np.inf
-        truth, shift = (
-            np.maximum(evaluate(name, states), least),
-            np.tensordot(errors, self.basis, 1),
-        )
+        truth, shift = self._truth(states), np.tensordot(errors, self.basis, 1)
         moved = [states + shift, states - shift]
         if not (quantity.linear and quantity.output == "raw"):
             moved = list(map(gaussian.project, moved))

@@ -1,7 +1,10 @@
 """What a job computes, as text that changes whenever its result could."""
 
+import contextlib
+import dis
 import functools
 import hashlib
+import importlib.util
 import json
 import pickle
 import sys
@@ -52,8 +55,11 @@ def _ingredients(value: Any) -> Iterator[Any]:
     if isinstance(value, types.FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         yield from (value.__code__, value.__defaults__, value.__kwdefaults__, cells)
-        scope = value.__globals__
-        yield [scope[name] for name in _names(value.__code__) if name in scope]
+        names = list(dict.fromkeys(_names(value.__code__)))
+        yield list(_reached(value.__globals__, names, set()))
+        for module in (*_imported(value.__code__), *cells):
+            if _is_own_module(module):
+                yield list(_reached(vars(module), names, set()))
     elif isinstance(value, types.CodeType):
         yield from (value.co_code.hex(), value.co_consts, value.co_names)
     elif isinstance(value, type):
@@ -71,6 +77,29 @@ def _ingredients(value: Any) -> Iterator[Any]:
         yield from wrapped
     else:
         yield _pickled(value)
+
+
+def _reached(scope: dict[str, Any], names: list[str], seen: set[int]) -> Iterator[Any]:
+    """Yield what code with these names can reach, through the user's own modules too."""
+    for found in (scope[name] for name in names if name in scope):
+        yield found
+        if _is_own_module(found) and id(found) not in seen:
+            seen.add(id(found))
+            yield from _reached(vars(found), names, seen)
+
+
+def _imported(code: types.CodeType) -> Iterator[types.ModuleType]:
+    """Yield the user's modules that a function imports in its body."""
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            with contextlib.suppress(ImportError, ValueError):
+                spec = importlib.util.find_spec(step.argval)
+                if spec and not _is_library(spec.name, spec.origin):
+                    yield importlib.import_module(spec.name)
+
+
+def _is_own_module(value: Any) -> bool:
+    return isinstance(value, types.ModuleType) and not _is_installed(value.__name__)
 
 
 # Where methods, properties and decorators keep the function that they stand for.
@@ -104,9 +133,12 @@ def _names(code: types.CodeType) -> Iterator[str]:
 @functools.cache
 def _is_installed(module: str) -> bool:
     """Libraries are known by name. The user's own code may be edited between two runs."""
+    return _is_library(module, getattr(sys.modules.get(module), "__file__", None))
+
+
+def _is_library(module: str, file: str | None) -> bool:
     top = module.partition(".")[0]
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    return top == "qreverb" or top in sys.stdlib_module_names or "site-packages" in file
+    return top == "qreverb" or top in sys.stdlib_module_names or "-packages" in (file or "")
 
 
 def _path(value: Any) -> str:

@@ -14,6 +14,7 @@ from qreverb.models.cascade import Cascade
 from qreverb.models.model import Model, Stream
 from qreverb.models.reservoir_computer import ReservoirComputer
 from qreverb.models.smoother import Smoother, SmootherStream
+from qreverb.models.smoother_estimates import evaluate
 from qreverb.presets import paper_network
 from qreverb.reservoirs.alignment import align
 from qreverb.reservoirs.delay_line import DelayLine
@@ -43,6 +44,7 @@ def fit_record(
     model: str | None = None,
     offset: int | None = None,
     seed: int = 0,
+    notes: dict[str, Any] | None = None,
 ) -> Fitted:
     """Train on the first four fifths of a record, and score on the rest.
 
@@ -55,9 +57,7 @@ def fit_record(
         model: "smoother", the default for states; "cascade", the default otherwise; or "readout".
         offset: See ``align``. By default a record that is off by some steps is refused.
         seed: Fixes the cascade's network.
-
-    The model also gets ``columns_``, a name for each output, and ``errors_``, the quantiles of
-    their held-out errors.
+        notes: Anything to keep with the model, and to find in its streams' ``notes``.
     """
     delays, known = as_tuple(check_steps("delay", delay)), checks.series("known", known)
     if (targets if known.ndim == 3 else quantity) is not None:
@@ -85,10 +85,9 @@ def fit_record(
     trials = {name: task.trial(each, seed) for name, each in models.items()}
     fitted, data, estimate, _ = trials[chosen]
     name = quantity or ("input" if targets is None else "target")
-    vars(fitted).update(
-        columns_=_columns(name, delays, estimate.shape[2:]),
-        errors_=np.quantile((data.y_test - estimate).reshape(len(estimate), -1), _SHARES, axis=0),
-    )
+    errors = np.quantile((data.y_test - estimate).reshape(len(estimate), -1), _SHARES, axis=0)
+    learned = {"columns": _columns(name, delays, estimate.shape[2:]), "errors": errors}
+    fitted.fit_ = fitted.fit_._replace(notes=(notes or {}) | learned)
     return Fitted(fitted, _report(trials, chosen, task, delays))
 
 
@@ -106,18 +105,17 @@ class Estimates:
         if not 0 < checks.number("level", level) < 1:
             raise InputError(f"level must be a probability such as 0.95, got {level}")
         self.stream = source if isinstance(source, Stream) else source.stream(0)
-        self.level, self.errors = level, getattr(source, "errors_", None)
-        trained = self.stream.trained
+        trained, notes = self.stream.trained, self.stream.notes or {}
+        self.level, self.errors = level, notes.get("errors")
         columns = ["label"] if trained.labels else _names("estimate", trained.output_shape)
-        if isinstance(source, Smoother):
-            name = getattr(source.quantity, "__name__", str(source.quantity))
-            shape = trained.output_shape[np.ndim(source.delay) :]
-            columns = _columns(name, np.ravel(source.delay).tolist(), shape)
-        has_intervals = self.errors is not None or isinstance(self.stream, SmootherStream)
-        endings = ("", "_low", "_high") if has_intervals else ("",)
-        self.names = [
-            name + end for name in getattr(source, "columns_", columns) for end in endings
-        ]
+        if is_smoother := isinstance(self.stream, SmootherStream):
+            *_, picker, last = trained.pipeline.reservoirs  # type: ignore[attr-defined]
+            name = getattr(last.quantity, "__name__", last.quantity)
+            columns = _columns(
+                name, picker.delays, evaluate(last.quantity, last.mean[None]).shape[1:]
+            )
+        endings = ("", "_low", "_high") if is_smoother or self.errors is not None else ("",)
+        self.names = [name + end for name in notes.get("columns", columns) for end in endings]
 
     def push(self, features: ArrayLike) -> Any:
         """Return a row for each of the next steps."""

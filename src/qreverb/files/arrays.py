@@ -3,7 +3,8 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,15 @@ from qreverb.checks import Array
 from qreverb.errors import InputError
 from qreverb.files.containers import OPENERS, open_container
 from qreverb.files.record import Record
+from qreverb.files.steps import as_record
 from qreverb.files.tables import read_table
 from qreverb.physics.gaussian import from_elements
 from qreverb.states.conventions import from_convention
 from qreverb.states.physicality import check_state_series, has_state_shape
 
 Source = str | os.PathLike[str]
+
+_ELEMENT = re.compile(r"(?:[^\W_]+_|[vcσ])?([xqp])(\d{0,3})_?([xqp])(\d{0,3})", re.I)
 
 
 def read_array(path: Source, *, separator: str | None = None, decimal: str | None = None) -> Array:
@@ -38,7 +42,7 @@ def read_states(path: Source, *, order: str = "xpxp", hbar: float = 2.0, **optio
     """Return the series of covariance matrices in a file, in qreverb's convention.
 
     The file holds shape (T, 2k, 2k) or (2k, 2k, T), or a row a state: all its elements, or its
-    upper triangle row by row.
+    upper triangle row by row. Columns named like xp or x1p2 may come in any order.
 
     Args:
         path: The file, as for ``read_array``.
@@ -46,7 +50,26 @@ def read_states(path: Source, *, order: str = "xpxp", hbar: float = 2.0, **optio
         hbar: The file's vacuum is (ħ / 2) I.
         options: Those of ``read_array``.
     """
-    return as_states(str(path), read_array(path, **options), order, hbar)
+    with open_record(checks.path("path", path), **options) as record:
+        values, named = record.load(), _by_names(record)
+    return as_states(
+        record.source, *((values, order) if named is None else (values[:, named], "xpxp")), hbar
+    )
+
+
+def _by_names(record: Record) -> list[int] | None:
+    """Return the columns of the upper triangle, if names such as xp or x1p2 spell all of it out."""
+    places = {}
+    for column, name in enumerate(record.names):
+        if found := _ELEMENT.fullmatch(name):
+            ends = (
+                2 * (int(mode or 1) - 1) + "xqp".index(kind.lower()) // 2
+                for kind, mode in (found.group(1, 2), found.group(3, 4))
+            )
+            places[tuple(sorted(ends))] = column
+    size = math.isqrt(2 * len(places))
+    pairs = [(i, j) for i in range(size) for j in range(i, size)]
+    return [places[pair] for pair in pairs] if places and set(places) == set(pairs) else None
 
 
 def as_states(source: str, values: Array, order: str, hbar: float) -> Array:
@@ -93,16 +116,22 @@ def is_text(file: Path) -> bool:
 
 
 @contextlib.contextmanager
-def open_record(given: Any, name: str = "record", **text_options: Any) -> Iterator[Record]:
-    """Open a file, or wrap an array that is called ``name`` in messages."""
+def open_record(
+    given: Any, name: str = "record", known: Sequence[str] = (), **text_options: Any
+) -> Iterator[Record]:
+    """Open a file, or wrap an array that is called ``name`` in messages.
+
+    A table's columns are put in the order of the ``known`` names, if it has them.
+    """
     if not isinstance(given, str | os.PathLike):
         yield given if isinstance(given, Record) else Record.of(name, given)
         return
     file, wanted = locate(given)
     file.stat()  # A missing file is not a damaged one.
     if is_text(file):
-        table = read_table(file, **text_options)
-        yield Record.of(str(file), table.numbers(wanted.split(",") if wanted else None))
+        yield as_record(
+            read_table(file, **text_options), wanted.split(",") if wanted else None, known
+        )
         return
     with open_container(file, wanted and wanted.replace(os.sep, "/")) as record:
         yield record

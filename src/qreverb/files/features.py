@@ -1,5 +1,6 @@
 """A device's record as features, whether it is raw or already reduced."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,18 @@ def read_features(
         if levels is not None:
             return photon_probabilities(opened, levels, axes=axes, shots=shots)
         if is_homodyne:
-            return homodyne_covariances(
-                opened, vacuum=vacuum, dark=dark, hbar=hbar, axes=axes, shots=shots
-            )
+            with contextlib.ExitStack() as stack:
+                vacuum, dark = (
+                    None
+                    if each is None
+                    else stack.enter_context(open_record(each, name, opened.names, **text_options))
+                    for name, each in (("vacuum", vacuum), ("dark", dark))
+                )
+                return homodyne_covariances(
+                    opened, vacuum=vacuum, dark=dark, hbar=hbar, axes=axes, shots=shots
+                )
         shape = opened.shape
-        if len(shape) in (1, 2) and shots is None:
+        if len(shape) in (1, 2) and shots is None and not opened.shots:
             return opened.load().reshape(shape[0], -1)
         # MATLAB's users stack matrices along the last axis.
         for time, square in ((0, shape[1:]), (-1, shape[:-1])):

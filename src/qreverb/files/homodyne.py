@@ -1,7 +1,6 @@
 """Homodyne samples, shot by shot, reduced to the covariances that the simulated loop gives."""
 
 import math
-import re
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,6 @@ from qreverb.physics.gaussian import triangle
 MAX_CLIPPED = 1e-4
 
 _CHANCE_EXTREMES = 10
-# The end of the range of a converter of 8 bits or more, in the low or the high bits of an integer.
-_RAIL = re.compile("1{7,}0*|10{7,}")
 
 
 def homodyne_covariances(
@@ -49,7 +46,7 @@ def homodyne_covariances(
         hbar: In place of ``vacuum``, for calibrated samples: their vacuum has variance ħ / 2.
         axes: The order of the record's axes. A single mode needs only steps and shots.
         shots: The shots in a step, for a record with a row a shot and one step after another.
-        max_clipped: The share of integer samples that may be at the ends of the converter's range.
+        max_clipped: The share of samples that may be at the ends of the converter's range.
 
     >>> samples = [[[0, 5], [2, 5], [4, 8]]]  # one step, three shots, two modes
     >>> homodyne_covariances(samples, hbar=2)
@@ -98,7 +95,7 @@ def calibrated_covariances(samples: Record, units: Array, max_clipped: float) ->
 def _variances(name: str, given: Any, axes: str, n_modes: int, max_clipped: float) -> Array:
     with open_record(given, name) as record:
         if record.shape[1:] == (n_modes,) or len(record.shape) == 1:
-            samples = by_step(record, AXES, max(record.shape[0], 1))
+            samples = by_step(record, AXES, record.shots or max(record.shape[0], 1))
         elif len(record.shape) == len(axis_names(axes)):
             samples = by_step(record, axes, None)
         else:
@@ -141,12 +138,13 @@ def _covariances(record: Record, max_clipped: float) -> Array:
 
 
 def _rails(first: NDArray[Any]) -> tuple[float, float]:
-    """Return the ends of the converter's range, which may be narrower than that of its type."""
-    if first.dtype.kind not in "iu":
-        return math.nan, math.nan
-    limits = np.iinfo(first.dtype)
-    low, high = int(first.min()), int(first.max())
-    return (
-        float(low if low < 0 and _RAIL.fullmatch(f"{-low:b}") else limits.min),
-        float(high if _RAIL.fullmatch(f"{high:b}") else limits.max),
-    )
+    """Return the ends of the converter's range: where samples pile up, or those of their type."""
+    limits = np.iinfo(first.dtype) if first.dtype.kind in "iu" else None
+    rails = [float(limits.min), float(limits.max)] if limits else [math.nan, math.nan]
+    for side, pick in enumerate((np.min, np.max)):
+        at_end = first == (end := pick(first))
+        if _CHANCE_EXTREMES < (count := np.count_nonzero(at_end)) < first.size / 2:
+            beside = np.count_nonzero(first == pick(first[~at_end]))
+            if count > 2 * beside + _CHANCE_EXTREMES:
+                rails[side] = float(end)
+    return rails[0], rails[1]

@@ -1,7 +1,7 @@
 """An array that may be larger than memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +20,18 @@ class Record(NamedTuple):
         shape: Its shape, as the program that wrote it shows it.
         read: Returns the block at a tuple of slices, one for each axis, in the stored type.
         column_major: Whether the first axis varies fastest in storage, as MATLAB's does.
+        names: Of a table's columns.
+        labels: Its rows' steps or times, as written.
+        shots: Its rows a step, if it shows that there are several.
     """
 
     source: str
     shape: tuple[int, ...]
     read: Callable[[tuple[slice, ...]], NDArray[Any]]
     column_major: bool = False
+    names: tuple[str, ...] = ()
+    labels: Sequence[str] = ()
+    shots: int | None = None
 
     @classmethod
     def of(cls, source: str, values: Any) -> "Record":

@@ -40,6 +40,9 @@ def by_step(record: Record, axes: str, shots: int | None) -> Record:
     """Return the record with axes (steps, shots, modes)."""
     names = axis_names(axes)
     shots = None if shots is None else checks.integer("shots", shots, 1)
+    if record.shots and shots not in (None, record.shots):
+        raise InputError(f"{record.source} has {record.shots} rows a step, but shots is {shots}")
+    shots = record.shots or shots
     if len(record.shape) == len(names):
         arranged = _transposed(record, names)
     elif shots is not None and len(record.shape) in (1, 2):

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,9 +21,15 @@ from qreverb.files.layout import SEPARATORS, Layout, Line, find_layout, is_comme
 
 Column = str | int
 
-_HEAD_LINES, _HEAD_CHARACTERS = 400, 2**16
+_HEAD_LINES, _HEAD_CHARACTERS, _HEAD_ROWS = 400, 2**16, 20
+_COUNTER = re.compile(r"(step|index|idx|pulse|frame|row|trial)( ?(no\.?|number|index|#))?|#|no\.")
+_SHOT = re.compile(r"shot( ?(no\.?|number|index|#))?")
 _TIME = re.compile(
-    r"(t|time(stamp|step)?|date(time)?|year|month|day|step|index)(\W.*)?|shot( no\.?| number)?"
+    r"(time(stamp|step)?|date(time)?|year|month|day)(\W+\D*)?|t(\W+([fpnuµμm]?s|min|h)\W*)?"
+)
+_DATE = re.compile(
+    r"\d+[-/.: ]\w|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*\W+\d|\d{4}q|q[1-4]\W?\d",
+    re.I,
 )
 _SUMMARY = re.compile(r"\s*(grand )?(totals?|sum|mean|average)\b", re.I)
 
@@ -51,14 +58,23 @@ class Table:
 
     @property
     def time(self) -> str | None:
-        """The name of the column of dates, times or row numbers, if there is one."""
-        return next((self.names[index] for index in self._times()), None)
+        """The name of the column of dates or times or, failing that, of row numbers."""
+        names = (
+            self.names[i]
+            for i, role in self._roles.items()
+            if role == "time" or _TIME.fullmatch(self.names[i].casefold())
+        )
+        return next(names, self.counter)
+
+    @property
+    def counter(self) -> str | None:
+        """The name of the column of step or row numbers, if there is one."""
+        return next((self.names[i] for i, role in self._roles.items() if role == "counter"), None)
 
     @property
     def measured(self) -> list[int]:
         """The positions of the columns of numbers, other than times and row numbers."""
-        times = self._times()
-        return [i for i in self.layout.numeric if i not in times] or list(self.layout.numeric)
+        return [i for i in self.layout.numeric if i not in self._roles] or list(self.layout.numeric)
 
     def find(self, column: Column) -> int:
         """Return the position of a column."""
@@ -109,15 +125,27 @@ class Table:
         for row, index, cell in self._cells(indices):
             yield self._number(row, index, cell, marks.get(index, decimal))
 
-    def _times(self) -> list[int]:
-        first = self.rows[0].split(GAP)
-        return [
-            index
-            for index, name in enumerate(self.layout.names)
-            if _TIME.fullmatch(name.casefold().replace("_", " "))
-            or (index not in self.layout.numeric and re.match(r"\s*\d+[-/.: ]\w", first[index]))
-            or (index == 0 and not name and any(self.layout.names))
-        ]
+    @cached_property
+    def _roles(self) -> dict[int, str]:
+        """The columns that are not data: "counter", "time" or "shot"."""
+        head = [row.split(GAP) for row in self.rows[:_HEAD_ROWS]]
+        roles = {}
+        for index, name in enumerate(self.layout.names):
+            label = name.casefold().replace("_", " ").strip()
+            texts = [row[index].strip() for row in head]
+            whole = all(text.isdecimal() and len(text) < 19 for text in texts)
+            gaps = set(np.diff(list(map(int, texts)))) if whole and len(texts) > 4 else set()
+            if _SHOT.fullmatch(label):
+                roles[index] = "shot"
+            elif _COUNTER.fullmatch(label) or (gaps in ({1}, {-1}) and len(head[0]) > 1):
+                roles[index] = "counter" if whole else "time"
+            elif (
+                (_TIME.fullmatch(label) and (name != "T" or _runs_one_way(texts)))
+                or (index not in self.layout.numeric and _DATE.match(texts[0]))
+                or (index == 0 and not name and any(self.layout.names))
+            ):
+                roles[index] = "time"
+        return roles
 
     def _cells(self, indices: Sequence[int]) -> Iterator[tuple[int, int, str]]:
         for row, text in enumerate(self.rows):
@@ -213,6 +241,12 @@ def follow_table(
             marks = (cells.decimal_mark(cell.strip()) for cell in row.split(GAP))
             decimal = decimal or next(filter(None, marks), None)
             yield Table(source, layout, [row], [number], decimal, count + 1)
+
+
+def _runs_one_way(texts: list[str]) -> bool:
+    """Tell a time from a temperature or a transmission of the same name."""
+    values = [cells.number(text, cells.decimal_mark(text) or ".") or 0.0 for text in texts]
+    return len(values) > 4 and abs(np.sign(np.diff(values)).sum()) == len(values) - 1
 
 
 @contextlib.contextmanager

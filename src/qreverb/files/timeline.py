@@ -1,6 +1,7 @@
 """The times of a table's rows: their order, whether any is missing, and those that follow."""
 
 import contextlib
+import itertools
 import re
 import warnings
 from collections.abc import Iterator
@@ -16,6 +17,9 @@ from qreverb.files import cells
 from qreverb.files.tables import Table
 
 _JITTER = 0.25  # of a step: decimal years and loggers' clocks are not exactly even
+_QUARTER = re.compile(r"^(?:(\d{4})\W?Q([1-4])|Q([1-4])\W?(\d{4}))$", re.I)
+_CLOCK = re.compile(r"\d\d?:\d\d(:[\d.]+)?")
+_ZONE = re.compile(r"(?:(?<=:\d\d)|(?<=\.\d{3})|(?<=\.\d{6})) ?(Z|[-+]\d\d:?\d\d)$")
 _CALENDAR = ("year", "month", "day")
 
 
@@ -67,12 +71,36 @@ class Timeline(NamedTuple):
         """Return the next times."""
         if _is_dates(self.times):
             return pd.date_range(self.times[-1], periods=count + 1, freq=self.step)[1:]
-        return pd.Index(np.round(self.times[-1] + self.step * np.arange(1, count + 1), 12))
+        times = self.times[-1] + self.step * np.arange(1, count + 1)
+        return pd.Index([float(f"{t:.13g}") for t in times] if times.dtype.kind == "f" else times)
+
+    def spelled(self, times: pd.Index) -> list[str]:
+        """Return times as text. Those of a table with no dates get none."""
+        is_clock = (
+            _is_dates(times)
+            and self.times[0].date().isoformat() == "1900-01-01"
+            and (self.times[-1] - self.times[0]).days < 1
+        )
+        return list(times.strftime("%H:%M:%S") if is_clock else times.astype(str))
+
+
+def chronological(table: Table, name: str) -> NDArray[np.intp]:
+    """Return the rows oldest first, if their dates run backwards. They need not be even."""
+    readings, rows = list(_readings(table, name)), np.arange(len(table))
+    forwards = any(times.is_monotonic_increasing for times in readings)
+    return rows[::-1] if not forwards and any(t.is_monotonic_decreasing for t in readings) else rows
 
 
 def _readings(table: Table, name: str) -> Iterator[pd.Index]:
     """Yield each way to read the times."""
-    text = table.text(name)
+    text = [_QUARTER.sub(_first_month, cell) for cell in table.text(name)]
+    after = table.find(name) + 1
+    if (
+        after < len(table.names)
+        and ":" not in text[0]
+        and _CLOCK.fullmatch((clock := table.text(after))[0])
+    ):
+        text = list(map(" ".join, zip(text, clock, strict=True)))
     parts = {cells.folded(each): each for each in table.names if cells.folded(each) in _CALENDAR}
     with warnings.catch_warnings(action="ignore"):
         spellings = [guess_datetime_format(text[0], dayfirst=first) for first in (False, True)]
@@ -90,11 +118,18 @@ def _readings(table: Table, name: str) -> Iterator[pd.Index]:
         mark = next(iter(re.findall(r"[-/. ]", text[0])), "-")
         short = ("%m/%d/%y", "%d/%m/%y", "%d/%b/%y", "%b/%y", "%b/%Y", "%m/%Y")
         spellings += ["ISO8601", *(each.replace("/", mark) for each in short), "%H:%M:%S", "%H:%M"]
-    for spelling in filter(None, spellings):
+    # Days are even on the local clock, and hours across a change of that clock only in UTC.
+    versions = [[_ZONE.sub("", cell) for cell in text]] + [text] * bool(_ZONE.search(text[0]))
+    for version, spelling in itertools.product(versions, filter(None, spellings)):
         with contextlib.suppress(ValueError, OverflowError):
-            times = pd.to_datetime(text, format=spelling, utc=True).tz_localize(None)
-            if not times.hasnans:
+            zoned = version is text
+            form = spelling if zoned else re.sub(r" ?(%z|Z)$", "", spelling)
+            if not (times := pd.to_datetime(version, format=form, utc=zoned)).hasnans:
                 yield times
+
+
+def _first_month(found: re.Match[str]) -> str:
+    return f"{found[1] or found[4]}-{3 * int(found[2] or found[3]) - 2:02}"
 
 
 def _is_dates(times: pd.Index) -> bool:

@@ -81,16 +81,22 @@ class Stream:
     """A fitted model that advances: each ``push`` continues where the last one ended.
 
     ``latest`` is the last output. Before the first push, ``unfed`` is the last target of training:
-    a value that has been seen, but was never an input.
+    a value that has been seen, but was never an input. ``notes`` are those of the ``Fit``.
     """
 
     def __init__(
-        self, trained: Trained, state: Any, unfed: Array | None = None, latest: Array | None = None
+        self,
+        trained: Trained,
+        state: Any,
+        unfed: Array | None = None,
+        latest: Array | None = None,
+        notes: dict[str, Any] | None = None,
     ) -> None:
         self.trained = trained
         self.state = state
         self.unfed = unfed
         self.latest = latest
+        self.notes = notes
 
     def push(self, inputs: ArrayLike) -> Array:
         """Return the outputs for the next steps. After an error the stream has not moved."""
@@ -125,6 +131,8 @@ class Fit(NamedTuple):
     n_series: int
     last_target: Array | None = None
     experience: Experience | None = None
+    notes: dict[str, Any] | None = None
+    """What ``fit_record`` knows of the record, the outputs' names and their held-out errors."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -166,8 +174,9 @@ class Model(Estimator):
         fit = self._fitted()
         trained = fit.trained.replace(output="raw") if raw else fit.trained
         if series is None:
-            return Stream(trained, fit.state, fit.last_target)
-        return Stream(trained, trained.start(fit.n_series + checks.integer("series", series)))
+            return Stream(trained, fit.state, fit.last_target, notes=fit.notes)
+        start = trained.start(fit.n_series + checks.integer("series", series))
+        return Stream(trained, start, notes=fit.notes)
 
     def forecast(self, steps: int, *, limit: float = forecasting.LIMIT) -> Array:
         """Return the ``steps`` values after the last target, each fed back as the next input.

@@ -24,6 +24,7 @@ from qreverb.states.physicality import check_state_series
 
 MAX_DELAY = 10**6
 _SETTLING = 64  # steps in which the smoother forgets how it was started
+_ROUGH, _CHECKED = 0.03, 2000  # an NMSE, and the steps on which such estimates are corrected
 
 _evaluate = shared(evaluate)
 
@@ -126,8 +127,13 @@ class Smoother(Model):
         stages = [kalman, AtDelays(delays, length, len(coordinates.basis))]
         # Whole multiples, so that a sweep's delays share the run.
         recent = _SETTLING * (2 + (kalman.reach + max(delays) - _SETTLING // 2) // _SETTLING)
-        _, settled = Chain(stages).run(features[-1][-recent:])
-        pipeline = Chain([self.first, *stages, PosteriorMean(*coordinates, self.quantity)])
+        posteriors, settled = Chain(stages).run(features[-1][-recent:])
+        last = PosteriorMean(*coordinates, self.quantity)
+        if self._is_rough(last, posteriors, values):
+            posteriors = Chain(stages).run(features[-1][-_CHECKED - recent :])[0]
+            truth = self._truth(values, len(posteriors) - kalman.reach - max(delays))
+            last = last.corrected(posteriors[-len(truth) :], truth)
+        pipeline = Chain([self.first, *stages, last])
         example = values[-1:] if np.ndim(self.delay) == 0 else values[None, [-1] * len(delays)]
         self._finish(pipeline, (reached, *settled, None), data, example)
         self.length_, self.shots_ = length, kalman.shots
@@ -145,13 +151,29 @@ class Smoother(Model):
 
     def stream(self, series: int | None = None, *, raw: bool = False) -> SmootherStream:
         plain = super().stream(series, raw=raw)
-        return SmootherStream(plain.trained, plain.state)
+        return SmootherStream(plain.trained, plain.state, notes=plain.notes)
 
     def _delays(self) -> tuple[int, ...]:
         delays = checks.integers("delay", self.delay, 0, MAX_DELAY)
         if delays == ():
             raise InputError("delay must list one or more delays, got none")
         return delays if isinstance(delays, tuple) else (delays,)
+
+    def _truth(self, values: Array, steps: int) -> Array:
+        """Return the targets of the last ``steps`` steps, or of as many as have them."""
+        delays = self._delays()
+        steps = max(min(steps, len(values) - max(delays)), 0)
+        truth = values[np.arange(-steps, 0)[:, None] - delays]
+        least = 0 if resolve(self.quantity).output == "nonnegative" else -np.inf
+        return np.maximum(truth, least).reshape(steps, len(delays) * values[0].size)
+
+    def _is_rough(self, last: PosteriorMean, posteriors: Array, values: Array) -> bool:
+        """Tell from a few steps whether the estimates are poor enough to need a longer check."""
+        if self.quantity == "state" or len(values) < 4 * _SETTLING + max(self._delays()):
+            return False
+        truth = self._truth(values, _SETTLING // 2)
+        errors = np.square(last.run(posteriors[-len(truth) :])[0] - truth).mean(axis=0)
+        return bool((errors > _ROUGH * self._truth(values, _CHECKED).var(axis=0)).any())
 
     def _known_states(self, data: TrainingSet, states: Any) -> list[Array]:
         if states is None and self.first.takes_states:
@@ -167,14 +189,11 @@ class Smoother(Model):
 
     def _check_targets(self, data: TrainingSet, targets: Any, values: Array) -> None:
         """Compare the last steps. A model for another task would score badly, and not say why."""
-        given, delays = data.targets("targets", targets), self._delays()
-        count = min(len(values) - max(data.washouts[-1], *delays), 100)
-        if count < 1:
-            return
-        expected = values[np.arange(-count, 0)[:, None] - delays].ravel()
-        found = given[-count:].ravel()
+        given = data.targets("targets", targets)
+        truth = self._truth(values, min(len(values) - data.washouts[-1], 100))
+        expected, found = truth.ravel(), given[len(given) - len(truth) :].ravel()
         if resolve(self.quantity).output == "nonnegative":
-            expected, found = expected.clip(0), found.clip(0)
+            found = found.clip(0)
         if found.shape != expected.shape or not np.allclose(
             found, expected, rtol=0, atol=1e-3 * np.abs(values).max()
         ):

@@ -19,6 +19,7 @@ from qreverb.states.quantities import QUANTITIES, Quantity
 StateFunction = Callable[[Array], ArrayLike]
 
 _FLOATS_AT_ONCE = 2**17
+_WORTH_CORRECTING = 0.95  # of the squared error
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +32,33 @@ class PosteriorMean(Reservoir):
         quantity: A name, or a function of a stack of states.
         level: If given, a row holds the estimates, then the lower and then the upper ends of
             intervals of this probability.
+        correction: If given, four rows with a value for each output: an offset and a gain for
+            the estimates, and the range that this must not take them out of.
     """
 
     mean: Array
     basis: Array
     quantity: str | StateFunction
     level: float | None = None
+    correction: Array | None = None
+
+    def corrected(self, posteriors: Array, truth: Array) -> "PosteriorMean":
+        """Return a copy that shrinks its estimates toward the truth's mean, where that is better.
+
+        A wide Gaussian posterior reaches far outside the physical states, and its projection onto
+        them is biased. Uncorrected, it can be worse than a constant.
+        """
+        estimate = self.run(posteriors)[0]
+        deviation, spread = estimate - estimate.mean(axis=0), estimate.var(axis=0)
+        gain = np.clip((deviation * truth).mean(axis=0) / np.where(spread > 0, spread, 1), 0, 1)
+        offset = (truth - gain * estimate).mean(axis=0)
+        before, after = (
+            np.square(each - truth).sum(0) for each in (estimate, offset + gain * estimate)
+        )
+        better = after < _WORTH_CORRECTING * before
+        ends = truth.min(axis=0), truth.max(axis=0)
+        rows = np.array([np.where(better, offset, 0), np.where(better, gain, 1), *ends])
+        return self.replace(correction=rows) if better.any() else self
 
     def run(self, inputs: ArrayLike, state: None = None) -> tuple[Array, None]:
         rows, size = checks.table("inputs", inputs), len(self.basis)
@@ -50,7 +72,15 @@ class PosteriorMean(Reservoir):
             block = slice(begin, begin + at_once)
             results[:, block] = self._estimate(posteriors[block, :, -1], posteriors[block, :, :-1])
         per_step = rows.shape[1] // (size * (size + 1)) * width
-        return np.hstack(list(results.reshape(parts, len(rows), per_step))), None
+        estimate, *ends = results.reshape(parts, len(rows), per_step)
+        if self.correction is not None:
+            offset, gain, least, most = self.correction
+            bounds = np.minimum(least, estimate), np.maximum(most, estimate)
+            estimate = np.clip(offset + gain * estimate, *bounds)
+        widened = (
+            widen(end, estimate) for widen, end in zip((np.minimum, np.maximum), ends, strict=False)
+        )
+        return np.hstack([estimate, *widened]), None
 
     def _estimate(self, centers: Array, covariances: Array) -> list[Array]:
         if not resolve(self.quantity).linear:
@@ -62,11 +92,7 @@ class PosteriorMean(Reservoir):
         slopes = np.reshape(function(self.basis), (len(self.basis), -1))
         middle = np.ravel(function(self.mean[None])) + centers @ slopes
         reach = self._radius * np.linalg.norm(principal_axes(covariances) @ slopes, axis=1)
-        return [
-            estimate,
-            np.minimum(middle - reach, estimate),
-            np.maximum(middle + reach, estimate),
-        ]
+        return [estimate, middle - reach, middle + reach]
 
     def _estimate_nonlinear(self, centers: Array, axes: Array) -> list[Array]:
         """Average over 2d points that have the posterior's first three moments.
@@ -85,7 +111,7 @@ class PosteriorMean(Reservoir):
         steepest = slopes / np.maximum(lengths, np.finfo(float).tiny) @ axes
         steps = np.concatenate([both_ways, steepest, -steepest], axis=1)
         ends = np.maximum(self._values(centers + self._radius * steps), least)
-        return [estimate, np.minimum(ends.min(1), estimate), np.maximum(ends.max(1), estimate)]
+        return [estimate, ends.min(axis=1), ends.max(axis=1)]
 
     @property
     def _radius(self) -> float:

@@ -26,6 +26,7 @@ class KalmanState(NamedTuple):
     information: Array
     summaries: Array
     step: int
+    inflation: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class Kalman(Reservoir):
 
     def run(self, inputs: ArrayLike, state: KalmanState | None = None) -> tuple[Array, KalmanState]:
         features = checks.table("features", inputs)
-        information, summaries, step = self._resume(state, KalmanState)
+        information, summaries, step, inflation = self._resume(state, KalmanState)
         length, size, n_features = self.response.shape
         if len(features) and features.shape[1] != n_features:
             raise InputError(f"features must have {n_features} columns, got {features.shape[1]}")
@@ -97,11 +98,12 @@ class Kalman(Reservoir):
             measured, levels, summaries = self._prepare(features[steps], summaries)
             shots = self.shots / (_OPENING_DOUBT if unsettled else 1)
             noise = self._patterns[unsettled > 0], measured, levels, shots
-            kalman.smooth(*noise, self.transition, self.prior, information, posterior[steps])
+            window = self.transition, self.prior, information, posterior[steps]
+            inflation = kalman.smooth(*noise, *window, inflation)
             done = steps.stop
         if (where := checks.first_nonfinite(posterior)) is not None:
             raise DivergenceError(f"the smoother overflowed at step {step + where[0]}")
-        after = KalmanState(information, summaries, step + len(features))
+        after = KalmanState(information, summaries, step + len(features), inflation)
         return posterior.reshape(len(features), width), after
 
     def _prepare(self, features: Array, summaries: Array) -> tuple[Array, Array, Array]:

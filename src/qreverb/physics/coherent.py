@@ -81,8 +81,9 @@ def _propagator(modes: Modes, time: float, n_channels: int) -> tuple[Complex, Co
     size = len(modes.frequencies)
     block = np.zeros((2 * size, 2 * size), complex)
     block[:size] = np.hstack([modes.drift() * time, np.eye(size)])
-    transition, mean = np.hsplit(linalg.expm(block)[:size], 2)
-    gain = -time * mean * modes.forces()
+    with np.errstate(over="ignore", invalid="ignore"):  # The amplitudes will show it.
+        transition, mean = np.hsplit(linalg.expm(block)[:size], 2)
+        gain = -time * mean * modes.forces()
     return transition.copy(), gain.sum(axis=1, keepdims=True) if n_channels == 1 else gain
 
 

@@ -17,6 +17,8 @@ from qreverb.compiled import kernel
 
 # Variances are relative to the training record's. No step is trusted as if they were smaller.
 _LEAST_VARIANCE = 1e-3
+# The misfit over its expected value. One glitch must not pass for a lasting change.
+_USUAL_EXCESS, _MAX_EXCESS, _ADAPTING_STEPS = 1.05, 4.0, 32
 
 
 def before_measuring(transition: Array, prior: Array, size: int) -> Array:
@@ -34,7 +36,8 @@ def smooth(
     prior: Array,
     carried: Array,
     posterior: Array,
-) -> None:
+    inflation: float,
+) -> float:
     """Take in each measurement, and write the window's ``posterior`` after it.
 
     Args:
@@ -47,6 +50,8 @@ def smooth(
         prior: The information about the window without any measurement.
         carried: I for the K - 1 inputs that stay in the window. It is updated.
         posterior: Shape (T, K, d, d + 1): by lag, the covariance and then the mean as a column.
+        inflation: How many times noisier the recent steps were than ``shots`` would make them.
+            It follows the misfit, never falls below 1, and is returned.
     """
     size, n_modes, n_inputs = len(patterns) + 1, measured.shape[1], posterior.shape[2]
     first = size - 1 - len(prior)
@@ -63,19 +68,23 @@ def smooth(
         _copy(carried.ravel(), before.ravel())
         _invert_level(levels[t], precision)
         _weigh(stack, precision, scratch, evidence)
-        trust = 1.0
+        trust, excess = 1.0, 0.0
         while True:
-            _combine(evidence, shots / 2, before, transition, prior, trust, work)
+            _combine(evidence, shots / (2 * inflation), before, transition, prior, trust, work)
             _sweep(work, 0, first + n_inputs)
             _extract(work, carried)
             _sweep(work, first + n_inputs, size - 1)
             misfit = work[size - 1, size - 1]
+            if trust == 1:
+                excess = min(misfit / n_features, _MAX_EXCESS) - _USUAL_EXCESS
             if trust < 1 or not misfit > surprising:
                 break
             # The model has failed here, so all that was measured counts for less.
             trust = n_features / misfit
         carried[-1, -1] -= misfit
         _report(work, posterior[t])
+        inflation = max(inflation * math.exp(excess / _ADAPTING_STEPS), 1.0)
+    return inflation
 
 
 @kernel

@@ -45,7 +45,13 @@ def draw_weights(rng: np.random.Generator, n_units: int, n_sources: int, by_norm
         sources += np.arange(n_sources)
     starts = np.arange(n_units + 1) * n_sources
     matrix = csr_array((values.ravel(), sources.ravel(), starts), (n_units, n_units), dtype=float)
-    scale = 1 / _size(matrix.toarray() if n_units <= _MAX_DIRECT_SIZE else matrix, by_norm)
+    # With one source each, the units form rings, whose equal eigenvalues defeat an iteration.
+    rings = n_sources == 1 and not by_norm
+    scale = 1 / (
+        _ring_radius(values[:, 0], sources[:, 0])
+        if rings
+        else _size(matrix.toarray() if n_units <= _MAX_DIRECT_SIZE else matrix, by_norm)
+    )
     if is_full:
         return _dense(matrix.toarray(), scale)
     return Weights(values, sources.astype(np.uint32), scale)
@@ -106,6 +112,14 @@ def _size(matrix: Array, by_norm: bool) -> float:
 
     spread = LinearOperator(matrix.shape, power, dtype=float)
     return float(np.abs(eigs(spread, k=4, ncv=24, **settings)).max() ** (1 / _POWER))
+
+
+def _ring_radius(values: NDArray[np.float32], sources: NDArray[np.intp]) -> float:
+    """Return the largest geometric mean of the weights along a path of 2ⁿ steps."""
+    logarithms = np.log(np.abs(values.astype(float)))
+    for _ in range(_SQUARINGS):
+        logarithms, sources = (logarithms + logarithms[sources]) / 2, sources[sources]
+    return math.exp(logarithms.max())
 
 
 def _radius_by_squaring(matrix: Array) -> float:

@@ -65,6 +65,8 @@ def align(features: ArrayLike, inputs: ArrayLike, offset: int | None = None) -> 
                 f"first to respond to input t. Give offset {found} to shift it, or 0 to take it as "
                 "it is"
             )
+        if len(record) != len(known) == record.shape[-1]:
+            raise InputError(f"the record has shape {record.shape}: transpose it to a row a step")
         if len(record) != len(known):
             raise InputError(
                 f"the record has {len(record)} steps and its inputs have {len(known)}. "
