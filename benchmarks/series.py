@@ -1,5 +1,6 @@
 """Classical time series: accuracy beside baselines and reservoirpy, and speed."""
 
+import functools
 import time
 import tracemalloc
 import warnings
@@ -94,9 +95,10 @@ def fit_and_forecast(n_units):
     series = qr.tasks.MackeyGlass().data(seed=0).x_train[:, None]
     series = 2 * (series - series.min()) / np.ptp(series) - 1
 
-    def ours(seed):
-        model = qr.ReservoirComputer(qr.EchoStateNetwork(n_units=n_units, seed=seed))
-        model.fit(series[:-1], series[1:]).forecast(1000)
+    def ours(seed, readout=None):
+        network = qr.EchoStateNetwork(n_units=n_units, seed=seed)
+        model = qr.ReservoirComputer(network, readout=readout)
+        model.fit(series[:-1], series[1:]).forecast(1000, limit=np.inf)
 
     def theirs(seed):
         model = peer(n_units, seed, 1e-6, sr=0.9, rc_connectivity=10 / n_units)
@@ -105,8 +107,10 @@ def fit_and_forecast(n_units):
         for _ in range(1000):
             value = readout.step(network.step(value))  # quicker than calling the model
 
-    seconds = race({"qreverb": ours, "reservoirpy": theirs}, rounds=5)
-    report(f"Fit on 3,200 steps and forecast 1,000, {n_units} units", seconds)
+    # The default readout also searches for its ridge strength, and makes trial forecasts.
+    for name, readout in (("the same fixed ridge", qr.Ridge(1e-6)), ("our default readout", None)):
+        contenders = {"qreverb": functools.partial(ours, readout=readout), "reservoirpy": theirs}
+        report(f"Fit on 3,200 steps and forecast 1,000, {n_units} units, {name}", race(contenders))
 
 
 def capacity():
