@@ -11,7 +11,7 @@ test: docs
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 docs: .venv/installed-test
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
