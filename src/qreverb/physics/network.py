@@ -64,7 +64,7 @@ def fits(weights: Weights, n_units: int) -> bool:
         return False
     if not sources.size:
         return values.shape == (n_units + -n_units % _PADDING,) * 2
-    return values.shape == sources.shape and len(values) == n_units and sources.max() < n_units
+    return values.shape == sources.shape and len(values) == n_units and int(sources.max()) < n_units
 
 
 def as_matrix(weights: Weights, n_units: int) -> Array:
