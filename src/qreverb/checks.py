@@ -44,6 +44,13 @@ def positive(name: str, value: Any, high: float = math.inf) -> float:
     return float(value)
 
 
+def probability(name: str, value: Any) -> float:
+    """Return a number strictly between 0 and 1."""
+    if not 0 < number(name, value) < 1:
+        raise _wrong(name, "a probability such as 0.95", value)
+    return float(value)
+
+
 def interval(name: str, value: Any, low: float = -math.inf) -> tuple[float, float]:
     """Return the ends of a range given as ``(smallest, largest)``."""
     ends = array(name, value)

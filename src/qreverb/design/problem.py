@@ -50,8 +50,8 @@ class Problem:
         return float(self.task.score(truth, 0 * truth + truth.mean(axis=0))["error"])
 
     def _truth(self, states: Array) -> Array:
-        least = 0 if QUANTITIES[self.task.quantity].output == "nonnegative" else -np.inf
-        return np.maximum(evaluate(self.task.quantity, states), least)
+        name = self.task.quantity
+        return np.maximum(evaluate(name, states), QUANTITIES[name].least)
 
     def score(self, states: Array, errors: Array) -> float:
         """Return the task's error if estimates of ``states`` are off by ± these coordinates."""

@@ -102,8 +102,7 @@ class Estimates:
     def __init__(self, source: Model | Stream, level: float = 0.95) -> None:
         if not isinstance(source, Model | Stream):
             raise InputError(f"expected a fitted model or a stream, got {type(source).__name__}")
-        if not 0 < checks.number("level", level) < 1:
-            raise InputError(f"level must be a probability such as 0.95, got {level}")
+        level = checks.probability("level", level)
         self.stream = source if isinstance(source, Stream) else source.stream(0)
         trained, notes = self.stream.trained, self.stream.notes or {}
         self.level, self.errors = level, notes.get("errors")

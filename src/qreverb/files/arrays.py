@@ -52,9 +52,14 @@ def read_states(path: Source, *, order: str = "xpxp", hbar: float = 2.0, **optio
     """
     with open_record(checks.path("path", path), **options) as record:
         values, named = record.load(), _by_names(record)
-    return as_states(
-        record.source, *((values, order) if named is None else (values[:, named], "xpxp")), hbar
-    )
+    if named is not None:
+        values, order = values[:, named], "xpxp"
+    if (matrices := _as_matrices(values)) is None:
+        raise InputError(
+            f"{record.source} must hold covariance matrices: shape (T, 2k, 2k), or rows of 3 or 4 "
+            f"numbers for one mode, 10 or 16 for two, and so on. It has shape {values.shape}"
+        )
+    return check_state_series(record.source, from_convention(matrices, order=order, hbar=hbar))
 
 
 def _by_names(record: Record) -> list[int] | None:
@@ -72,17 +77,7 @@ def _by_names(record: Record) -> list[int] | None:
     return [places[pair] for pair in pairs] if places and set(places) == set(pairs) else None
 
 
-def as_states(source: str, values: Array, order: str, hbar: float) -> Array:
-    """Return physical states, from numbers in one of the layouts of ``read_states``."""
-    if (matrices := as_matrices(values)) is None:
-        raise InputError(
-            f"{source} must hold covariance matrices: shape (T, 2k, 2k), or rows of 3 or 4 numbers "
-            f"for one mode, 10 or 16 for two, and so on. It has shape {values.shape}"
-        )
-    return check_state_series(source, from_convention(matrices, order=order, hbar=hbar))
-
-
-def as_matrices(values: Array) -> Array | None:
+def _as_matrices(values: Array) -> Array | None:
     """Return numbers as a series of matrices (T, 2k, 2k), if their layout allows."""
     if values.ndim == 3:
         layouts = values, np.moveaxis(values, -1, 0)

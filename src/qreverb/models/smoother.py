@@ -42,8 +42,7 @@ class SmootherStream(Stream):
 
     def push_interval(self, inputs: ArrayLike, level: float = 0.95) -> Interval:
         """Advance as ``push`` does, and return the estimates with their intervals."""
-        if not 0 < checks.number("level", level) < 1:
-            raise InputError(f"level must be a probability such as 0.95, got {level}")
+        level = checks.probability("level", level)
         *stages, last = self.trained.pipeline.reservoirs  # type: ignore[attr-defined]
         widened = self.trained.replace(
             pipeline=Chain([*stages, last.replace(level=level)]), output="raw"
@@ -164,7 +163,7 @@ class Smoother(Model):
         delays = self._delays()
         steps = max(min(steps, len(values) - max(delays)), 0)
         truth = values[np.arange(-steps, 0)[:, None] - delays]
-        least = 0 if resolve(self.quantity).output == "nonnegative" else -np.inf
+        least = resolve(self.quantity).least
         return np.maximum(truth, least).reshape(steps, len(delays) * values[0].size)
 
     def _is_rough(self, last: PosteriorMean, posteriors: Array, values: Array) -> bool:
@@ -191,9 +190,8 @@ class Smoother(Model):
         """Compare the last steps. A model for another task would score badly, and not say why."""
         given = data.targets("targets", targets)
         truth = self._truth(values, min(len(values) - data.washouts[-1], 100))
-        expected, found = truth.ravel(), given[len(given) - len(truth) :].ravel()
-        if resolve(self.quantity).output == "nonnegative":
-            found = found.clip(0)
+        expected = truth.ravel()
+        found = np.maximum(given[len(given) - len(truth) :].ravel(), resolve(self.quantity).least)
         if found.shape != expected.shape or not np.allclose(
             found, expected, rtol=0, atol=1e-3 * np.abs(values).max()
         ):

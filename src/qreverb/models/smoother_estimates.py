@@ -102,7 +102,7 @@ class PosteriorMean(Reservoir):
         """
         size, both_ways = axes.shape[1], np.concatenate([axes, -axes], axis=1)
         values = self._values(centers + math.sqrt(size) * both_ways)
-        least = 0 if resolve(self.quantity).output == "nonnegative" else -np.inf
+        least = resolve(self.quantity).least
         estimate = np.maximum(values, least).mean(axis=1)
         if self.level is None:
             return [estimate]

@@ -16,6 +16,11 @@ class Quantity(NamedTuple):
     linear: bool
     output: str = "raw"
 
+    @property
+    def least(self) -> float:
+        """The value that the function's results are clipped at from below."""
+        return 0.0 if self.output == "nonnegative" else -np.inf
+
 
 def _state(states: Array) -> Array:
     return states
