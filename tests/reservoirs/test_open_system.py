@@ -139,3 +139,59 @@ def test_huge_jobs_are_refused_at_once():
         qr.CoupledQubits(frequencies=np.zeros(30), decay=1, drive=1, hold=1)
     with pytest.raises(SizeError, match=r"radians.*2π"):
         QUBIT.replace(hamiltonian=1e10 * Z).transform([1])
+
+
+def test_commuting_observables_share_their_shots():
+    """A Bell pair, read in a rotated basis. ZZ, ZI and IZ commute, and XX needs another setting."""
+    x, z, one = qutip.sigmax(), qutip.sigmaz(), qutip.qeye(2)
+    turn = qutip.rand_unitary([2, 2], seed=0)
+    products = [z & one, x & x, one & z, z & z, (z & one) + 2 * (one & z)]
+    still = 0 * (one & one)
+    system = qr.OpenSystem(
+        hamiltonian=still,
+        drives=still,
+        observables=[turn @ each @ turn.dag() for each in products],
+        initial=turn @ qutip.bell_state(),
+        hold=1,
+        shots=100,
+        seed=0,
+    )
+    first, crossed, second, both, mixed = system.transform(np.zeros(4000)).T
+    np.testing.assert_allclose([second, mixed / 3], [first, first], atol=1e-12)
+    np.testing.assert_allclose([crossed, both], 1)
+    assert first.std() == pytest.approx(0.1, rel=0.05)
+
+
+def test_projectors_frequencies_sum_to_one_and_other_settings_are_independent():
+    flip = np.array([[0, 1], [1, 0]])
+    observables = [np.diag([1, 0]), flip, np.diag([0, 1])]
+    settings = {"hamiltonian": 0 * flip, "drives": flip, "initial": [0.6, 0.8j], "hold": 1}
+    system = qr.OpenSystem(observables=observables, shots=100, seed=0, **settings)
+    lower, crossed, upper = system.transform(np.zeros(4000)).T
+    np.testing.assert_allclose(lower + upper, 1)
+    assert lower.mean() == pytest.approx(0.36, abs=0.003)
+    assert abs(np.corrcoef(lower, crossed)[0, 1]) < 0.06
+
+
+@pytest.mark.parametrize("name", ["drives", "jumps", "observables", "initial"])
+def test_qutip_objects_of_another_space_are_refused(name):
+    pair, swapped = qutip.qeye([2, 3]), qutip.qeye([3, 2])
+    settings = {"hamiltonian": pair, "drives": pair, "hold": 1}
+    other = qutip.basis([3, 2], [0, 0]) if name == "initial" else [pair, swapped]
+    with pytest.raises(InputError, match=rf"same subsystems.*\[3, 2\] in {name}"):
+        qr.OpenSystem(**settings | {name: other})
+    flat = qr.OpenSystem(**settings | {name: qutip.qeye(6) / 6})
+    assert flat.transform([1]).sum() > 0
+    qubits = {"hamiltonian": qutip.qeye(4), "drives": qutip.qeye(4), "hold": 1}
+    with pytest.raises(InputError, match="got a QuTiP super"):
+        qr.OpenSystem(**qubits | {name: qutip.to_super(qutip.qeye(2)) / 4})
+
+
+@pytest.mark.parametrize(("hold", "steps"), [(1e5, 1), (20, 5000)])
+def test_the_trace_does_not_drift(hold, steps):
+    """The drift is linear in time, so this is 1e-6 in 1e9 decay times."""
+    x, z, lower = np.array([[0, 1], [1, 0]]), np.diag([1, -1]), np.array([[0, 1], [0, 0]])
+    qubit = qr.OpenSystem(hamiltonian=0.3 * z, drives=0.3 * x, jumps=lower, hold=hold)
+    last = qubit.transform(np.ones(steps))[-1]
+    assert last.sum() == pytest.approx(1, abs=1e-10)
+    assert last[1] == pytest.approx(0.09 / (0.25 + 6 * 0.09), abs=1e-9)

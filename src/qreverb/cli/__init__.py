@@ -1,5 +1,6 @@
 """The ``qreverb`` command. Commands import the library only when they run, so help is quick."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -32,6 +33,9 @@ def _top(
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit code. A mistake gets one line on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # What the terminal's encoding lacks is spelled out, as Python does on standard error.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return app(arguments, prog_name="qreverb", standalone_mode=False) or 0
     except (QreverbError, OSError) as error:

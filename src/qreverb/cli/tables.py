@@ -59,7 +59,7 @@ def _cell(record: dict[str, Any]) -> str:
 
 
 def _label(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str("∞" if value is None else value)
+    return f"{value:g}" if isinstance(value, float) else str("inf" if value is None else value)
 
 
 def _finite(value: Any) -> Any:

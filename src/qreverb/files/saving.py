@@ -26,8 +26,8 @@ _MANIFEST, _DIGEST = "model.json", "sha256"
 def save(thing: Model | Stream | Reservoir, path: str | os.PathLike[str]) -> None:
     """Write a model, a stream in progress or a reservoir to one file, all at once or not at all.
 
-    The file holds the drawn matrices and the state, so it does not rely on random numbers being
-    replayed. Your own types need ``register``.
+    The file holds the drawn matrices and the state. Only multinomial shots that are still to come
+    depend on the NumPy version that loads it. Your own types need ``register``.
     """
     if not isinstance(thing, Model | Stream | Reservoir):
         raise InputError(f"save takes a model, a stream or a reservoir, got {type(thing).__name__}")

@@ -48,13 +48,38 @@ def fill_coefficients(decay: float, oscillation: float, out: Array) -> int:
             above, here = above * 1e-200, here * 1e-200
             for done in range(order, count):
                 out[done] *= 1e-200
-    trace, power = out[0], 1.0
-    for order in range(1, count):
-        power *= -shape
-        trace += out[order] * (1 + power)
+    trace = _kept(out, count, shape)
     for order in range(count):
         out[order] /= trace
     return count
+
+
+@kernel
+def conserve(
+    result: Array, terms: Array, coefficients: Array, decay: float, oscillation: float
+) -> None:
+    """Give back what a series that ends with these two ``terms`` loses of the trace.
+
+    It is next to nothing, but nothing ever damps it, so it would add up over a long run. The sum
+    F_k + q F_(k−1) holds every conserved quantity 1 + q times, and the rest is no more than what
+    was left out.
+    """
+    count, size = len(coefficients), len(result)
+    shape = (oscillation - decay) / (oscillation + decay)
+    missing = (1 - _kept(coefficients, count, shape)) / (1 + shape)
+    last, before = terms[(count - 1) % 2 * size :], terms[count % 2 * size :]
+    for index in range(size):
+        result[index] += missing * (last[index] + shape * before[index])
+
+
+@inline
+def _kept(coefficients: Array, count: int, shape: float) -> float:
+    """Return what ``count`` terms make of a conserved quantity, on which F_k = 1 + (−q)ᵏ."""
+    kept, power = coefficients[0], 1.0
+    for order in range(1, count):
+        power *= -shape
+        kept += coefficients[order] * (1 + power)
+    return kept
 
 
 @kernel

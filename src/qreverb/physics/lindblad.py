@@ -4,6 +4,7 @@ dρ/dt = −i [H + Σ u_j H_j, ρ] + Σ (C ρ C† − {C† C, ρ} / 2)
 """
 
 import functools
+import inspect
 import itertools
 import math
 from collections.abc import Sequence
@@ -115,7 +116,7 @@ class _Evolution:
         self.weights, self.diagonal = drift.weights[0].copy(), diagonal[0].copy()
         driven = Bands(drift.starts, drift.sources, self.weights)
         self.operators = layout, driven, self.diagonal, dephasing, jumps, jumps_beside
-        n_terms = faber.max_terms.py_func(_PIECE_RADIANS + _PIECE_DECAY)  # type: ignore[attr-defined]
+        n_terms = inspect.unwrap(faber.max_terms)(_PIECE_RADIANS + _PIECE_DECAY)  # not compiled
         self.coefficients, self.norms = np.empty(n_terms), np.empty((n_terms, layout.n_blocks))
         self.readings = np.empty((n_terms, equation.n_watched + equation.n_sampled))
         self.last, self.peaks = np.empty(self.readings.shape[1]), np.zeros(equation.n_watched)
@@ -196,7 +197,10 @@ class _Evolution:
             verdict = next(filter(None, (self._add_one(add, order) for order in range(count))))
         else:
             verdict = add(self.strips[0], (0, count), self.shares[0])
-        return None if verdict == faber.DIVERGED else self.readings[:verdict]
+        if verdict == faber.DIVERGED:
+            return None
+        faber.conserve(result, self.terms, self.coefficients[:verdict], *axes)
+        return self.readings[:verdict]
 
     def _add_one(self, add: Any, order: int) -> int:
         """Add one term on all threads. Python runs between terms, so Ctrl-C gets through."""

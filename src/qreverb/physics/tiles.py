@@ -6,14 +6,18 @@ element by element, and LLVM maps it onto whatever vectors the processor has. No
 bounds.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from qreverb.compiled import INTERPRETED
 
 WIDTH = 8
 
@@ -140,13 +144,26 @@ def _pointer(context: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), generate
 
 
-pointer = intrinsic(_pointer)
-load = _primitive(_TILE, _load)
-store = _primitive(types.none, _store)
-down = _primitive(_TILE, _down)
-full = _primitive(_TILE, _full)
-transpose = _primitive(_TILE, _transpose)
-total = _primitive(types.float64, _total)
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+def _places(start: int, stride: int) -> Any:
+    return start + stride * np.arange(WIDTH)[:, None] + np.arange(WIDTH)
+
+
+if INTERPRETED:  # Then a pointer is a flat array, and a tile a square one.
+    pointer: Any = np.ravel
+    load: Any = lambda data, start, stride: data[_places(start, stride)]  # noqa: E731
+    store: Any = lambda data, start, stride, tile: data.put(_places(start, stride), tile)  # noqa: E731
+    down: Any = lambda data, start: load(data, start, 0).T  # noqa: E731
+    full: Any = functools.partial(np.full, (WIDTH, WIDTH))
+    transpose: Any = np.transpose
+    total: Any = np.sum
+else:
+    pointer = intrinsic(_pointer)
+    load = _primitive(_TILE, _load)
+    store = _primitive(types.none, _store)
+    down = _primitive(_TILE, _down)
+    full = _primitive(_TILE, _full)
+    transpose = _primitive(_TILE, _transpose)
+    total = _primitive(types.float64, _total)
+    _define(operator.add, "fadd")
+    _define(operator.sub, "fsub")
+    _define(operator.mul, "fmul")

@@ -17,7 +17,10 @@ from qreverb.physics.bands import Complex, Operator
 from qreverb.physics.lindblad import Lindblad
 from qreverb.reservoirs import operators
 from qreverb.reservoirs.driven import DrivenState, DrivenSystem
+from qreverb.reservoirs.observables import Measurement
 from qreverb.sharing import shared
+
+_OPERATORS = ("hamiltonian", "drives", "jumps", "observables", "initial")
 
 
 class Terms(NamedTuple):
@@ -104,7 +107,9 @@ class OpenSystem(FiniteSystem):
         initial: The ket or density matrix at rest. None is the first basis state.
         hold: How long each input lasts.
         samples: How many times a hold the system is read, evenly and last at its end.
-        shots: The repetitions behind each sample of each observable. None gives exact values.
+        shots: The repetitions behind each sample. None gives exact values. Each observable is
+            read from the same shots as the first group of earlier ones that it commutes with, or
+            else from shots of its own.
         seed: Fixes the shot noise.
 
     >>> flip = np.array([[0, 1], [1, 0]])
@@ -126,6 +131,7 @@ class OpenSystem(FiniteSystem):
 
     def __post_init__(self) -> None:
         self._store_timing()
+        operators.check_one_space(**{name: getattr(self, name) for name in _OPERATORS})
         self._store(hamiltonian=operators.hamiltonian(self.hamiltonian))
         size = self._dimension
         self._store(
@@ -151,7 +157,7 @@ class OpenSystem(FiniteSystem):
     def _n_values(self) -> int:
         if self.observables is None:
             return self._dimension
-        return len(self.observables) if self.shots is None else self._outcomes[0].size
+        return len(self.observables) if self.shots is None else len(self._measurement.projectors)
 
     def _terms(self, n_channels: int) -> Terms:
         drives, jumps = (list(map(sparse.csr_array, one)) for one in (self.drives, self.jumps))
@@ -161,13 +167,14 @@ class OpenSystem(FiniteSystem):
         return super()._initial() if self.initial is None else self.initial
 
     @functools.cached_property
-    def _outcomes(self) -> tuple[Array, list[Operator]]:
-        return operators.outcomes(self.observables)
+    def _measurement(self) -> Measurement:
+        return Measurement.of(self.observables)
 
     def _readout(self) -> Operator:
         if self.observables is None:
             return super()._readout()
-        return fock.operator_readout(self.observables if self.shots is None else self._outcomes[1])
+        exact = self.shots is None
+        return fock.operator_readout(self.observables if exact else self._measurement.projectors)
 
     def _physical(self, values: Array) -> Array:
         if self.observables is None or self.shots is not None:
@@ -182,9 +189,8 @@ class OpenSystem(FiniteSystem):
     def _estimate(self, exact: Array, shots: int, stream: np.random.Generator) -> Array:
         if self.observables is None:
             return super()._estimate(exact, shots, stream)
-        eigenvalues = self._outcomes[0]
-        chances = exact.reshape(*exact.shape[:-1], *eigenvalues.shape)
-        return (super()._estimate(chances, shots, stream) * eigenvalues).sum(axis=-1)
+        chances = self._measurement.by_setting(exact)
+        return self._measurement.means(super()._estimate(chances, shots, stream))
 
 
 _evolve = shared(Lindblad.evolve)

@@ -6,10 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from qreverb import checks
-from qreverb.checks import Array
 from qreverb.errors import InputError
 from qreverb.physics import lindblad
-from qreverb.physics.bands import Complex, Operator
+from qreverb.physics.bands import Complex
 
 
 def hamiltonian(value: Any) -> Complex:
@@ -65,28 +64,22 @@ def density(name: str, value: Any, size: int) -> Complex:
     return matrix
 
 
-def outcomes(observables: Complex) -> tuple[Array, list[Operator]]:
-    """Return each observable's distinct eigenvalues in a row, and all their projectors in order.
+def check_one_space(**arguments: Any) -> None:
+    """Refuse QuTiP objects that are no operators or states, or whose subsystems differ.
 
-    Outcomes that never occur fill the rows to one length.
+    One with a single subsystem says no more than an array does, and goes with any of its size.
     """
-    spectra = [_eigenspaces(observable) for observable in observables]
-    eigenvalues = np.zeros((len(spectra), max(map(len, spectra))))
-    filled = sum(np.count_nonzero(v.any(axis=1)) ** 2 for one in spectra for _, v in one)
-    checks.memory("The observables' projectors", 16 * int(filled), "Use shots=None")
-    projectors = []
-    for row, spectrum in zip(eigenvalues, spectra, strict=True):
-        row[: len(spectrum)] = [value for value, _ in spectrum]
-        bases = [sparse.csr_array(vectors) for _, vectors in spectrum]
-        projectors += [basis @ basis.conj().T for basis in bases]
-        projectors += [sparse.csr_array(observables.shape[1:])] * (len(row) - len(spectrum))
-    return eigenvalues, projectors
-
-
-def _eigenspaces(observable: Complex) -> list[tuple[float, Complex]]:
-    values, vectors = np.linalg.eigh(observable)
-    (last,) = np.nonzero(np.diff(values) > 1e-10 * np.abs(values).max())
-    return list(zip(values[[0, *last + 1]], np.hsplit(vectors, last + 1), strict=True))
+    layouts: dict[tuple[int, ...], str] = {}
+    for name, given in arguments.items():
+        values = given if isinstance(given, list | tuple) else [given]
+        for value in (each for each in values if hasattr(each, "issuper")):
+            if not (value.isoper or (value.isket and name == "initial")):
+                raise InputError(f"{name} must be made of operators, got a QuTiP {value.type}")
+            sides = value.dims if value.isoper else value.dims[:1]
+            layouts = {tuple(dims): name for dims in sides if len(dims) > 1} | layouts
+    if len(layouts) > 1:
+        found = " and ".join(f"{list(dims)} in {name}" for dims, name in layouts.items())
+        raise InputError(f"QuTiP operators must have the same subsystems, in order, got {found}")
 
 
 def _shape(value: Any) -> tuple[int, ...]:
