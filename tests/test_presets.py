@@ -47,3 +47,16 @@ def test_classical_detector_uses_all_the_copies():
 def test_misspelt_setting_is_named():
     with pytest.raises(InputError, match="reflectivty"):
         qr.presets.hybrid(qr.tasks.Recall("trace"), reflectivty=0.9)
+
+
+def test_every_baseline_meets_the_loops_detectors():
+    task, settings = qr.tasks.Recall("trace"), {"efficiency": 0.1, "electronic_noise": 50}
+    hot = 11 * qr.states.vacuum(1)[None]
+    direct = qr.presets.comparison(task, shots=None, **settings)["classical_only"]
+    assert direct.reservoir.reservoirs[0].transform(hot).item() == pytest.approx(1.1 + 0.9 + 50)
+    models = [*qr.presets.comparison(task, **settings).values()]
+    models += [qr.presets.smoother(task, **settings), qr.presets.tomography(task, **settings)]
+    for model in models:
+        first = getattr(model, "first", None) or model.reservoir
+        loops = [e for e in getattr(first, "reservoirs", [first]) if isinstance(e, qr.GaussianLoop)]
+        assert {(loop.efficiency, loop.electronic_noise) for loop in loops} == {(0.1, 50)}

@@ -45,15 +45,12 @@ def quantum_only(task: Recall, **settings: Any) -> ReservoirComputer:
 def classical_only(task: Recall, **settings: Any) -> ReservoirComputer:
     """Return a network fed the x-covariance measured directly on all the copies of the input.
 
-    Unless ``n_units`` is given, it has as many units as the hybrid has features: 90.
+    It meets the loop's detectors. Unless ``n_units`` is given, it has as many units as the hybrid
+    has features: 90.
     """
     loop, network, training = _parts(task, settings)
-    detector = GaussianLoop(
-        crystals=[np.eye(2 * task.n_modes)] * 2,
-        reflectivity=1,
-        shots=loop.shots and loop.shots * (loop.n_modes // task.n_modes),
-        seed=loop.seed,
-    )
+    shots = loop.shots and loop.shots * (loop.n_modes // task.n_modes)
+    detector = _direct_detection(loop, np.eye(2 * task.n_modes), shots)
     n_units = settings.get("n_units", network.n_units + loop.n_features)
     return ReservoirComputer(Chain([detector, network.replace(n_units=n_units)]), **training)
 
@@ -77,13 +74,20 @@ def tomography(task: Recall, **settings: Any) -> Smoother:
     phase_shifts = expm(
         crystals.generator(angles.ravel(), *np.zeros((2, angles.size, angles.size)))
     )
-    detector = loop.replace(
-        n_modes=None,
-        crystals=[phase_shifts] * 2,
-        reflectivity=1,
-        shots=shots and min(shots, MAX_SHOTS),
-    )
+    detector = _direct_detection(loop, phase_shifts, shots)
     return Smoother(detector, task.quantity, task.delay, length=1, washout=training["washout"])
+
+
+def _direct_detection(loop: GaussianLoop, optics: Array, shots: int | None) -> GaussianLoop:
+    """Return the loop's detectors behind ``optics``, with no light going round."""
+    return GaussianLoop(
+        crystals=[optics] * 2,
+        reflectivity=1,
+        shots=shots and min(shots, int(MAX_SHOTS)),
+        efficiency=loop.efficiency,
+        electronic_noise=loop.electronic_noise,
+        seed=loop.seed,
+    )
 
 
 def _homodyne_angles(n_modes: int) -> Array:

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.polynomial import Legendre
 from scipy.signal import lfilter
 
@@ -47,7 +48,7 @@ def test_a_memoryless_system_and_noise_score_zero(draw, steps):
         inputs = DRAWS[draw](rng, steps)
         features = np.tanh(np.outer(inputs - inputs.mean(), rng.normal(size=8)) + rng.random(8))
         result = processing_capacity(features, inputs, max_degree=4, max_delay=6)
-        assert result["memory"] == 0 < result["total"] <= result["rank"]
+        assert result["memory"] == 0 < result["unscaled_total"] <= result["rank"]
         assert memory_capacity(features, inputs)["total"] == 0
         assert processing_capacity(rng.normal(size=(steps, 8)), inputs, max_delay=6)["total"] == 0
 
@@ -62,7 +63,40 @@ def test_a_memoryless_system_and_noise_score_zero(draw, steps):
 )
 def test_the_total_nearly_fills_the_rank_and_never_passes_it(reservoir):
     result = processing_capacity(reservoir, max_degree=4, steps=10_000)
-    assert 0.9 * result["rank"] < result["total"] <= result["rank"]
+    assert 0.9 * result["rank"] < result["unscaled_total"] <= 1.005 * result["rank"]
+    assert result["total"] == pytest.approx(min(result["unscaled_total"], result["rank"]))
+
+
+@pytest.mark.parametrize(
+    ("shots", "settings", "limit", "least", "most"),
+    [
+        (None, {}, "max_degree", 1, 3),
+        (None, {"max_degree": 8}, "", 9.8, 10),
+        (None, {"max_degree": 9, "max_delay": 2}, "max_delay", 4, 8),
+        (None, {"max_delay": 2}, "max_degree, max_delay", 0.5, 2),
+        (10, {"max_degree": 9}, "noise or steps", 0.5, 6),
+    ],
+)
+def test_a_total_below_the_rank_says_what_cut_it_short(shots, settings, limit, least, most):
+    """The loop is linear in the states, which are no low polynomial of the angle."""
+    loop = qr.GaussianLoop(n_modes=4, shots=shots, seed=0)
+    features = loop.transform(qr.states.squeezed_thermal(0, 1, 2 * np.pi * UNIFORM))
+    result = processing_capacity(features, UNIFORM, **settings)
+    assert (result["limited_by"], result["rank"]) == (limit, 10)
+    assert least < result["unscaled_total"] < most
+    assert qr.plot.capacity(result, ax=Figure().subplots()).get_title().endswith(limit)
+
+
+def test_a_memory_capacity_says_when_it_is_cut_short():
+    line = qr.DelayLine(taps=6, degree=1)
+    limits = [memory_capacity(line, max_delay=reach)["limited_by"] for reach in (3, 9)]
+    assert limits == ["max_delay", ""]
+
+
+def test_inputs_that_are_dependent_but_uncorrelated_are_not_scaled_to_fit():
+    circle = np.column_stack([np.cos(np.pi * UNIFORM), np.sin(np.pi * UNIFORM)])
+    with pytest.raises(InputError, match="depend on one another"):
+        processing_capacity(qr.DelayLine(2, 2), circle)
 
 
 def test_units_copies_and_constants_change_nothing():

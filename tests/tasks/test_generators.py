@@ -12,21 +12,47 @@ from qreverb.physics import signals
 TIGHT = {"method": "DOP853", "rtol": 1e-12, "atol": 1e-13}
 
 
-@pytest.mark.parametrize(("order", "squash"), [(2, float), (10, float), (20, np.tanh)])
-def test_narma_obeys_its_recurrence(order, squash):
-    u, following = tasks.Narma(order).draw(300, seed=1)
+USUAL = (0.3, 0.05, 1.5, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("task", "coefficients", "squash"),
+    [
+        (tasks.Narma(10), USUAL, float),
+        (tasks.Narma(20), (0.3, 0.05, 1.5, 0.01), np.tanh),
+        (tasks.Narma(30), (0.2, 0.04, 1.5, 0.001), float),
+        (tasks.Narma(10).replace(order=30), (0.2, 0.04, 1.5, 0.001), float),
+        (tasks.Narma(2, coefficients=USUAL), USUAL, float),
+        (tasks.Narma(30, coefficients=USUAL), USUAL, np.tanh),
+    ],
+)
+def test_narma_obeys_its_recurrence(task, coefficients, squash):
+    (u, following), order, (a, b, c, d) = task.draw(300, seed=1), task.order, coefficients
     y = np.concatenate([[0], following])
     for t in range(order, 300):
         window = y[t - order + 1 : t + 1]
-        right = 0.3 * y[t] + 0.05 * y[t] * window.sum() + 1.5 * u[t - order + 1] * u[t] + 0.1
+        right = a * y[t] + b * y[t] * window.sum() + c * u[t - order + 1] * u[t] + d
         assert y[t + 1] == pytest.approx(squash(right), abs=1e-14)
     assert 0 <= u.min() < 0.02 < 0.48 < u.max() <= 0.5
+
+
+def test_narma_2_is_the_benchmark_of_that_name():
+    u, following = tasks.Narma(2).draw(300, seed=1)
+    y = np.concatenate([[0, 0], following])
+    expected = 0.4 * y[1:-1] + 0.4 * y[1:-1] * y[:-2] + 0.6 * u**3 + 0.1
+    np.testing.assert_allclose(following, expected, rtol=1e-14)
+
+
+def test_no_order_of_narma_saturates():
+    draws = {order: tasks.Narma(order).draw(5000, seed=0)[1][300:] for order in range(3, 70)}
+    assert all(y.mean() < 0.5 and y.std() > 0.07 for y in draws.values())
+    assert (draws[30].mean(), draws[30].std()) == pytest.approx((0.16, 0.09), abs=0.01)
 
 
 def test_narma_never_returns_a_runaway():
     assert all(tasks.Narma().draw(20_000, seed)[1].max() < 3 for seed in range(20))
     with pytest.raises(DivergenceError, match="saturate"):
-        tasks.Narma(30, saturate=False).data(seed=0)
+        tasks.Narma(30, coefficients=USUAL, saturate=False).data(seed=0)
 
 
 @pytest.mark.parametrize("delay", [17, 17.33, 30])

@@ -29,6 +29,13 @@ MAX_TARGETS = 10**7
 # until _PATIENCE delays in a row hold nothing, but gives up past the second number.
 _SEARCH_TARGETS, _PATIENCE = (2000, 200_000), 3
 _MAX_DEFAULT_WASHOUT = 1000
+# To see whether higher degrees hold more, so many batches of targets of the next two are tried.
+# Two, since a symmetric system has nothing at every other degree.
+_PROBED_BATCHES, _PROBED_DEGREES = 2, 2
+# The share of the rank from which a total counts as complete.
+_COMPLETE = 0.98
+# Independent inputs overshoot the rank by a few percent. Far more means that targets count twice.
+_MAX_OVERSHOOT = 1.2
 
 
 def memory_capacity(
@@ -44,18 +51,20 @@ def memory_capacity(
     """Return how well a linear readout recalls each past input, as R² from 0 to 1.
 
     It is degree 1 of ``processing_capacity``, which describes the arguments, without delay 0.
-    The result has the ``capacity`` along "delay", its ``total``, and the features' ``rank``.
+    The result has the ``capacity`` along "delay", its ``total``, the features' ``rank``, and
+    ``limited_by``, which is "max_delay" if the oldest input tried is still recalled.
 
     >>> import qreverb as qr
     >>> memory_capacity(qr.DelayLine(taps=4, degree=1), max_delay=5)["capacity"].values.round(9)
     array([1., 1., 1., 0., 0.])
     """
-    settings: dict[str, Any] = {"steps": steps, "washout": washout, "seed": seed}
-    result = processing_capacity(
-        source, inputs, max_degree=1, max_delay=max_delay, significance=significance, **settings
+    rows, scorer = _measure(source, inputs, 1, max_delay, steps, washout, significance, seed)
+    linear = _assemble(rows, scorer, significance).sel(degree=1, drop=True)
+    return (
+        linear[["capacity", "threshold", "rank"]]
+        .isel(delay=slice(1, None))
+        .assign(total=linear["memory"], limited_by="max_delay" if rows[0][-1] else "")
     )
-    linear = result.sel(degree=1, drop=True).isel(delay=slice(1, None))
-    return linear[["capacity", "threshold", "rank"]].assign(total=linear["memory"])
 
 
 def processing_capacity(
@@ -90,31 +99,54 @@ def processing_capacity(
         ``capacity`` along "degree" and "delay", that of a target's oldest input; its sums
         ``by_degree`` and in ``total``; ``memory``, the total without delay 0; the features'
         ``rank``, which the total cannot pass; for each degree the ``max_delay`` tried; and the
-        ``threshold``, about the least R² that counts.
+        ``threshold``, about the least R² that counts. ``unscaled_total`` is the total before it
+        is held to the rank.
+
+        ``limited_by`` is empty if the total fills the rank. Otherwise it lists the arguments
+        beyond which there is more, "max_degree" and "max_delay". If neither shows any, it is
+        "noise or steps": the rest is noise, or spread too thinly to find in so many steps.
 
     >>> import qreverb as qr
     >>> processing_capacity(qr.DelayLine(taps=3, degree=2))["by_degree"].values.round(2)
     array([3., 6., 0.])
+    >>> processing_capacity(qr.DelayLine(taps=1, degree=5))["limited_by"].item()
+    'max_degree'
     """
+    settings = max_degree, max_delay, steps, washout, significance, seed
+    rows, scorer = _measure(source, inputs, *settings)
+    return _assemble(rows, scorer, significance).assign(limited_by=_limits(rows, scorer))
+
+
+def _measure(
+    source: Any,
+    inputs: Any,
+    max_degree: int,
+    max_delay: int | Sequence[int] | None,
+    steps: int,
+    washout: int | None,
+    significance: float,
+    seed: int,
+) -> tuple[list[Array], "_Scorer"]:
+    """Return for each degree the capacity at each delay, and what scored them."""
     max_degree = checks.integer("max_degree", max_degree, 1, MAX_DEGREE)
     significance = checks.positive("significance", significance, 1)
     features, columns = _observe(source, inputs, steps, seed)
     skipped = sources.check_washout(washout, len(features), _MAX_DEFAULT_WASHOUT)
     reaches = _check_reaches(max_delay, max_degree, columns.shape) or [skipped] * max_degree
     sources.check_length(features := features[max(skipped, *reaches) :])
-    checks.memory("the polynomials", 2 * columns.size * (max_degree + 1))
+    checks.memory("the polynomials", 2 * columns.size * (max_degree + _PROBED_DEGREES + 1))
     most = _SEARCH_TARGETS[1] if max_delay is None else MAX_TARGETS
     n_targets = sum(
         min(_count(degree, reach, columns.shape[1]), most)
         for degree, reach in enumerate(reaches, 1)
     )
     with one_thread():
-        table = np.stack([polynomials.orthonormal(column, max_degree) for column in columns.T])
+        highest = max_degree + _PROBED_DEGREES
+        table = np.stack([polynomials.orthonormal(column, highest) for column in columns.T])
         _check_independent(table[:, 0], max(reaches))
         scorer = _Scorer(table, _orthonormal_basis(features), significance / n_targets)
         search = scorer.search if max_delay is None else scorer.exhaust
-        rows = [search(degree, reach) for degree, reach in enumerate(reaches, 1)]
-    return _assemble(rows, scorer).assign_attrs(steps=len(features), significance=significance)
+        return [search(degree, reach) for degree, reach in enumerate(reaches, 1)], scorer
 
 
 @dataclass(frozen=True)
@@ -151,14 +183,19 @@ class _Scorer:
                 f"degree {degree} still has capacity at delay {len(found) - 1}, where the search "
                 "ends, so its total is too low. Give a larger max_delay",
                 AccuracyWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         return np.array(found)
 
-    def _score(self, degree: int, delays: range) -> Array:
+    def finds_any(self, degree: int, reach: int) -> bool:
+        """Tell whether there is capacity among the first targets of a degree."""
+        return bool(self._score(degree, range(reach + 1), _PROBED_BATCHES).any())
+
+    def _score(self, degree: int, delays: range, n_batches: int | None = None) -> Array:
         steps, rank = self.basis.shape
         found, usual = np.zeros(delays.stop), max(rank, 1) / steps
-        for batch in polynomials.products(degree, delays, len(self.table)):
+        batches = polynomials.products(degree, delays, len(self.table))
+        for batch in itertools.islice(batches, n_batches):
             share, chance = polynomials.overlaps(batch, self.table, self.basis, self.leverage)
             # A target that is large just where the features are has more luck than the usual one.
             counts = share > np.minimum(self.threshold * np.maximum(chance / usual, 1), 0.99)
@@ -238,20 +275,40 @@ def _orthonormal_basis(features: Array) -> Array:
     return np.ascontiguousarray(left[:, : np.count_nonzero(values > negligible)])
 
 
-def _assemble(rows: list[Array], scorer: _Scorer) -> xr.Dataset:
+@one_thread()
+def _limits(rows: list[Array], scorer: _Scorer) -> str:
+    """Say what keeps the total below the rank."""
+    if sum(map(np.sum, rows)) >= _COMPLETE * scorer.basis.shape[1]:
+        return ""
+    higher = range(len(rows) + 1, len(rows) + 1 + _PROBED_DEGREES)
+    limits = {
+        "max_degree": any(scorer.finds_any(degree, len(rows[-1]) - 1) for degree in higher),
+        "max_delay": any(row[-1] for row in rows),
+    }
+    return ", ".join(name for name, cuts in limits.items() if cuts) or "noise or steps"
+
+
+def _assemble(rows: list[Array], scorer: _Scorer, significance: float) -> xr.Dataset:
     capacity = np.array(list(itertools.zip_longest(*rows, fillvalue=0.0))).T
     rank = scorer.basis.shape[1]
     # On a finite record the targets are not quite orthogonal, so a full total may overshoot.
-    if capacity.sum() > rank:
-        capacity *= rank / capacity.sum()
+    if (unscaled := capacity.sum()) > _MAX_OVERSHOOT * rank:
+        raise InputError(
+            f"the capacities sum to {unscaled:.3g}, but the features have rank {rank}. So the "
+            "inputs depend on one another, or their tails are too heavy. Use white noise that "
+            "is uniform"
+        )
+    if unscaled > rank:
+        capacity *= rank / unscaled
     variables = {
         "capacity": (("degree", "delay"), capacity),
         "by_degree": ("degree", capacity.sum(axis=1)),
         "total": min(capacity.sum(), rank),
+        "unscaled_total": unscaled,
         "memory": min(capacity[:, 1:].sum(), rank),
         "rank": rank,
         "max_delay": ("degree", [len(row) - 1 for row in rows]),
         "threshold": scorer.threshold,
     }
     labels = {"degree": np.arange(1, len(rows) + 1), "delay": np.arange(capacity.shape[1])}
-    return xr.Dataset(variables, labels)
+    return xr.Dataset(variables, labels, {"steps": len(scorer.basis), "significance": significance})

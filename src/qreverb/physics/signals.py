@@ -10,8 +10,11 @@ from qreverb.compiled import kernel
 
 @kernel
 def narma(inputs: Array, order: int, coefficients: Array, saturate: bool) -> Array:
-    """Return y(t + 1) for each u(t). Both are 0 before the first step."""
-    a, b, c, d = coefficients[0], coefficients[1], coefficients[2], coefficients[3]
+    """Return y(t + 1) for each u(t). Both are 0 before the first step.
+
+    The coefficients are the usual four, then those of y(t) y(t - 1) and u(t)³, which order 2 has.
+    """
+    a, b, c, d, e, f = coefficients
     outputs = np.zeros(len(inputs) + 1)
     for t in range(len(inputs)):
         recent = 0.0
@@ -19,6 +22,7 @@ def narma(inputs: Array, order: int, coefficients: Array, saturate: bool) -> Arr
             recent += outputs[t - i]
         oldest = inputs[t - order + 1] if t >= order - 1 else 0.0
         value = a * outputs[t] + b * outputs[t] * recent + c * oldest * inputs[t] + d
+        value += e * outputs[t] * outputs[max(t - 1, 0)] + f * inputs[t] ** 3
         outputs[t + 1] = math.tanh(value) if saturate else value
     return outputs[1:]
 

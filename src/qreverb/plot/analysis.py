@@ -27,7 +27,9 @@ def capacity(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     else:
         ax.set(xlabel="delay", ylabel="memory capacity")
     ax.set_ylim(0, 1.05 * rows.sum(axis=0).max(initial=1))
-    ax.set_title(f"total {result['total'].item():.3g}, rank {result['rank'].item()}")
+    title = f"total {result['total'].item():.3g}, rank {result['rank'].item()}"
+    limit = result["limited_by"].item() if "limited_by" in result else ""
+    ax.set_title(f"{title}, limited by {limit}" if limit else title)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax
 

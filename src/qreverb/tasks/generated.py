@@ -131,42 +131,65 @@ class Narma(Generated):
 
     The error is the NMSE. Inputs on which the recurrence runs away are drawn again.
 
+    By default each order is the benchmark of that name. Orders between those in print take the
+    next one's coefficients, and above 30, b shrinks so that the sum keeps its weight::
+
+        order 2     y(t + 1) = 0.4 y(t) + 0.4 y(t) y(t - 1) + 0.6 u(t)³ + 0.1
+        up to 10    (0.3, 0.05, 1.5, 0.1)
+        up to 20    (0.3, 0.05, 1.5, 0.01), with tanh
+        up to 30    (0.2, 0.04, 1.5, 0.001)
+        above 30    (0.2, 1.2 / n, 1.5, 0.001)
+
     Args:
         order: n.
-        coefficients: (a, b, c, d).
-        saturate: Whether tanh is applied to the right side. By default above order 10, where the
-            usual coefficients run away without it.
+        coefficients: Your own (a, b, c, d), for the general recurrence at any order.
+        saturate: Whether tanh is applied to the right side. By default as listed or, with your own
+            coefficients, above order 10.
     """
 
     order: int = 10
     _: KW_ONLY
-    coefficients: Sequence[float] = (0.3, 0.05, 1.5, 0.1)
+    coefficients: Sequence[float] | None = None
     saturate: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (values := checks.array("coefficients", self.coefficients)).shape != (4,):
-            raise InputError(f"coefficients must be four numbers, got {self.coefficients!r}")
-        self._store(
-            order=checks.integer("order", self.order, 1), coefficients=tuple(values.tolist())
-        )
+        self._store(order=checks.integer("order", self.order, 1))
+        if self.coefficients is not None:
+            if (values := checks.array("coefficients", self.coefficients)).shape != (4,):
+                raise InputError(f"coefficients must be four numbers, got {self.coefficients!r}")
+            self._store(coefficients=tuple(values.tolist()))
         if self.saturate is not None:
             self._store(saturate=checks.flag("saturate", self.saturate))
         self._require_washout(self.order - 1)
 
     def draw(self, steps: int, seed: int) -> tuple[Array, Array]:
-        saturate = self.order > 10 if self.saturate is None else self.saturate
+        coefficients, usually_saturated = self._recurrence()
+        saturate = usually_saturated if self.saturate is None else self.saturate
+        terms = np.array(coefficients, float)
         for attempt in range(_MAX_DRAWS):
             inputs = seeds.generator(seed, "inputs", attempt).uniform(0, 0.5, steps)
             # A runaway takes a while to show, so look past the end, under the mean input.
             padded = np.concatenate([inputs, np.full(200, 0.25)])
-            outputs = signals.narma(padded, self.order, np.array(self.coefficients), saturate)
+            outputs = signals.narma(padded, self.order, terms, saturate)
             if np.isfinite(outputs).all():
                 return inputs, outputs[:steps]
         raise DivergenceError(
             f"NARMA-{self.order} ran away in {_MAX_DRAWS} draws of {steps} steps. "
             "Set saturate=True, or use fewer steps"
         )
+
+    def _recurrence(self) -> tuple[Sequence[float], bool]:
+        """Return the coefficients of ``signals.narma``, and whether tanh is usual with them."""
+        if self.coefficients is not None:
+            return (*self.coefficients, 0, 0), self.order > 10
+        if self.order == 2:
+            return (0.4, 0, 0, 0.1, 0.4, 0.6), False
+        if self.order <= 10:
+            return (0.3, 0.05, 1.5, 0.1, 0, 0), False
+        if self.order <= 20:
+            return (0.3, 0.05, 1.5, 0.01, 0, 0), True
+        return (0.2, 0.04 * min(30 / self.order, 1), 1.5, 0.001, 0, 0), False
 
 
 @dataclass(frozen=True, eq=False)
