@@ -4,7 +4,9 @@ import math
 import numbers
 import os
 import reprlib
+import sys
 from collections.abc import Collection
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias, TypeGuard
 
@@ -109,6 +111,8 @@ def as_numpy(name: str, value: Any) -> NDArray[Any]:
     """Return an array of any type, if it is rectangular and within the size limit."""
     if isinstance(value, range):
         memory(name, len(value))
+    if hasattr(type(value), "toarray"):
+        raise InputError(f"{name} must be dense, got a sparse matrix. Pass its toarray()")
     try:
         values = np.asarray(value)
     except ValueError as error:
@@ -121,7 +125,14 @@ def array(name: str, value: Any, finite: bool = True) -> Array:
     """Return finite real numbers as C-ordered float64, without a copy where none is needed."""
     if isinstance(value, np.ma.MaskedArray):
         value = np.ma.filled(value.astype(float), np.nan)
-    values = as_numpy(name, value)
+    values = as_numpy(name, value if isinstance(value, np.ndarray) else _plain(value))
+    if values.dtype.hasobject and all(map(_is_number_type, set(map(type, values.flat)))):
+        values = values.astype(np.float64)
+    if values.dtype.kind == "c":
+        raise InputError(
+            f"{name} must be real numbers. Complex data not supported: give the real and imaginary "
+            "parts as columns"
+        )
     if values.dtype.kind not in "biuf":
         raise _wrong(name, "real numbers", value)
     # Numba would compile every kernel again for read-only arrays.
@@ -130,8 +141,23 @@ def array(name: str, value: Any, finite: bool = True) -> Array:
         where = np.unravel_index((np.abs(values) < MAX_VALUE).argmin(), values.shape)
         wanted = f"below {MAX_VALUE:g} in size" if np.isfinite(values[where]) else "finite"
         place = f", but row {where[0]} holds" if where else ", got"
-        raise InputError(f"{name} must be {wanted}{place} {values[where]}")
+        found = "NaN" if np.isnan(values[where]) else values[where]
+        raise InputError(f"{name} must be {wanted}{place} {found}")
     return values
+
+
+def _plain(value: Any) -> Any:
+    """Keep pandas' bool, nullable and Arrow columns from reaching NumPy as objects."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(value, pandas.DataFrame | pandas.Series):
+        types = value.dtypes if value.ndim == 2 else [value.dtype]
+        if all(each.kind in "biuf" for each in types):
+            return value.to_numpy(np.float64, na_value=np.nan)
+    return value
+
+
+def _is_number_type(kind: type) -> bool:
+    return issubclass(kind, numbers.Real | np.bool_ | Decimal)
 
 
 def _in_range(values: Array) -> bool:

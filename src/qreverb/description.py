@@ -7,6 +7,7 @@ estimators do. Copies with changes, new realizations and job identity all follow
 import functools
 import inspect
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
@@ -41,9 +42,19 @@ def parameters(thing: Any) -> dict[str, Any]:
 
 def is_described(thing: Any) -> bool:
     """Tell reservoirs, models, tasks and estimators, users' own included, from plain values."""
-    return isinstance(thing, Description) or (
-        not isinstance(thing, type) and (hasattr(thing, "run") or hasattr(thing, "get_params"))
-    )
+    return isinstance(thing, Description) or is_estimator(thing)
+
+
+def is_estimator(thing: Any) -> bool:
+    """Tell what follows scikit-learn's conventions, as models do too."""
+    return hasattr(type(thing), "get_params")
+
+
+def is_own(thing: Any) -> bool:
+    """Tell qreverb's classes and functions from all others, their subclasses and wrappers too."""
+    module = str(getattr(thing, "__module__", ""))
+    found = getattr(sys.modules.get(module), str(getattr(thing, "__name__", "")), None)
+    return found is thing and module.startswith("qreverb.")
 
 
 def replace(thing: Described, **changes: Any) -> Described:
@@ -71,7 +82,7 @@ def reseed(thing: Described, seed: int, *address: int | str) -> Described:
     Models that start with the same reservoir get the same draw of it, so comparisons are paired.
     """
     stages = itertools.count()
-    return _map_seeds(thing, lambda: seeds.derive(seed, *address, next(stages)))
+    return _redrawn(thing, lambda: seeds.derive(seed, *address, next(stages)))
 
 
 def seeds_in(thing: Any) -> Iterator[int]:
@@ -84,16 +95,24 @@ def seeds_in(thing: Any) -> Iterator[int]:
             yield from seeds_in(part)
 
 
-def _map_seeds(thing: Any, next_seed: Callable[[], int]) -> Any:
-    if type(thing) in (tuple, list):
-        return type(thing)(_map_seeds(part, next_seed) for part in thing)
-    if not is_described(thing) or getattr(thing, "keeps_seeds", False):
-        return thing
-    arguments = {
-        name: next_seed() if name == "seed" else _map_seeds(value, next_seed)
-        for name, value in parameters(thing).items()
-    }
-    return type(thing)(**arguments)
+def _redrawn(thing: Any, next_seed: Callable[[], int]) -> Any:
+    def redraw(name: str, value: Any) -> Any:
+        if name == "seed":
+            return next_seed()
+        if name == "random_state" and value is None:
+            return next_seed() % seeds.RANDOM_STATES
+        if type(value) in (tuple, list):
+            return type(value)(redraw("", part) for part in value)
+        return _redrawn(value, next_seed) if _has_seeds_to_redraw(value) else value
+
+    return type(thing)(**{name: redraw(name, value) for name, value in parameters(thing).items()})
+
+
+def _has_seeds_to_redraw(part: Any) -> bool:
+    """A part that has been trained is kept, since building it again would lose its training."""
+    if is_estimator(part):
+        return not any(name.endswith("_") for name in vars(part).keys() - parameters(part).keys())
+    return isinstance(part, Description) and not getattr(part, "keeps_seeds", False)
 
 
 @functools.cache

@@ -9,6 +9,9 @@ import numpy as np
 
 from qreverb import checks
 
+RANDOM_STATES = 2**32
+"""How many values scikit-learn's ``random_state`` can take."""
+
 
 def resolve(seed: Any) -> int:
     """Return the seed, or a fresh one to record if it is None."""

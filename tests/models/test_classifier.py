@@ -63,6 +63,26 @@ def test_training_online_equals_training_at_once():
         model.partial_fit(x[:1], ["shrill"])
 
 
+@pytest.mark.parametrize("forgetting", [1, 0.999])
+def test_classes_that_come_later_are_announced(forgetting):
+    (x, y), test = tones(20, 0), tones(5, 1)
+    model = qr.Classifier(NETWORK, per="sequence")
+    for rows in np.split(np.arange(60), 3):  # one class at a time
+        model.partial_fit([x[i] for i in rows], y[rows], list(PITCHES), forgetting=forgetting)
+    assert model.score(*test) == 1
+    with pytest.raises(InputError, match="classes must stay"):
+        model.partial_fit(x, y, classes=["low", "high"])
+
+
+def test_raw_outputs_are_scores():
+    x, y = tones(5, 0)
+    model = qr.Classifier(NETWORK, per="sequence").fit(x, y)
+    scores = model.predict(x, raw=True)
+    assert np.array_equal(model.classes_[scores.argmax(axis=1)], model.predict(x))
+    assert np.array_equal(scores, model.decision_function(x))
+    assert np.array_equal(scores[0], model.stream(0, raw=True).push(x[0])[-1])
+
+
 def test_it_runs_in_a_task():
     task = qr.tasks.Parity(2, train=500, test=100)
     assert task.trial(qr.Classifier(qr.DelayLine(2, 2)), 0).scores["accuracy"] == 1

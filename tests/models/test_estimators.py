@@ -6,12 +6,22 @@ import sys
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge, RidgeClassifier
 from sklearn.metrics import r2_score
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    KFold,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVR
+from sklearn.svm import SVC, SVR
+from sklearn.utils.estimator_checks import check_estimator
 
 import qreverb as qr
 from qreverb.errors import InputError
@@ -107,6 +117,97 @@ def test_a_classifier_is_no_regression_readout():
         qr.ReservoirComputer(NETWORK, readout=LogisticRegression())
     with pytest.raises(InputError, match="readout must be"):
         qr.ReservoirComputer(NETWORK, readout=SVR)
+
+
+NAMES = "The arguments are named inputs and targets, not X and y."
+MEMORY = "Rows are successive steps, and each output depends on those before."
+NOT_FOR_SERIES = {
+    "check_methods_sample_order_invariance": MEMORY,
+    "check_methods_subset_invariance": MEMORY,
+    "check_fit1d": "A flat array is one series.",
+    "check_supervised_y_2d": "Shapes (T,) and (T, 1) mean the same, so there is no warning.",
+    "check_fit_score_takes_y": NAMES,
+    "check_n_features_in_after_fitting": f"It calls score with y=. {NAMES}",
+    "check_do_not_raise_errors_in_init_or_set_params": "A mistake is named where it is made.",
+    "check_dtype_object": "What is no number gets an InputError, which is no TypeError.",
+    "check_estimators_overwrite_params": "A reservoir caches the matrices that its seed fixes.",
+}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [qr.ReservoirComputer(NETWORK), qr.Cascade(NETWORK, NETWORK), qr.Classifier(NETWORK)],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.filterwarnings("ignore:Estimator .* does not inherit", "ignore:.* set_params")
+def test_scikit_learns_own_checks(model):
+    results = check_estimator(model, expected_failed_checks=NOT_FOR_SERIES, on_skip=None)
+    assert sum(each["status"] == "passed" for each in results) > 35
+
+
+@pytest.mark.parametrize(
+    "labels", [(1, 2), (2, 0), ("one", "two"), (True, False), (1.0, 2.0)], ids=str
+)
+def test_a_class_weight_goes_to_the_label_that_it_names(labels):
+    targets = np.array(labels)[np.random.default_rng(0).integers(2, size=len(X))]
+    readout = LogisticRegression(class_weight={labels[0]: 100})
+    assert set(qr.Classifier(NETWORK, readout=readout).fit(X, targets).predict(X)) == {labels[0]}
+
+
+@pytest.mark.parametrize(
+    "readout",
+    [FixedThresholdClassifier(LogisticRegression(), threshold=0.9), RidgeClassifier(), SVC()],
+)
+@pytest.mark.parametrize("names", [("a", "b"), (9.5, 10.5)])
+def test_a_classifier_keeps_its_own_decisions_and_scores(readout, names):
+    model = qr.Classifier(NETWORK, readout=readout, washout=0, scale_inputs=False)
+    features, high = NETWORK.transform(X), (Y > 0.5).astype(int)
+    theirs = clone(readout).fit(features[:300], high[:300])
+    model.fit(X[:300], np.array(names)[high[:300]])
+    if isinstance(names[0], str) or not hasattr(readout, "threshold"):
+        expected = np.array(names)[theirs.predict(features[300:])]
+        assert model.predict(X[300:]).tolist() == expected.tolist()
+    ranks = model.decision_function(X[300:]), theirs.decision_function(features[300:])
+    assert np.corrcoef(*ranks)[0, 1] > 0.97
+
+
+@pytest.mark.parametrize(
+    ("readout", "scoring", "n_classes"),
+    [(None, "roc_auc", 2), (SVC(), "roc_auc", 2), (LogisticRegression(), "roc_auc_ovr", 3)],
+)
+def test_a_search_can_rank_by_scores(readout, scoring, n_classes):
+    labels, grid = (n_classes * Y).astype(int), {"reservoir__n_units": [10, 20]}
+    model = qr.Classifier(NETWORK, readout=readout)
+    search = GridSearchCV(model, grid, scoring=scoring, cv=TimeSeriesSplit(3), error_score="raise")
+    assert search.fit(X, labels).best_score_ > 0.9
+    assert search.best_estimator_.predict(X, raw=True).shape == (len(X), n_classes)
+
+
+RANDOM_READOUTS = [
+    ExtraTreesRegressor(3),
+    make_pipeline(RBFSampler(n_components=5), Ridge()),
+    GridSearchCV(Ridge(), {"alpha": np.logspace(-9, 0, 20)}, cv=KFold(2, shuffle=True)),
+]
+
+
+@pytest.mark.parametrize("readout", RANDOM_READOUTS)
+def test_a_readout_with_no_random_state_repeats(readout):
+    model, noisy = qr.ReservoirComputer(NETWORK, readout=readout), np.sin(99 * Y) + Y
+    first, again = (clone(model).fit(X, noisy).predict(X) for _ in range(2))
+    assert np.array_equal(first, again)
+    task = qr.tasks.Series(X, noisy)
+    first, again = (qr.evaluate(model, task, realizations=2, seed=0, workers=1) for _ in range(2))
+    assert first.identical(again)
+
+
+def test_each_realization_redraws_a_random_state_unless_it_is_given():
+    def n_different(random_state):
+        readout = ExtraTreesRegressor(3, random_state=random_state)
+        model = qr.ReservoirComputer(qr.DelayLine(2, 1), readout=readout)
+        result = qr.evaluate(model, qr.tasks.Series(X, Y), realizations=3, seed=0, workers=1)
+        return len(set(result["error"].values))
+
+    assert (n_different(None), n_different(7)) == (3, 1)
 
 
 def test_models_do_not_import_scikit_learn():

@@ -105,6 +105,28 @@ def test_noise_on_the_inputs_of_training_is_allowed():
     assert np.allclose(forecast, WAVE[600:620], atol=0.5)
 
 
+@pytest.mark.parametrize("period", [60, 300, 1000])
+@pytest.mark.parametrize("noisy_targets", [False, True])
+def test_noise_that_hides_a_slow_series_steps_is_allowed(period, noisy_targets):
+    wave = np.sin(2 * np.pi / period * np.arange(3010))
+    for seed in range(10):
+        noise = np.random.default_rng(seed).normal(0, 0.05, (2, 2999))
+        targets = wave[1:3000] + noisy_targets * noise[1]
+        forecast = qr.ReservoirComputer(NETWORK).fit(wave[:2999] + noise[0], targets).forecast(10)
+        assert np.allclose(forecast, wave[3000:], atol=0.2)
+
+
+@pytest.mark.parametrize("shift", [0, 2])
+@pytest.mark.parametrize(
+    ("series", "noise"), [(WAVE, 0.35), (WAVE[:14], 0), (np.arange(700.0) // 200, 0)]
+)
+def test_another_horizon_is_told_through_noise_and_from_few_steps(series, noise, shift):
+    inputs = series[:-2] + np.random.default_rng(0).normal(0, noise, len(series) - 2)
+    model = qr.ReservoirComputer(NETWORK).fit(inputs, series[shift:][: len(inputs)])
+    with pytest.raises(InputError, match="one step later"):
+        model.forecast(5)
+
+
 def test_default_forecasts_of_mackey_glass_stay_on_the_attractor():
     def survivors(readout):
         count = 0

@@ -128,8 +128,8 @@ def test_mistakes_leave_the_model_unchanged():
     spoiled = np.where(np.arange(400)[:, None] == 12, np.nan, Y)
     for arguments, message in [
         ((X, spoiled), "row 12"),
-        ((X[:, :2], Y), r"inputs must have shape \(6,\)"),
-        ((X, Y[:, 0]), r"targets must have shape \(2,\)"),
+        ((X[:, :2], Y), r"inputs must have shape \(T, 6\)"),
+        ((X, Y[:, 0]), r"targets must have shape \(T, 2\)"),
     ]:
         with pytest.raises(InputError, match=message):
             model.partial_fit(*arguments)

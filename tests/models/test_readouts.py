@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import poisson
 from sklearn.linear_model import Ridge
 
 import qreverb as qr
@@ -77,3 +78,47 @@ def test_many_features_get_the_same_ridge_by_either_route(
     monkeypatch.setattr(screening, "_MIN_FEATURES", 1000)
     expected = qr.ValidatedRidge().train(features, targets).transform(features)
     assert np.std(found - expected) < 0.3 * noise + 1e-9
+
+
+def rare_outcomes(rng, steps):
+    """Frequencies of photon numbers, which sum to 1 until a rarer one first shows."""
+    u, shots = rng.random(steps + 1), 10 ** rng.integers(2, 6)
+    photons = (0.7 * u[1:] + 0.3 * u[:-1]) ** 2 * 10 ** rng.uniform(-2, -0.3)
+    chances = poisson.pmf(np.arange(8), photons[:, None])
+    counts = rng.multinomial(shots, chances / chances.sum(axis=1, keepdims=True))
+    return counts[:, :6] / shots, u[1:] * u[:-1]
+
+
+def test_the_worst_of_2000_realizations_with_rare_outcomes_is_near_that_of_least_squares():
+    rng, readouts = np.random.default_rng(0), (qr.LeastSquares(), qr.ValidatedRidge())
+    errors = []
+    for features, targets in (rare_outcomes(rng, 400) for _ in range(2000)):
+        maps = (each.train(features[:200], targets[:200]) for each in (*readouts, qr.Ridge(1e-22)))
+        errors.append([qr.metrics.nmse(targets[200:], m.transform(features[200:])) for m in maps])
+    least_squares, *ridges = np.max(errors, axis=0)
+    assert max(ridges) < 2 * least_squares
+
+
+@pytest.mark.parametrize("readout", [None, qr.Ridge(4e-22)])
+def test_a_kerr_mode_whose_frequencies_sum_to_one_in_training(readout):
+    settings = {"kerr": -3, "decay": 2, "drive": 0.31, "hold": 1, "levels": 6, "samples": 3}
+    mode = qr.CoupledOscillators(frequencies=-0.1, shots=1e4, **settings)
+    task = qr.tasks.Narma(5, washout=50, train=1000, test=500)
+    trial = qr.trial(qr.ReservoirComputer(mode, readout=readout), task, seed=0, realization=1)
+    assert trial.scores["error"] == pytest.approx(0.63, abs=0.05)
+
+
+@pytest.mark.parametrize("size", [5, 40, 250])
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize(
+    "readout", [qr.ValidatedRidge(), *(qr.Ridge(10.0**power) for power in range(-30, 0, 4))]
+)
+def test_no_strength_puts_weight_on_rounding(readout, size, noise):
+    rng = np.random.default_rng(size)
+    features = rng.dirichlet(np.ones(size), 900)
+    targets = features @ rng.normal(size=size) + noise * rng.normal(size=900)
+    model = qr.ReservoirComputer(qr.Measured(), readout=readout).fit(features[:600], targets[:600])
+    at_once = model.readout_.weights
+    online = model.partial_fit(features[600:], targets[600:]).readout_.weights
+    for weights in (at_once, online):
+        assert abs(weights.sum()) / size**0.5 < 1e-3 * np.linalg.norm(weights)

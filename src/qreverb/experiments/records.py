@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from qreverb import checks
 from qreverb.checks import Array
 from qreverb.errors import InputError
+from qreverb.models import columns
 from qreverb.models.cascade import Cascade
 from qreverb.models.model import Model, Stream
 from qreverb.models.reservoir_computer import ReservoirComputer
@@ -87,6 +88,7 @@ def fit_record(
     name = quantity or ("input" if targets is None else "target")
     errors = np.quantile((data.y_test - estimate).reshape(len(estimate), -1), _SHARES, axis=0)
     learned = {"columns": _columns(name, delays, estimate.shape[2:]), "errors": errors}
+    learned |= columns.noted(inputs=features)
     fitted.fit_ = fitted.fit_._replace(notes=(notes or {}) | learned)
     return Fitted(fitted, _report(trials, chosen, task, delays))
 
@@ -106,15 +108,15 @@ class Estimates:
         self.stream = source if isinstance(source, Stream) else source.stream(0)
         trained, notes = self.stream.trained, self.stream.notes or {}
         self.level, self.errors = level, notes.get("errors")
-        columns = ["label"] if trained.labels else _names("estimate", trained.output_shape)
+        outputs = ["label"] if trained.labels else _names("estimate", trained.output_shape)
         if is_smoother := isinstance(self.stream, SmootherStream):
             *_, picker, last = trained.pipeline.reservoirs  # type: ignore[attr-defined]
             name = getattr(last.quantity, "__name__", last.quantity)
-            columns = _columns(
+            outputs = _columns(
                 name, picker.delays, evaluate(last.quantity, last.mean[None]).shape[1:]
             )
         endings = ("", "_low", "_high") if is_smoother or self.errors is not None else ("",)
-        self.names = [name + end for name in notes.get("columns", columns) for end in endings]
+        self.names = [name + end for name in notes.get("columns", outputs) for end in endings]
 
     def push(self, features: ArrayLike) -> Any:
         """Return a row for each of the next steps."""

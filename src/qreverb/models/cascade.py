@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from qreverb.checks import Array
+from qreverb.models import columns
 from qreverb.models.readout_model import ReadoutModel
 from qreverb.models.training import TrainingSet, drive
 from qreverb.reservoirs.composites import AsStates, Chain, Identity, SideBySide
@@ -47,7 +48,7 @@ class Cascade(ReadoutModel):
 
     def fit(self, inputs: Any, targets: Any, y_link: Any = None) -> Self:
         """Train both readouts. The link learns ``y_link``, by default the targets themselves."""
-        data = TrainingSet.of(inputs, self.washout)
+        data = TrainingSet.of(inputs, self.washout, columns.noted(inputs=inputs, targets=targets))
         wanted = data.targets("targets", targets)
         linked = wanted if y_link is None else data.targets("y_link", y_link)
         first = self._adapt(self.first, data.inputs)

@@ -1,5 +1,6 @@
 """Classifying each step of a series, or whole sequences."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,10 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from qreverb import checks
 from qreverb.checks import Array
 from qreverb.errors import InputError
-from qreverb.models.model import Fit, Trained
+from qreverb.models import columns
+from qreverb.models.estimators import EstimatorReadout, Predictor
+from qreverb.models.model import Fit, Stream, Trained
 from qreverb.models.readout_model import ReadoutModel
 from qreverb.models.readouts import Design
-from qreverb.models.training import TrainingSet, drive, step_shape
+from qreverb.models.training import TrainingSet, drive, required, step_shape
 from qreverb.reservoirs.composites import Chain
 from qreverb.reservoirs.protocol import Reservoir, check_is_reservoir
 
@@ -77,39 +80,75 @@ class Classifier(ReadoutModel):
         """The labels, in the order of the scores."""
         return np.array(self._fitted().trained.labels)
 
-    def fit(self, inputs: Any, targets: Any) -> Self:
-        """Train on labels: one for each step of ``inputs``, or one for each sequence."""
-        data = TrainingSet.of(inputs, self.washout)
-        classes = _classes(np.concatenate(self._labels(targets)))
-        wanted = self._scores(data, targets, classes)
+    def fit(self, inputs: Any, targets: Any, *, classes: Any = None) -> Self:
+        """Train on labels: one for each step of ``inputs``, or one for each sequence.
+
+        ``classes`` lists every label, if some are only to come in ``partial_fit``.
+        """
+        data = TrainingSet.of(inputs, self.washout, columns.noted(inputs=inputs))
+        if classes is None:
+            known = _classes(np.concatenate(self._labels(targets)))
+        else:
+            known = _listed(classes)
+        wanted, labels = self._scores(data, targets, known), tuple(known.tolist())
         stages = [self._adapt(self.reservoir, data.inputs)]
         if self.per == "sequence" and self.pooling == "mean":
             stages.append(RunningMean())
         body = Chain(stages)
         features, state = drive(body, data.inputs, list(map(body.start, range(len(data.inputs)))))
-        readout, kept = self._rule.learn(self._design(data, features), wanted)
-        shapes = step_shape(data.inputs[0]), (len(classes),)
-        trained = Trained(Chain([*stages, readout]), *shapes, "raw", labels=tuple(classes.tolist()))
-        self.fit_ = Fit(trained, (*state, None), len(data.inputs), experience=kept)
+        if isinstance(rule := self._rule, EstimatorReadout):
+            rule = rule.replace(classes=labels)
+        readout, kept = rule.learn(self._design(data, features), wanted)
+        shapes = step_shape(data.inputs[0]), (len(labels),)
+        trained = Trained(Chain([*stages, readout]), *shapes, "raw", labels=labels)
+        self.fit_ = Fit(trained, (*state, None), len(data.inputs), None, kept, data.notes)
         return self
 
+    def partial_fit(
+        self, inputs: Any, targets: Any, classes: Any = None, *, forgetting: float = 1.0
+    ) -> Self:
+        """As for ``ReadoutModel``. A first call that lacks some labels lists all ``classes``."""
+        known = getattr(self, "classes_", None)
+        if not (classes is None or known is None or np.array_equal(_listed(classes), known)):
+            raise InputError(f"classes must stay {known}, got {classes}")
+        return self._train_online(inputs, targets, forgetting, classes=classes)
+
     def predict(self, inputs: Any, *, raw: bool = False) -> Any:
-        """Return the labels of the steps, as ``Model.predict`` does, or of the sequences."""
+        """Return the labels of the steps, as ``Model.predict`` does, or of the sequences.
+
+        With ``raw``, return the scores, with a column for each of ``classes_``.
+        """
         if self.per == "step":
-            return super().predict(inputs)
-        return self.classes_[self.class_scores(inputs).argmax(axis=-1)]
+            return super().predict(inputs, raw=raw)
+        data = TrainingSet.of(inputs, 0, self._fitted().notes)
+        last = np.array([each[-1] for each in super().predict(data.inputs, raw=raw)])
+        return last if data.listed else last[0]
 
     def class_scores(self, inputs: Any) -> Any:
-        """Return what ``predict`` takes the largest of: a column for each of ``classes_``."""
-        fit, several = self._fitted(), checks.is_several(inputs)
-        if self.per == "step" and not several:
-            return fit.trained.run(inputs, fit.state)[0]
-        series = TrainingSet.of(inputs, 0).inputs
-        starts = [fit.trained.start(fit.n_series + index) for index in range(len(series))]
-        scores = drive(fit.trained, series, starts)[0]
-        if self.per == "step":
+        """Return ``predict(inputs, raw=True)``: the probabilities, if the readout gives them."""
+        return self.predict(inputs, raw=True)
+
+    def decision_function(self, inputs: Any) -> Any:
+        """Return the scores as scikit-learn has them: for two classes, the second's lead."""
+        scores = self.class_scores(inputs)
+        if len(self.classes_) > 2:
             return scores
-        return np.array([each[-1] for each in scores]) if several else scores[0][-1]
+        return [each @ [-1, 1] for each in scores] if type(scores) is list else scores @ [-1, 1]
+
+    @property
+    def predict_proba(self) -> Callable[[Any], Any]:
+        """``class_scores``, if the readout is a scikit-learn classifier that has this method."""
+        if not hasattr(self.readout, "predict_proba"):
+            raise AttributeError("the readout gives no probabilities. Use decision_function")
+        return self.class_scores
+
+    def stream(self, series: int | None = None, *, raw: bool = False) -> Stream:
+        live = super().stream(series, raw=raw)
+        *body, readout = self._stages
+        if isinstance(readout, Predictor) and not raw:
+            deciding = Chain([*body, readout.replace(decides=True)])
+            live.trained = live.trained.replace(pipeline=deciding)
+        return live
 
     def score(self, inputs: Any, targets: Any) -> float:
         """Return the share of the labels that ``predict`` gets right."""
@@ -121,7 +160,7 @@ class Classifier(ReadoutModel):
 
     def _continued(self, inputs: Any, targets: Any, forgetting: float) -> Fit:
         if self.per == "sequence":
-            inputs = TrainingSet.of(inputs, 0).inputs
+            inputs = TrainingSet.of(inputs, 0, self.fit_.notes).inputs
         return super()._continued(inputs, targets, forgetting)
 
     def _examples(
@@ -136,7 +175,7 @@ class Classifier(ReadoutModel):
 
     def _labels(self, targets: Any) -> list[NDArray[Any]]:
         several = self.per == "step" and checks.is_several(targets)
-        return [_check_labels(each) for each in (targets if several else [targets])]
+        return [_check_labels(each) for each in (targets if several else [required(targets)])]
 
     def _scores(self, data: TrainingSet, targets: Any, classes: NDArray[Any]) -> Array:
         """Return a row for each label to train on, with a 1 in the column of its class."""
@@ -155,12 +194,12 @@ class Classifier(ReadoutModel):
 
 def _check_labels(given: Any) -> NDArray[Any]:
     labels = checks.as_numpy("labels", given)
-    if labels.dtype.kind == "O" and all(isinstance(label, str) for label in labels.flat):
-        labels = labels.astype(str)
+    if labels.dtype.hasobject and len({isinstance(label, str) for label in labels.flat}) == 1:
+        labels = checks.as_numpy("labels", labels.tolist())
     if labels.dtype.kind not in "biufU" or labels.shape[1:] not in ((), (1,)):
         raise InputError(
             "labels must be a flat series of numbers or of strings, with none missing, "
-            f"got {labels.dtype} of shape {labels.shape}"
+            f"got {labels.dtype} of shape {labels.shape}. Several series are a list of arrays"
         )
     if labels.dtype.kind == "f":
         checks.array("labels", labels)
@@ -173,14 +212,22 @@ def _classes(labels: NDArray[Any]) -> NDArray[Any]:
     if continuous or not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
             f"labels must name from 2 to {MAX_CLASSES} classes that recur, got {len(classes)} "
-            f"different values among {len(labels)}. A ReservoirComputer learns numbers"
+            f"class(es) among {len(labels)} labels. If they are continuous, a ReservoirComputer "
+            "learns numbers"
         )
     return classes
+
+
+def _listed(classes: Any) -> NDArray[Any]:
+    listed = np.unique(_check_labels(classes))
+    checks.integer("the number of classes", len(listed), 2, MAX_CLASSES)
+    return listed
 
 
 def _indices(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
     if (unknown := labels[~np.isin(labels, classes)]).size:
         raise InputError(
-            f"label {unknown[0].item()!r} is new. The first training must see every class"
+            f"label {unknown[0].item()!r} is new. The first training must see every class, "
+            "or be given them all as classes="
         )
     return np.searchsorted(classes, labels)

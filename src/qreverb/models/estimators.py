@@ -3,16 +3,17 @@
 It is imported only inside calls that it makes itself, or that are given one of its objects.
 """
 
+import sys
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb import checks
+from qreverb import checks, seeds
 from qreverb.checks import Array
-from qreverb.description import Description, is_described, parameters
-from qreverb.errors import InputError
+from qreverb.description import Description, is_described, is_estimator, parameters
+from qreverb.errors import InputError, NotFittedError
 from qreverb.models.readouts import Design, LeastSquares, Readout, ValidatedRidge
 from qreverb.reservoirs.composites import Linear
 from qreverb.reservoirs.protocol import Reservoir
@@ -42,6 +43,13 @@ class Estimator(Description):
         vars(self).pop("fit_", None)
         return self
 
+    def _not_fitted(self) -> NotFittedError:
+        """Return our error, which is scikit-learn's too if a program could be catching that."""
+        kind: type = NotFittedError
+        if theirs := sys.modules.get("sklearn.exceptions"):
+            kind = type(kind.__name__, (kind, theirs.NotFittedError), {})
+        return kind(f"this {type(self).__name__} must be fitted first: call fit")
+
     def __sklearn_clone__(self) -> Self:
         return self.replace()
 
@@ -56,17 +64,27 @@ class Estimator(Description):
             target_tags=TargetTags(required=True, multi_output=not self.classifies),
             classifier_tags=ClassifierTags() if self.classifies else None,
             regressor_tags=None if self.classifies else RegressorTags(),
-            input_tags=InputTags(one_d_array=True, three_d_array=True),
+            # Flat series work too, but to scikit-learn that tag means nothing else does.
+            input_tags=InputTags(three_d_array=True),
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor(Reservoir):
-    """A fitted estimator as a readout. A classifier marks its choice of ``n_classes`` with a 1."""
+    """A fitted estimator as a readout.
+
+    Args:
+        estimator: It.
+        n_outputs: The number of targets, or of classes.
+        classes: For a classifier, its label for each output.
+        decides: Whether a classifier marks its choice with a 1, in place of giving its scores.
+            The choice need not be the highest score, as when it has a threshold of its own.
+    """
 
     estimator: Any
     n_outputs: int
-    classifies: bool
+    classes: tuple[Any, ...] = ()
+    decides: bool = False
 
     # Building the estimator again from its arguments would lose its training.
     keeps_seeds: ClassVar[bool] = True
@@ -75,36 +93,76 @@ class Predictor(Reservoir):
         features = checks.table("features", inputs)
         if not len(features):
             return np.empty((0, self.n_outputs)), None
-        if self.classifies and hasattr(self.estimator, "predict_proba"):
-            scores = np.zeros((len(features), self.n_outputs))
-            scores[:, self.estimator.classes_] = self.estimator.predict_proba(features)
-            return scores, None
-        outputs = self.estimator.predict(features)
-        if self.classifies:
-            return np.eye(self.n_outputs)[outputs], None
-        return checks.table("the readout's predictions", outputs), None
+        if not self.classes:
+            outputs = self.estimator.predict(features)
+            return checks.table("the readout's predictions", outputs), None
+        scores = None if self.decides else self._scores(features)
+        if scores is None:
+            chosen = np.reshape(self.estimator.predict(features), (-1, 1))
+            scores = (chosen == np.array(self.classes)).astype(float)
+        return scores, None
+
+    def _scores(self, features: Array) -> Array | None:
+        """Return probabilities or else margins, if the estimator has one for each class."""
+        if hasattr(self.estimator, "predict_proba"):
+            found, least = self.estimator.predict_proba(features), 0.0
+        elif hasattr(self.estimator, "decision_function"):
+            found = self.estimator.decision_function(features)
+            found = np.column_stack([-found, found]) / 2 if found.ndim == 1 else found
+            least = found.min() - 1
+        else:
+            return None
+        places = [self.classes.index(label) for label in self.estimator.classes_]
+        if found.shape[1] != len(places):
+            return None
+        # A class that came only within the washout was never learned.
+        scores = np.full((len(features), self.n_outputs), least, float)
+        scores[:, places] = found
+        return scores
 
 
 @dataclass(frozen=True, eq=False)
 class EstimatorReadout(Readout):
-    """Trains a clone of a scikit-learn estimator."""
+    """Trains a clone of a scikit-learn estimator.
+
+    Args:
+        estimator: It.
+        seed: Fixes every ``random_state`` in it that is None.
+        classes: The labels that the columns of the targets stand for. A classifier is trained on
+            these, since its settings may name them.
+    """
 
     estimator: Any
+    seed: int = 0
+    classes: tuple[Any, ...] = ()
 
     def learn(self, design: Design, targets: Array) -> tuple[Reservoir, None]:
-        from sklearn.base import clone, is_classifier
+        from sklearn.base import is_classifier
         from sklearn.multioutput import MultiOutputRegressor
         from sklearn.utils import get_tags
 
-        estimator, features = clone(self.estimator), design.features
+        # Copies, since an estimator may be set to work in place.
+        estimator, features = self._seeded_clone(), design.features.copy()
         n_outputs = targets.shape[1]
         if is_classifier(estimator):
-            fitted = estimator.fit(features, targets.argmax(axis=1))
-            return Predictor(fitted, n_outputs, classifies=True), None
+            labels = np.array(self.classes)
+            if labels.dtype.kind == "f" and (labels % 1).any():
+                labels = labels.astype(str)  # scikit-learn would take them for a regression
+            estimator.fit(features, labels[targets.argmax(axis=1)])
+            return Predictor(estimator, n_outputs, tuple(labels.tolist())), None
         if n_outputs > 1 and not get_tags(estimator).target_tags.multi_output:
             estimator = MultiOutputRegressor(estimator)
-        estimator.fit(features, targets if n_outputs > 1 else targets[:, 0])
-        return _as_linear(Predictor(estimator, n_outputs, classifies=False), features), None
+        estimator.fit(features, (targets if n_outputs > 1 else targets[:, 0]).copy())
+        return _as_linear(Predictor(estimator, n_outputs), design.features), None
+
+    def _seeded_clone(self) -> Any:
+        from sklearn.base import clone
+
+        estimator = clone(self.estimator)
+        for path, part in {"": estimator, **estimator.get_params()}.items():
+            if getattr(part, "random_state", 0) is None:
+                part.random_state = seeds.derive(self.seed, path) % seeds.RANDOM_STATES
+        return estimator
 
 
 def check_readout(readout: Any, classifies: bool = False) -> Readout:
@@ -126,7 +184,7 @@ def check_readout(readout: Any, classifies: bool = False) -> Readout:
 
 
 def _is_estimator(thing: Any) -> bool:
-    return is_described(thing) and hasattr(thing, "fit") and hasattr(thing, "get_params")
+    return is_estimator(thing) and hasattr(thing, "fit")
 
 
 def _as_linear(predictor: Predictor, features: Array) -> Reservoir:

@@ -16,28 +16,32 @@ from qreverb.reservoirs.scaling import Scaler, width
 LIMIT = 10.0
 """How many widths of the training range a forecast may stray from it."""
 
-_COMPARED_STEPS = 256
+# Standard errors by which another horizon must fit better. Chance does it once in 30,000 fits.
+_SIGNIFICANT = 4.0
 
 
 def are_next_inputs(inputs: Array, targets: Array) -> bool:
     """Tell whether the last targets are the inputs one step later.
 
     They need not be equal, since noise on the inputs of training is a usual way to steady a
-    forecast. They must be close, and closer than to the inputs one step before or after.
+    forecast. They must be close, and not significantly closer at a horizon of 0 or 2 steps.
     """
-    steps = min(len(inputs), len(targets), _COMPARED_STEPS)
+    steps = min(len(inputs), len(targets))
     if step_shape(inputs) != step_shape(targets) or steps < 3:
         return False
-    fed, wanted = inputs[-steps:].ravel(), targets[-steps:].ravel()
-    size = len(fed) // steps
-    wanted = wanted[: -2 * size]
-    now, later, after = (
-        np.abs(fed[shift * size :][: len(wanted)] - wanted).sum() for shift in range(3)
-    )
-    if later > min(now, after):
+    fed, wanted = inputs[-steps:].reshape(steps, -1)[2:], targets[-steps:].reshape(steps, -1)
+    misses = fed - wanted[1:-1]
+    if np.abs(misses).sum() > np.abs(wanted - wanted.mean(axis=0)).sum() / 2:
         return False
-    rows = wanted.reshape(-1, size)
-    return bool(later <= np.abs(rows - rows.mean(axis=0)).sum() / 2)
+    return not any(_is_closer(fed - other, misses) for other in (wanted[2:], wanted[:-2]))
+
+
+def _is_closer(others: Array, misses: Array) -> bool:
+    """Compare two sums of squares, against the noise that their difference would have."""
+    scale = max(np.abs(others).max(), np.abs(misses).max()) or 1.0
+    others, misses = others / scale, misses / scale
+    noise = 2 * np.linalg.norm((misses - others) * others)
+    return bool(np.sum(misses**2 - others**2) > _SIGNIFICANT * noise)
 
 
 def close_loop(trained: Any, state: Any, first: Array, steps: int, limit: float) -> Array:

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from qreverb import checks
 from qreverb.checks import Array
-from qreverb.errors import InputError, NotFittedError
+from qreverb.errors import InputError
 from qreverb.metrics import r_squared
-from qreverb.models import forecasting
+from qreverb.models import columns, forecasting
 from qreverb.models.estimators import Estimator
 from qreverb.models.readouts import Experience
-from qreverb.models.training import TrainingSet, step_shape
+from qreverb.models.training import TrainingSet, check_step_shape, step_shape
 from qreverb.physics import gaussian
 from qreverb.reservoirs.protocol import Reservoir
 from qreverb.reservoirs.scaling import extremes
@@ -61,11 +61,7 @@ class Trained(Reservoir):
         series = checks.series("inputs", inputs)
         if not len(series):
             series = np.empty((0, *self.input_shape))
-        if step_shape(series) != self.input_shape:
-            raise InputError(
-                f"inputs must have shape (T, {', '.join(map(str, self.input_shape))}) as in "
-                f"training, with time on axis 0 even for one step, got {series.shape}"
-            )
+        check_step_shape("inputs", series, self.input_shape)
         outputs, state = self.pipeline.run(series, state)
         return constrain(outputs, self.output, self.output_shape), state
 
@@ -100,7 +96,7 @@ class Stream:
 
     def push(self, inputs: ArrayLike) -> Array:
         """Return the outputs for the next steps. After an error the stream has not moved."""
-        outputs, self.state = self.trained.run(inputs, self.state)
+        outputs, self.state = self.trained.run(self._ordered(inputs), self.state)
         if self.trained.labels:
             return np.array(self.trained.labels)[outputs.argmax(axis=1)]
         if self.trained.extremes and len(outputs):
@@ -122,6 +118,10 @@ class Stream:
             raise InputError("a new series has nothing to forecast from: push its values first")
         return forecasting.close_loop(trained, state, first, steps, limit)
 
+    def _ordered(self, inputs: ArrayLike) -> ArrayLike:
+        names = columns.known(self.notes, "inputs")
+        return columns.ordered("inputs", inputs, names) if names else inputs
+
 
 class Fit(NamedTuple):
     """All that training leaves behind."""
@@ -132,7 +132,7 @@ class Fit(NamedTuple):
     last_target: Array | None = None
     experience: Experience | None = None
     notes: dict[str, Any] | None = None
-    """What ``fit_record`` knows of the record, the outputs' names and their held-out errors."""
+    """The names of columns. From ``fit_record``, also the outputs' names and held-out errors."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -155,6 +155,19 @@ class Model(Estimator):
             checks.integer("washout", self.washout)
         checks.choice("output", self.output, OUTPUTS)
 
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of the inputs of training."""
+        return self._fitted().trained.input_shape[0]
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of those columns, if a DataFrame gave them. Later ones are matched by name."""
+        names = columns.known(self._fitted().notes, "inputs")
+        if not names or not all(isinstance(name, str) for name in names):
+            raise AttributeError("the columns of training had no names")
+        return np.array(names, object)
+
     def fit(self, inputs: Any, targets: Any) -> Self:
         """Train on one series, or on a list of arrays. If it fails, the model is unchanged."""
         raise NotImplementedError
@@ -163,7 +176,7 @@ class Model(Estimator):
         """Return the outputs for a series that continues the training series. Nothing changes.
 
         A list of arrays is several new series. Each starts from rest, with noise of its own.
-        With ``raw``, the outputs are the readout's, not yet made physical or clipped.
+        With ``raw``, the outputs are the readout's, not yet made physical, clipped or labels.
         """
         if checks.is_several(inputs):
             return [self.stream(index, raw=raw).push(one) for index, one in enumerate(inputs)]
@@ -172,7 +185,7 @@ class Model(Estimator):
     def stream(self, series: int | None = None, *, raw: bool = False) -> Stream:
         """Return a stream from the end of training, or from rest as new series ``series``."""
         fit = self._fitted()
-        trained = fit.trained.replace(output="raw") if raw else fit.trained
+        trained = fit.trained.replace(output="raw", labels=()) if raw else fit.trained
         if series is None:
             return Stream(trained, fit.state, fit.last_target, notes=fit.notes)
         start = trained.start(fit.n_series + checks.integer("series", series))
@@ -190,9 +203,9 @@ class Model(Estimator):
     def score(self, inputs: Any, targets: Any) -> float:
         """Return R² of ``predict(inputs)``, averaged over the columns. 1 is perfect."""
         estimate = self.predict(inputs)
-        if not checks.is_several(inputs):
-            return r_squared(targets, estimate)
-        return r_squared(TrainingSet.of(inputs, 0).targets("targets", targets), np.concat(estimate))
+        data = TrainingSet.of(inputs, 0, self.fit_.notes)
+        truth = data.targets("targets", targets)
+        return r_squared(truth, np.concat(estimate) if data.listed else estimate)
 
     def as_reservoir(self) -> Trained:
         """Return the fitted model as a reservoir, to build on."""
@@ -200,7 +213,7 @@ class Model(Estimator):
 
     def _fitted(self) -> Fit:
         if not hasattr(self, "fit_"):
-            raise NotFittedError(f"this {type(self).__name__} must be fitted first: call fit")
+            raise self._not_fitted()
         return self.fit_
 
     def _finish(self, pipeline: Reservoir, state: Any, data: TrainingSet, targets: Array) -> Self:
@@ -219,4 +232,4 @@ class Model(Estimator):
         ahead = forecasting.are_next_inputs(data.inputs[-1][data.washouts[-1] :], targets)
         ends, last = (extremes([targets]), targets[-1:].copy()) if ahead else ((), None)
         trained = Trained(pipeline, step_shape(data.inputs[0]), shape, output, ends)
-        return Fit(trained, state, len(data.inputs), last)
+        return Fit(trained, state, len(data.inputs), last, notes=data.notes)

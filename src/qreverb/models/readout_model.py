@@ -5,14 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from qreverb import checks
+from qreverb import checks, seeds
 from qreverb.checks import Array
+from qreverb.description import seeds_in
 from qreverb.errors import InputError
-from qreverb.models.estimators import check_readout
+from qreverb.models import columns
+from qreverb.models.estimators import EstimatorReadout, check_readout
 from qreverb.models.model import Fit, Model
 from qreverb.models.readouts import Experience, Readout
 from qreverb.models.steadying import steadied
-from qreverb.models.training import TrainingSet, drive, step_shape
+from qreverb.models.training import TrainingSet, check_step_shape, drive
 from qreverb.reservoirs.composites import Chain
 from qreverb.reservoirs.protocol import Reservoir
 from qreverb.reservoirs.scaling import adapt, extremes
@@ -26,7 +28,8 @@ class ReadoutModel(Model):
 
     Args:
         readout: By default ``ValidatedRidge()``. Or ``LeastSquares()``, also by the name
-            "least_squares", ``Ridge(strength)``, or any scikit-learn estimator.
+            "least_squares", ``Ridge(strength)``, or any scikit-learn estimator. If its
+            ``random_state`` is None, the reservoirs' seeds fix it.
         scale_inputs: Whether ``fit`` learns to map each column of classical inputs onto the
             reservoir's ``input_range``, and encodes them for a loop. A loop's states and
             ``Measured`` features are always taken as given.
@@ -52,8 +55,9 @@ class ReadoutModel(Model):
 
     def features(self, inputs: Any) -> Array:
         """Return what the last readout sees of a series that continues the training series."""
-        fit, series = self._fitted(), checks.series("inputs", inputs)
-        _check_shape("inputs", series, fit.trained.input_shape)
+        fit = self._fitted()
+        series = columns.ordered("inputs", inputs, columns.known(fit.notes, "inputs"))
+        check_step_shape("inputs", series, fit.trained.input_shape)
         return Chain(self._stages[:-1]).run(series, fit.state[:-1])[0]
 
     def partial_fit(self, inputs: Any, targets: Any, *, forgetting: float = 1.0) -> Self:
@@ -69,11 +73,16 @@ class ReadoutModel(Model):
             forgetting: Each step multiplies the weight of all earlier ones by this, so that the
                 readout follows about the last 1 / (1 - forgetting) steps.
         """
+        return self._train_online(inputs, targets, forgetting)
+
+    def _train_online(self, inputs: Any, targets: Any, forgetting: float, **first: Any) -> Self:
+        """``first`` are further arguments for ``fit``, if this is the first training."""
         forgetting = checks.positive("forgetting", forgetting, 1)
         if hasattr(self, "fit_"):
             self.fit_ = self._continued(inputs, targets, forgetting)
         else:
-            self.fit_ = self._begun(inputs, targets, forgetting)
+            model = self.replace().fit(inputs, targets, **first)
+            self.fit_ = self._begun(model, inputs, targets, forgetting)
         return self
 
     def _finish(
@@ -88,8 +97,7 @@ class ReadoutModel(Model):
         self.fit_ = steadied(fit, targets) if getattr(self._rule, "steady", False) else fit
         return self
 
-    def _begun(self, inputs: Any, targets: Any, forgetting: float) -> Fit:
-        model = self.replace().fit(inputs, targets)
+    def _begun(self, model: Self, inputs: Any, targets: Any, forgetting: float) -> Fit:
         experience, data = model._experience(), TrainingSet.of(inputs, self.washout)
         scaled = all(model._stages[0] is not given for given in vars(self).values())
         if scaled and sum(map(len, data.inputs)) < _MIN_SCALING_STEPS:
@@ -108,20 +116,20 @@ class ReadoutModel(Model):
 
     def _continued(self, inputs: Any, targets: Any, forgetting: float) -> Fit:
         fit, past, several = self._fitted(), self._experience(), checks.is_several(inputs)
-        data = TrainingSet.of(inputs, self.washout if several else 0)
-        _check_shape("inputs", data.inputs[0], fit.trained.input_shape)
+        data = TrainingSet.of(inputs, self.washout if several else 0, fit.notes)
+        check_step_shape("inputs", data.inputs[0], fit.trained.input_shape)
         new = range(fit.n_series, fit.n_series + len(data.inputs) * several)
         starts = [fit.trained.start(series)[:-1] for series in new] or [fit.state[:-1]]
         features, state = drive(Chain(self._stages[:-1]), data.inputs, starts)
         rows, wanted = self._examples(data, features, targets)
-        _check_shape("targets", wanted, fit.trained.output_shape or (1,))
+        check_step_shape("targets", wanted, fit.trained.output_shape or (1,))
         table = wanted.reshape(len(wanted), -1)
         experience = self._rule.update(past, rows, table, forgetting)
         trained = fit.trained.replace(pipeline=Chain([*self._stages[:-1], experience.readout()]))
         if trained.extremes:
             trained = trained.replace(extremes=extremes([np.stack(trained.extremes), wanted]))
         last = wanted[-1:].copy() if trained.extremes else None
-        return Fit(trained, (*state, None), new.stop, last, experience)
+        return Fit(trained, (*state, None), new.stop, last, experience, fit.notes)
 
     def _examples(
         self, data: TrainingSet, features: list[Array], targets: Any
@@ -134,7 +142,10 @@ class ReadoutModel(Model):
 
     @property
     def _rule(self) -> Readout:
-        return check_readout(self.readout, self.classifies)
+        rule = check_readout(self.readout, self.classifies)
+        if isinstance(rule, EstimatorReadout):
+            return rule.replace(seed=seeds.derive(0, "readout", *map(str, seeds_in(self))))
+        return rule
 
     @property
     def _stages(self) -> Any:
@@ -148,10 +159,3 @@ class ReadoutModel(Model):
                 f"online, but the readout is {self.readout!r}"
             )
         return experience
-
-
-def _check_shape(name: str, series: Array, shape: tuple[int, ...]) -> None:
-    if step_shape(series) != shape:
-        raise InputError(
-            f"steps of {name} must have shape {shape} as in training, got {step_shape(series)}"
-        )

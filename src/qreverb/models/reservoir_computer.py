@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from qreverb.models import columns
 from qreverb.models.readout_model import ReadoutModel
 from qreverb.models.training import TrainingSet, drive
 from qreverb.reservoirs.composites import Chain
@@ -36,7 +37,7 @@ class ReservoirComputer(ReadoutModel):
         check_is_reservoir("reservoir", self.reservoir)
 
     def fit(self, inputs: Any, targets: Any) -> Self:
-        data = TrainingSet.of(inputs, self.washout)
+        data = TrainingSet.of(inputs, self.washout, columns.noted(inputs=inputs, targets=targets))
         wanted = data.targets("targets", targets)
         reservoir = self._adapt(self.reservoir, data.inputs)
         starts = [reservoir.start(index) for index in range(len(data.inputs))]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from qreverb import checks
 from qreverb.checks import Array
 from qreverb.errors import InputError
+from qreverb.models import columns
 from qreverb.models.model import Model, Stream
 from qreverb.models.smoother_estimates import PosteriorMean, StateFunction, evaluate, resolve
 from qreverb.models.smoother_stages import AtDelays
@@ -47,7 +48,7 @@ class SmootherStream(Stream):
         widened = self.trained.replace(
             pipeline=Chain([*stages, last.replace(level=level)]), output="raw"
         )
-        outputs, self.state = widened.run(inputs, self.state)
+        outputs, self.state = widened.run(self._ordered(inputs), self.state)
         parts = outputs.reshape(len(outputs), 3, *self.trained.output_shape)
         if self.trained.output == "nonnegative":
             parts = np.maximum(parts, 0)
@@ -108,7 +109,8 @@ class Smoother(Model):
             states: The known state that entered the device at each step, not delayed. By default
                 the inputs, if those are states.
         """
-        data, delays = TrainingSet.of(inputs, self.washout), self._delays()
+        data = TrainingSet.of(inputs, self.washout, columns.noted(inputs=inputs))
+        delays = self._delays()
         known = self._known_states(data, states)
         if isinstance(self.first, Measured) and self.first.check_alignment:
             for record, entered in zip(data.inputs, known, strict=True):

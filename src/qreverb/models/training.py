@@ -8,23 +8,34 @@ import numpy as np
 from qreverb import checks
 from qreverb.checks import Array
 from qreverb.errors import InputError
+from qreverb.models import columns
 from qreverb.models.readouts import Design
 from qreverb.reservoirs.composites import run_shared
 from qreverb.reservoirs.protocol import Reservoir
 from qreverb.sharing import shared
 
+# A covariance matrix that was stored with few digits is symmetric to within this.
+_ASYMMETRY = 1e-3
+
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """One or more input series, and how many steps at the start of each are not trained on."""
+    """One or more input series, and how many steps at the start of each are not trained on.
+
+    ``notes`` hold the names of the columns, which all further series must have too.
+    """
 
     inputs: list[Array]
     washouts: list[int]
+    listed: bool
+    notes: dict[str, Any] | None
 
     @classmethod
-    def of(cls, inputs: Any, washout: int | None) -> "TrainingSet":
+    def of(
+        cls, inputs: Any, washout: int | None, notes: dict[str, Any] | None = None
+    ) -> "TrainingSet":
         """Validate the inputs of ``fit``."""
-        series = _as_list("inputs", inputs)
+        series = _as_list("inputs", inputs, notes)
         if washout is None:
             washouts = [min(100, len(one) // 10) for one in series]
         else:
@@ -35,11 +46,13 @@ class TrainingSet:
                     f"a washout of {skipped} steps leaves nothing to train on in a series of "
                     f"{len(one)} steps"
                 )
-        return cls(series, washouts)
+        return cls(series, washouts, checks.is_several(inputs), notes or None)
 
     def targets(self, name: str, given: Any) -> Array:
         """Validate targets against the inputs, and return the steps to train on."""
-        series = _as_list(name, given)
+        series = _as_list(name, required(given), self.notes)
+        if not self.listed:
+            _refuse_a_stack(self.inputs[0], series[0])
         lengths, expected = [len(one) for one in series], [len(one) for one in self.inputs]
         if lengths != expected:
             raise InputError(
@@ -76,12 +89,53 @@ def step_shape(series: Array) -> tuple[int, ...]:
     return series.shape[1:] or (1,)
 
 
-def _as_list(name: str, given: Any) -> list[Array]:
+def required(targets: Any) -> Any:
+    """Refuse training with no targets, as scikit-learn's tools attempt if they are given none."""
+    if targets is None:
+        raise InputError("training requires y to be passed, but the target y is None")
+    return targets
+
+
+def check_step_shape(name: str, series: Array, shape: tuple[int, ...]) -> None:
+    """Refuse steps of another shape than in training, in words that scikit-learn's users know."""
+    if (found := step_shape(series)) != shape:
+        problem = f"{name} must have shape (T, {', '.join(map(str, shape))}) as in training"
+        problem += f", got {series.shape}"
+        if name == "inputs" and len(found) == len(shape) == 1:
+            problem += f": X has {found[0]} features, but qreverb is expecting {shape[0]} features"
+            problem += " as input"
+        raise InputError(
+            f"{problem}. Reshape your data so that time is axis 0, even for one step, and pass "
+            "several series as a list of arrays"
+        )
+
+
+def _refuse_a_stack(inputs: Array, targets: Array) -> None:
+    """Ask about an array that reads as well as a stack of series. Covariance matrices do not."""
+    if inputs.ndim < 3 or inputs.shape[1] == 1 or inputs.shape[:2] != targets.shape[:2]:
+        return
+    last = inputs[-1]
+    if last.shape != last.T.shape or np.abs(last - last.T).max() > _ASYMMETRY * np.abs(last).max():
+        count, steps = inputs.shape[:2]
+        raise InputError(
+            f"inputs of shape {inputs.shape} could be {count} series of {steps} steps, or one of "
+            f"{count} steps. For several series, pass lists: list(inputs) and list(targets). For "
+            "one, flatten each step, or pass [inputs] and [targets]"
+        )
+
+
+def _as_list(name: str, given: Any, notes: dict[str, Any] | None) -> list[Array]:
+    names = columns.known(notes, name) or columns.names_of(given)
     if not checks.is_several(given):
-        series = [checks.series(name, given)]
+        series = [columns.ordered(name, given, names)]
     else:
-        series = [checks.series(f"{name}[{index}]", one) for index, one in enumerate(given)]
+        series = [columns.ordered(f"{name}[{i}]", one, names) for i, one in enumerate(given)]
     shapes = {step_shape(one) for one in series}
-    if len(shapes) > 1 or 0 in min(shapes):
-        raise InputError(f"steps of {name} must have one shape, not empty, got {sorted(shapes)}")
+    if len(shapes) > 1:
+        raise InputError(f"steps of {name} must have one shape, got {sorted(shapes)}")
+    if 0 in shapes.pop():
+        raise InputError(
+            f"steps of {name} must not be empty, got 0 feature(s) (shape={series[0].shape}) while "
+            "a minimum of 1 is required for training"
+        )
     return series

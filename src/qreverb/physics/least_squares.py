@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, lstsq
+from scipy.linalg import lapack, lstsq, qr_multiply, rq
 
 from qreverb.checks import Array
 from qreverb.compiled import kernel
@@ -63,17 +63,34 @@ def solve(factors: Factorization, targets: Array, ridge: float) -> tuple[Array, 
 def solve_triangle(
     triangle: Array, rotated: Array, means: Array, n_rows: float, ridge: float
 ) -> Array:
-    """Return the weights, from R and Qᵀ y of features that had these ``means`` and rows."""
-    if ridge:
-        triangle, rotated = _penalize(triangle, rotated, ridge)
+    """Return the weights, from R and Qᵀ y of features that had these ``means`` and rows.
+
+    Directions in which the features vary by rounding alone get no weight. A weak penalty does not
+    see to that: it gives a singular value s the weight s / ridge.
+    """
     spread = lapack.dlange("F", triangle)
     negligible = rounding(spread, means, n_rows)
     if spread <= negligible:
         return np.zeros((len(means), rotated.shape[1]))
-    if math.sqrt(ridge) > negligible or _smallest_singular_value(triangle) > negligible:
-        return lapack.dtrtrs(triangle, rotated)[0]
-    cutoff = negligible / spread
-    return lstsq(triangle, rotated, cutoff, check_finite=False, lapack_driver="gelsy")[0]
+    if ridge <= negligible * spread and _smallest_singular_value(triangle) <= negligible:
+        return _solve_truncated(triangle, rotated, negligible, ridge)
+    if ridge:
+        triangle, rotated = _penalize(triangle, rotated, ridge)
+    return lapack.dtrtrs(triangle, rotated)[0]
+
+
+def _solve_truncated(triangle: Array, rotated: Array, negligible: float, ridge: float) -> Array:
+    """Leave out the directions below ``negligible``, which column pivoting sorts to the end."""
+    if not ridge:
+        cutoff = negligible / lapack.dlange("F", triangle)
+        return lstsq(triangle, rotated, cutoff, check_finite=False, lapack_driver="gelsy")[0]
+    rotated, upper, order = qr_multiply(triangle, rotated.T, pivoting=True)
+    weights = np.zeros((len(order), len(rotated)))
+    if rank := np.count_nonzero(np.abs(upper.diagonal()) > negligible):
+        square, directions = rq(upper[:rank], mode="economic", check_finite=False)
+        along = lapack.dtrtrs(*_penalize(square, rotated.T[:rank], ridge))[0]
+        weights[order] = directions.T @ along
+    return weights
 
 
 def rounding(spread: float, means: Array, n_rows: float) -> float:

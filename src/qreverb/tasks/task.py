@@ -71,7 +71,7 @@ class Task(Description, abc.ABC):
         """Train a copy of ``model`` on one realization, and score it on the test series."""
         data = self.data(seed)
         model = self.trained(model, data)
-        raw = model.predict(data.x_test, raw=True)
+        raw = model.predict(data.x_test, raw=not model.classifies)
         estimate = constrain(raw, model.output, data.y_test.shape[1:])
         truth, scored = data.y_test[data.gap :], slice(data.gap, None)
         scores = self.score(truth, estimate[scored]) | self.score_raw(truth, raw[scored])
