@@ -23,3 +23,7 @@ class NotFittedError(QreverbError, ValueError, AttributeError):
 
 class AccuracyWarning(UserWarning):
     """A setting that the user chose makes the result less accurate than the default."""
+
+
+class SweepWarning(UserWarning):
+    """A sweep's results are right, but took longer than the call suggests."""

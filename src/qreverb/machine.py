@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import threading
+from collections.abc import Callable, Iterator
 from typing import Any, overload
 
 import numpy as np
@@ -10,26 +11,34 @@ import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be lim
 from threadpoolctl import ThreadpoolController
 
 
-class _OneThread(contextlib.ContextDecorator):
-    """The limit is per process, so the first thread in sets it and the last one out lifts it."""
+class ProcessWide(contextlib.ContextDecorator):
+    """A setting of the whole process. The first thread in makes it, and the last out lifts it."""
 
-    def __init__(self) -> None:
+    def __init__(self, setting: Callable[[], contextlib.AbstractContextManager[None]]) -> None:
+        self.setting = setting
         self.lock = threading.Lock()
         self.users = 0
-        self.before: list[int] = []
+        self.made = contextlib.ExitStack()
 
     def __enter__(self) -> None:
         with self.lock:
             if not self.users:
-                self.before = [library.get_num_threads() for library in _libraries()]
-                _limit([1] * len(self.before))
+                self.made.enter_context(self.setting())
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                _limit(self.before)
+                self.made.close()
+
+
+@contextlib.contextmanager
+def _single_threaded() -> Iterator[None]:
+    before = [library.get_num_threads() for library in _libraries()]
+    _limit([1] * len(before))
+    yield
+    _limit(before)
 
 
 def _limit(counts: list[int]) -> None:
@@ -40,11 +49,11 @@ def _limit(counts: list[int]) -> None:
             library.clear_controlling_thread()
 
 
-_ONE_THREAD = _OneThread()
+_ONE_THREAD = ProcessWide(_single_threaded)
 
 
 @overload
-def one_thread() -> _OneThread: ...
+def one_thread() -> ProcessWide: ...
 @overload
 def one_thread(wanted: bool) -> contextlib.AbstractContextManager[None]: ...
 def one_thread(wanted: bool = True) -> contextlib.AbstractContextManager[None]:

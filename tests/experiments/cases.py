@@ -15,6 +15,16 @@ def small(delay=1, shots=1000, **settings):
     return qr.presets.hybrid(task, shots=shots, **{"n_modes": 2, "n_units": 8} | settings), task
 
 
+def with_inputs(inputs, delay=1):
+    task = qr.tasks.Recall("trace", delay=delay, inputs=inputs, **SHORT)
+    return qr.presets.hybrid(task, n_modes=2, n_units=8), task
+
+
+def truncated(delay, cutoff):
+    mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=1, kerr=-0.1, hold=1, cutoff=cutoff)
+    return qr.ReservoirComputer(mode), qr.tasks.DelayedRecall(delay, washout=5, train=30, test=10)
+
+
 @dataclass(frozen=True)
 class Logged(qr.tasks.Task):
     """Scores its own seed, and notes each run and its process in a file."""

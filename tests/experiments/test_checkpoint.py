@@ -10,24 +10,11 @@ import pytest
 import xarray as xr
 
 import qreverb as qr
-from qreverb.errors import InputError, QreverbError
-from tests.experiments.cases import SHORT, Logged, logged, runs, small, wait_for
+from qreverb.errors import AccuracyWarning, InputError, QreverbError, SweepWarning
+from qreverb.experiments import jobs
+from tests.experiments.cases import Logged, logged, runs, small, truncated, wait_for, with_inputs
 
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture
-def log(tmp_path):
-    return tmp_path / "log"
-
-
-@pytest.fixture
-def resume(tmp_path):
-    def sweep(case, grid, **options):
-        settings = {"realizations": 3, "seed": 0, "workers": 1, "checkpoint": tmp_path / "kept"}
-        return qr.sweep(case, grid, **settings | options)
-
-    return sweep
 
 
 def stored_jobs(folder):
@@ -35,28 +22,29 @@ def stored_jobs(folder):
         return database.execute("SELECT count(*) FROM jobs").fetchone()[0]
 
 
+def jobs_run(log):
+    return [(label, seed) for label, seed, _ in runs(log)]
+
+
 def test_only_new_jobs_run(resume, log):
     first = resume(logged(log), {"label": [0, 1]})
     xr.testing.assert_identical(resume(logged(log), {"label": [0, 1]}), first)
-    assert len(runs(log)) == 6
+    assert len(runs(log)) == 6 + 2  # one job of each stored point is replayed
     larger = resume(logged(log), {"label": [2, 1, 0]}, realizations=5)
-    assert len(runs(log)) == len(set(runs(log))) == 15
+    assert (len(runs(log)), len(set(runs(log)))) == (15 + 4, 15)
     xr.testing.assert_identical(larger.sel(label=[0, 1], realization=range(3)), first)
 
 
 def test_an_omitted_seed_is_kept(resume, log):
     first, again = (resume(logged(log), {"label": [0]}, seed=None) for _ in range(2))
     xr.testing.assert_identical(first, again)
-    assert len(runs(log)) == 3
+    assert len(runs(log)) == 3 + 1
 
 
-def with_inputs(inputs):
-    task = qr.tasks.Recall("trace", delay=1, inputs=inputs, **SHORT)
-    return qr.presets.hybrid(task, n_modes=2, n_units=8), task
-
-
-def sampler(photons):
-    return lambda steps, rng: qr.states.squeezed_thermal(photons * rng.random(steps), 0.3, 0)
+def test_jobs_of_our_own_types_are_not_even_replayed(resume, monkeypatch):
+    first = resume(small, {"delay": [0, 1]})
+    monkeypatch.setattr(jobs, "trial", None)
+    xr.testing.assert_identical(resume(small, {"delay": [0, 1]}), first)
 
 
 @pytest.mark.parametrize(
@@ -65,9 +53,8 @@ def sampler(photons):
         lambda n: small(reflectivity=0.4 + n * 1e-12),
         lambda n: small(readout=qr.Ridge(n)),
         lambda n: with_inputs(qr.states.random(210, seed=n)),
-        lambda n: with_inputs(sampler(n)),
     ],
-    ids=["last digits", "nested", "array", "closure"],
+    ids=["last digits", "nested", "array"],
 )
 def test_changed_parameters_are_never_stale(resume, build):
     resume(lambda: build(1), {})
@@ -81,18 +68,26 @@ def test_another_seed_is_not_stale(resume):
     xr.testing.assert_identical(resume(small, {}), resume(small, {}, checkpoint=None))
 
 
-def test_edited_code_is_not_stale(resume):
-    def case(power):
-        scope = {"qr": qr, "np": np, "__name__": "__main__"}
-        exec(
-            "class Mine(qr.Reservoir):\n"
-            "    def run(self, inputs, state=None):\n"
-            f"        return np.reshape(inputs, (-1, 4)) ** {power}, None",
-            scope,
-        )
-        return lambda: (qr.ReservoirComputer(scope["Mine"]()), small(delay=0)[1])
+def test_warnings_are_stored_and_raised_again(resume):
+    """The second delay reuses the first one's trajectory, and must inherit its warning."""
+    results = []
+    for _ in range(2):
+        with pytest.warns(AccuracyWarning, match=r"cutoff=4 .* of the jobs"):
+            results.append(resume(truncated, {"delay": [0, 1], "cutoff": [4, "auto"]}))
+    xr.testing.assert_identical(*results)
+    warned = results[1]["warning"].str.startswith("AccuracyWarning: cutoff=4")
+    assert warned.sel(cutoff="4").all()
+    assert (results[1]["warning"].sel(cutoff="auto") == "").all()
 
-    assert resume(case(1), {})["error"].max() < 1e-20 < resume(case(2), {})["error"].min()
+
+def test_each_job_keeps_the_versions_that_computed_it(resume, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(np, "__version__", "1.9.9")
+        resume(small, {}, realizations=2)
+    assert resume(small, {}, realizations=2).attrs["numpy_version"] == "1.9.9"
+    result = resume(small, {})
+    assert ["numpy 1.9.9," in text for text in result["versions"].values] == [True, True, False]
+    assert result.attrs["numpy_version"] == f"1.9.9, {np.__version__}"
 
 
 class RunsOutOfMemory(Logged):
@@ -108,7 +103,7 @@ def test_a_failure_that_may_not_recur_is_tried_again(resume, log):
         result = resume(lambda: (small()[0], RunsOutOfMemory(str(log))), {})
         return int(qr.summarize(result)["failed"])
 
-    assert (failures(), failures(), len(runs(log))) == (1, 0, 4)
+    assert (failures(), failures(), len(runs(log))) == (1, 0, 3 + 1 + 1)
 
 
 SCRIPT = """
@@ -125,7 +120,7 @@ qr.sweep(logged(sys.argv[1]), {"label": range(5)}, realizations=10**4, seed=0, w
 
 def test_kills_lose_no_finished_work_and_a_second_writer_is_refused(resume, log, tmp_path):
     folder = tmp_path / "kept"
-    for kills in range(1, 4):
+    for _ in range(3):
         target = len(runs(log)) + 20
         with subprocess.Popen([sys.executable, "-c", SCRIPT, log, folder], cwd=ROOT) as process:
             try:
@@ -134,11 +129,12 @@ def test_kills_lose_no_finished_work_and_a_second_writer_is_refused(resume, log,
                     resume(small, {})
             finally:
                 process.kill()
-        # Each kill can cost the one job that was being written.
-        assert len(runs(log)) - kills <= stored_jobs(folder) <= len(runs(log))
-    count = len(runs(log)) // 5 + 2
+        # A kill can cost the one job that was being written.
+        assert len(set(jobs_run(log))) - 1 <= stored_jobs(folder) <= len(set(jobs_run(log)))
+    count, n_stored = len(runs(log)), stored_jobs(folder)
     found = resume(logged(log), {"label": range(5)}, realizations=count)
-    assert stored_jobs(folder) == 5 * count >= len(runs(log)) - 3
+    assert stored_jobs(folder) == 5 * count
+    assert len(runs(log)) - count <= 5 * count - n_stored + 5  # and a replay for each point
     expected = resume(logged(log), {"label": range(5)}, realizations=count, checkpoint=None)
     xr.testing.assert_identical(found, expected)
 
@@ -172,29 +168,37 @@ def test_a_damaged_file_gives_the_right_result_or_an_error(resume, log, tmp_path
 
 
 @pytest.mark.parametrize(
-    "folder", sorted(ROOT.glob("tests/stored/checkpoint-*")), ids=lambda f: f.name
+    "folder", sorted(ROOT.glob("tests/stored/checkpoint-?")), ids=lambda f: f.name
 )
-def test_stored_checkpoints_of_every_format_resume_with_no_work(resume, tmp_path, folder):
+def test_stored_checkpoints_of_every_format_resume_with_no_work(
+    resume, tmp_path, folder, monkeypatch
+):
     shutil.copytree(folder, tmp_path / "kept")
-    found = resume(small, {"delay": [0, 1]}, realizations=2, seed=None)
-    assert stored_jobs(tmp_path / "kept") == 4
-    np.testing.assert_array_equal(found["error"], xr.load_dataset(folder / "result.nc")["error"])
+    monkeypatch.setattr(jobs, "trial", None)
+    stored = xr.load_dataset(folder / "result.nc")
+    for _ in range(2):
+        found = resume(small, {"delay": [0, 1]}, realizations=2, seed=None)
+        np.testing.assert_array_equal(found["error"], stored["error"])
+        assert found.attrs["qreverb_version"] == stored.attrs["qreverb_version"]
 
 
-@pytest.mark.parametrize(
-    "where", ["import mylab\ndef draw(n, rng):", "def draw(n, rng):\n import mylab"]
-)
-def test_an_edited_module_is_not_stale(resume, tmp_path, monkeypatch, where):
-    monkeypatch.syspath_prepend(tmp_path)
+def test_format_1_keeps_the_narma_jobs_whose_definition_stands(resume, tmp_path):
+    folder = ROOT / "tests/stored/checkpoint-1-narma"
+    shutil.copytree(folder, tmp_path / "kept")
+    model = qr.ReservoirComputer(qr.DelayLine(3, 1))
 
-    def errors(photons):
-        (tmp_path / "mylab.py").write_text(
-            "import qreverb as qr\n"
-            f"def states(n): return qr.states.random(n, max_photons={photons}, seed=0)"
-        )
-        sys.modules.pop("mylab", None)
-        exec(f"{where}\n return mylab.states(n)", scope := {"__name__": "__main__"})
-        return resume(lambda: with_inputs(scope["draw"]), {})["error"]
+    def versions(**settings):
+        def case(order):
+            return model, qr.tasks.Narma(order, train=100, test=20, **settings)
 
-    assert not np.array_equal(errors(1), errors(100))
-    del sys.modules["mylab"]
+        found = resume(case, {"order": [2, 10, 30]}, realizations=1)
+        return [text.startswith("qreverb 0.1.0") for text in found["versions"].values.ravel()]
+
+    assert versions() == [False, True, False]
+    assert versions(coefficients=(0.3, 0.05, 1.5, 0.1))[::2] == [True, True]
+
+
+def test_format_1_is_not_trusted_on_the_users_code(resume, log, tmp_path):
+    shutil.copytree(ROOT / "tests/stored/checkpoint-1", tmp_path / "kept")
+    with pytest.warns(SweepWarning, match="its format, 1"):
+        resume(logged(log), {"label": [0]})

@@ -1,5 +1,6 @@
 import json
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import xarray as xr
 import qreverb as qr
 from qreverb.errors import InputError, QreverbError, SizeError
 from qreverb.physics import least_squares, loop
-from tests.experiments.cases import SHORT, small
+from tests.experiments.cases import SHORT, Logged, logged, runs, small
 
 GRID = {"delay": [0, 2, 3], "shots": [100, None]}
 
@@ -120,7 +121,6 @@ def test_a_sweep_in_which_nothing_can_run_raises():
         ({"delay": 3}, {}, "must be a list of values"),
         ({"delay": []}, {}, "has no values"),
         ({"delay": [1, 1]}, {}, "repeats a label"),
-        ({"realization": [1]}, {}, "cannot be named"),
         ({"reflectivty": [0.9]}, {}, "reflectivty"),
         ({}, {"realizations": 0}, "realizations must be"),
         ({}, {"workers": -1}, "workers must be"),
@@ -130,6 +130,42 @@ def test_a_sweep_in_which_nothing_can_run_raises():
 def test_mistakes_are_named(grid, options, message):
     with pytest.raises(InputError, match=message):
         qr.sweep(small, grid, **options)
+
+
+@pytest.mark.parametrize(
+    "name", ["kappa/g", "mean", "failed", "realization", "warning", "error", "", "a\nb", 3]
+)
+def test_a_name_that_the_result_cannot_hold_is_refused_before_any_job(name, log):
+    with pytest.raises(InputError, match="cannot be named"):
+        qr.sweep(lambda **_: logged(log)(0), {name: [1, 2]})
+    assert not runs(log)
+
+
+@pytest.mark.parametrize("name", ["κ over g", "g (MHz)", "_", "index", "tolerance"])
+@pytest.mark.parametrize("values", [[True, False], [Fraction(1, 3), 10**30], [(1, 2), "a"]])
+def test_other_names_and_labels_work_to_the_end(name, values, log, tmp_path):
+    result = qr.sweep(lambda **_: logged(log)(0), {name: values}, realizations=2, workers=1)
+    result.to_netcdf(tmp_path / "result.nc")
+    assert len(qr.summarize(xr.load_dataset(tmp_path / "result.nc")).to_dataframe()) == 2
+
+
+@pytest.mark.parametrize(
+    ("scores", "message"),
+    [
+        ({"error": 1, "label": 1}, "as a score is"),
+        ({"error": 1, "failure": 1}, "a score cannot be named"),
+        ({"loss": 1}, 'must include "error"'),
+        ({"error": [1, 2]}, "must be one number"),
+    ],
+)
+def test_scores_that_do_not_fit_end_the_sweep_at_once(scores, message, log):
+    class Odd(Logged):
+        def trial(self, model, seed=None):
+            return super().trial(model, seed)._replace(scores=scores)
+
+    with pytest.raises(InputError, match=message):
+        qr.sweep(lambda label: (small()[0], Odd(str(log), label, 0.3)), {"label": [0]}, workers=1)
+    assert len(runs(log)) <= 2
 
 
 def test_a_huge_grid_is_refused():

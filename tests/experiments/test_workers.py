@@ -1,3 +1,4 @@
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -6,6 +7,8 @@ import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
+import dask
+import psutil
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster
@@ -13,8 +16,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import qreverb as qr
 from qreverb import machine
-from qreverb.errors import QreverbError
-from tests.experiments.cases import Logged, logged, runs, small, wait_for
+from qreverb.errors import AccuracyWarning, QreverbError
+from tests.experiments.cases import Logged, logged, runs, small, truncated, wait_for
 
 LABELS = {"label": range(4)}
 
@@ -49,29 +52,60 @@ def test_a_process_pool_gives_the_same_result_or_says_that_it_died(tmp_path):
                 qr.sweep(logged(log, 0.05), LABELS, executor=executor)
 
 
-def test_dask_cluster_survives_a_killed_worker(tmp_path):
-    log = tmp_path / "log"
+@pytest.fixture(scope="module")
+def client():
     settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
         LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
-        Client(cluster) as client,
-        ThreadPoolExecutor(1) as killer,
+        Client(cluster, set_as_default=False) as client,
     ):
-        real = qr.evaluate(*small(), realizations=4, seed=0, executor=client)
+        yield client
+
+
+def test_dask_gives_the_same_result_and_warnings(client):
+    def run(**options):
+        with pytest.warns(AccuracyWarning, match="cutoff=4"):
+            return qr.evaluate(*truncated(1, 4), realizations=4, seed=0, **options)
+
+    xr.testing.assert_identical(run(executor=client), run(workers=1))
+
+
+def test_dask_survives_a_killed_worker(client, log, tmp_path):
+    with ThreadPoolExecutor(1) as killer:
         killed = killer.submit(kill_a_worker, log)
         found = qr.sweep(logged(log, 0.02), LABELS, realizations=15, seed=0, executor=client)
         killed.result()
-    xr.testing.assert_identical(real, qr.evaluate(*small(), realizations=4, seed=0, workers=1))
     expected = qr.sweep(logged(tmp_path / "alone"), LABELS, realizations=15, seed=0, workers=1)
     xr.testing.assert_identical(found["error"], expected["error"])
+
+
+class Deadly(Logged):
+    def trial(self, model, seed=None):
+        if self.label == 2:
+            os._exit(1)
+        return super().trial(model, seed)
+
+
+def test_a_job_that_kills_its_dask_worker_fails_alone(client, log):
+    result = qr.sweep(
+        lambda label: (small()[0], Deadly(str(log), label)), LABELS, realizations=1, executor=client
+    )
+    killed = result["failure"].str.contains("killed its worker").values.ravel()
+    assert killed.tolist() == (result["failure"] != "").values.ravel().tolist() == [0, 0, 1, 0]
+
+
+def test_a_restart_of_dask_gets_a_message(client, log):
+    with ThreadPoolExecutor(1) as other:
+        other.submit(lambda: wait_for(lambda: runs(log)) and client.restart())
+        with pytest.raises(QreverbError, match="restarted or closed"):
+            qr.sweep(logged(log, 0.3), LABELS, executor=client)
 
 
 class KillsItsProcess(Logged):
     """The first other process dies. This one waits until a second has taken its place."""
 
     def trial(self, model, seed=None):
-        from pathlib import Path
-
         trial, log = super().trial(model, seed), Path(self.log)
         others = lambda: {process for *_, process in runs(log)} - {self.label}  # noqa: E731
         if os.getpid() == self.label:
@@ -88,6 +122,27 @@ def test_a_local_process_that_dies_is_replaced(tmp_path):
     expected = qr.evaluate(small()[0], alone, realizations=40, seed=0, workers=1)
     xr.testing.assert_identical(found["error"], expected["error"])
     assert len({process for *_, process in runs(tmp_path / "log")}) == 3
+
+
+class KillsOtherProcesses(Logged):
+    """This process holds its second job until another has died twice, in one batch and alone."""
+
+    def trial(self, model, seed=None):
+        trial, log = super().trial(model, seed), Path(self.log)
+        first = runs(log)[0]
+        deaths = lambda: [s for _, s, p in runs(log) if p != first[2] and s != first[1]]  # noqa: E731
+        if seed != first[1] and os.getpid() == first[2]:
+            wait_for(lambda: len(deaths()) > 1)
+        elif seed != first[1]:
+            os._exit(1)
+        return trial
+
+
+def test_a_job_that_kills_local_processes_fails_and_is_kept_from_this_one(log):
+    result = qr.evaluate(
+        small()[0], KillsOtherProcesses(str(log), 0, 0.6), realizations=3, workers=2
+    )
+    assert result["failure"].str.contains("killed its worker").values.tolist() == [0, 0, 1]
 
 
 class CountsThreads(Logged):
@@ -123,6 +178,23 @@ def test_ctrl_c_does_not_wait_for_the_jobs_in_hand(tmp_path):
             process.kill()
 
 
+def test_workers_end_with_a_sweep_that_is_killed(log):
+    command, root = [sys.executable, "-c", INTERRUPTED, log], Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=root, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for(lambda: len(runs(log)) == 2)
+            children = psutil.Process(process.pid).children(recursive=True)
+        finally:
+            process.kill()
+    assert children
+    wait_for(lambda: not any(map(is_at_work, children)), 20)
+
+
+def is_at_work(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
 def test_blas_has_one_thread_in_jobs():
     with threadpool_limits(2), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         result = qr.evaluate(small()[0], CountsThreads(""), realizations=1, executor=pool)
@@ -132,7 +204,7 @@ def test_blas_has_one_thread_in_jobs():
 def test_blas_has_one_thread_in_a_later_thread_too(monkeypatch):
     # Leave the limit that all other tests run under.
     monkeypatch.setattr(machine._ONE_THREAD, "users", 0)
-    monkeypatch.setattr(machine._ONE_THREAD, "before", [])
+    monkeypatch.setattr(machine._ONE_THREAD, "made", contextlib.ExitStack())
     with threadpool_limits(2), ThreadPoolExecutor(1) as pool:
         for executor in (None, pool):
             result = qr.evaluate(small()[0], CountsThreads(""), realizations=1, executor=executor)

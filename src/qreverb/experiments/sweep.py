@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -11,12 +12,14 @@ from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 
 from qreverb import checks, seeds
-from qreverb.errors import DivergenceError, InputError, QreverbError
+from qreverb.errors import DivergenceError, InputError, QreverbError, SweepWarning
+from qreverb.experiments import job_warnings
 from qreverb.experiments.grid import Grid
-from qreverb.experiments.identity import identify
-from qreverb.experiments.jobs import Case, Job, Outcome, check_case
+from qreverb.experiments.jobs import Job, Outcome
 from qreverb.experiments.journal import open_journal
-from qreverb.experiments.results import assemble
+from qreverb.experiments.ledger import Ledger
+from qreverb.experiments.points import Point, survey
+from qreverb.experiments.results import Results
 from qreverb.experiments.workers import run_jobs
 from qreverb.models.model import Model
 from qreverb.tasks.task import Task
@@ -51,7 +54,8 @@ def sweep(
     depend on ``seed`` and the realization alone, so all points are paired.
 
     Args:
-        case: Returns (model, task) for one value of each axis. It runs in this process.
+        case: Returns (model, task) for one value of each axis. It is called for each point in this
+            process and, if what it returns holds your own code, again wherever a job runs.
         grid: For each axis, a list of values or a dict of label: value.
         realizations: How many to run at each point.
         seed: If omitted, one is drawn and recorded, in the checkpoint too.
@@ -62,70 +66,61 @@ def sweep(
 
     Returns:
         The "error" and other scores of every realization, the reason for each "failure" (whose
-        scores are infinite), and the "description" of each point.
+        scores are infinite), each job's "warning" and library "versions", and the "description"
+        of each point.
     """
     checks.instance("case", case, Callable, "a function that returns (model, task)")
     realizations = checks.integer("realizations", realizations, 1)
     workers = None if workers is None else checks.integer("workers", workers, 1)
     root = checks.integer("seed", seeds.resolve(seed), 0, 2**63 - 1)
     axes = Grid(grid, realizations)
-    described = [_build(case, point) for point in axes.points()]
-    cases = [each for each, _ in described]
-    columns = _common_columns(cases, axes)
+    points, columns = survey(case, axes)
+    results = Results(axes, columns)
 
-    with open_journal(checkpoint) as journal:
+    with (
+        open_journal(checkpoint) as journal,
+        _progress_bar(progress, axes.size * realizations) as show,
+    ):
         root = journal.drawn_seed(root) if seed is None else root
-        journal.describe({each.key: text for each, text in described})
-        done = journal.finished(root)
-        # In the order of their descriptions, cases that begin alike are neighbors.
-        distinct = {each.key: each for each, _ in sorted(described, key=lambda pair: pair[1])}
-        jobs = [
-            Job(each, index)
-            for index in range(realizations)
-            for each in distinct.values()
-            if (each.key, index) not in done
-        ]
-        with _progress_bar(progress, len(distinct) * realizations, len(jobs)) as advance:
+        ledger = Ledger(journal, points, root, realizations)
+        replayed: list[tuple[Job, Outcome]] = []
+        run_jobs(ledger.replays(), root, workers, executor, replayed.extend)
+        changed = ledger.resume({job.address: outcome for job, outcome in replayed})
+        _tell_of_changes(changed, axes, journal.upgraded and any(p.user_code for p in points))
+        results.admit(outcome for point in ledger.outcomes for outcome in point.values())
 
-            def report(batch: list[Job], outcomes: list[Outcome]) -> None:
-                journal.record(root, batch, outcomes)
-                done.update(
-                    zip(((job.case.key, job.realization) for job in batch), outcomes, strict=True)
-                )
-                advance(len(batch))
+        def report(finished: list[tuple[Job, Outcome]]) -> None:
+            ledger.record(finished)
+            results.admit(outcome for _, outcome in finished)
+            show(ledger.n_done)
 
-            run_jobs(jobs, root, workers, executor, report)
+        show(ledger.n_done)
+        obstacle = run_jobs(ledger.missing(), root, workers, executor, report)
 
-    outcomes = [[done[each.key, index] for index in range(realizations)] for each in cases]
-    _refuse_a_mistake(outcomes)
-    return assemble(axes, columns, outcomes, [text for _, text in described], root)
-
-
-def _build(case: Callable[..., Any], point: dict[str, Any]) -> tuple[Case, str]:
-    built = case(**point)
-    if not isinstance(built, tuple | list) or len(built) != 2:
-        raise InputError(f"case must return (model, task), got {type(built).__name__}")
-    model, task = built
-    check_case(model, task)
-    text, key = identify(model, task)
-    # A copy, since the next call may change the same model, and workers need none of its training.
-    return Case(model.replace(), task, key), text
-
-
-def _common_columns(cases: list[Case], axes: Grid) -> dict[str, list[Any]]:
-    columns = cases[0].task.columns
-    if any(each.task.columns != columns for each in cases):
-        raise InputError(
-            f"every task of a sweep must score the same columns as the first: {columns}"
+    outcomes = [point[index] for point in ledger.outcomes for index in range(realizations)]
+    _refuse_a_mistake([outcome.failure for outcome in outcomes])
+    if obstacle:
+        warnings.warn(
+            f"the sweep could not use every core, since {obstacle}", SweepWarning, stacklevel=2
         )
-    if clash := set(columns) & set(axes.labels):
-        raise InputError(f"{clash.pop()!r} names both a grid axis and the task's own columns")
-    return columns
+    job_warnings.raise_again((outcome.warnings for outcome in outcomes), stacklevel=2)
+    return results.assemble(outcomes, [point.description for point in points], root)
 
 
-def _refuse_a_mistake(outcomes: list[list[Outcome]]) -> None:
+def _tell_of_changes(changed: list[Point], axes: Grid, from_format_1: bool) -> None:
+    if changed:
+        where = f" at {len(changed)} points, first {axes.labels_at(changed[0].number)}"
+        reason = f"your code no longer gives the stored results{where if axes.labels else ''}"
+    elif from_format_1:
+        reason = "its format, 1, has nothing to check your own code against"
+    else:
+        return
+    message = f"jobs of the checkpoint are computed again, since {reason}"
+    warnings.warn(message, SweepWarning, stacklevel=3)
+
+
+def _refuse_a_mistake(failures: list[str]) -> None:
     """If nothing ran at all, and not because it diverged, the call itself is wrong."""
-    failures = [outcome.failure for point in outcomes for outcome in point]
     if all(failure and not failure.startswith(DivergenceError.__name__) for failure in failures):
         kind, _, reason = failures[0].partition(": ")
         if kind == InputError.__name__:
@@ -134,11 +129,11 @@ def _refuse_a_mistake(outcomes: list[list[Outcome]]) -> None:
 
 
 @contextlib.contextmanager
-def _progress_bar(title: bool | str, total: int, left: int) -> Iterator[Callable[[int], None]]:
+def _progress_bar(title: bool | str, total: int) -> Iterator[Callable[[int], None]]:
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     hidden = not (title and (console.is_terminal or console.is_jupyter))
     with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
         name = escape(title) if isinstance(title, str) else "realizations"
-        row = bar.add_task(name, total=total, completed=total - left)
-        yield lambda count: bar.advance(row, count)
+        row = bar.add_task(name, total=total)
+        yield lambda count: bar.update(row, completed=count)

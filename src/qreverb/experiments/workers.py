@@ -1,69 +1,70 @@
 """Handing jobs to workers, and collecting what they finish."""
 
 import contextlib
-import logging
 import math
-import signal
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
+    CancelledError,
     Executor,
     Future,
     wait,
 )
-from queue import SimpleQueue
 from typing import Any
 
 import loky
 
 from qreverb.errors import InputError, QreverbError
+from qreverb.experiments import job_warnings
 from qreverb.experiments.jobs import Job, Outcome, run_slice
+from qreverb.experiments.local_workers import LocalWorkers, submit
 from qreverb.machine import one_thread
 
-Report = Callable[[list[Job], list[Outcome]], None]
+Report = Callable[[list[tuple[Job, Outcome]]], None]
 
 _MAX_BATCH = 512
-_SECONDS_BEFORE_PROCESSES = 0.2
-_MAX_RESTARTS = 3
-# loky would take a large job for a leak, and restart its process with a warning.
-_ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+_RESUME = "With a checkpoint, the same call resumes"
+_DIED = Outcome({}, "the job killed its worker, perhaps for lack of memory", final=False)
 
 
-@one_thread()
-def run_jobs(
-    jobs: list[Job], seed: int, workers: int | None, executor: Any, report: Report
-) -> None:
+def run_jobs(jobs: list[Job], seed: int, workers: int | None, executor: Any, report: Report) -> str:
     """Run all jobs, and ``report`` each batch in this thread as it ends.
 
-    The jobs of one realization must be adjacent: a worker that gets several of them does what
-    they have in common once.
+    Neighbors in ``jobs`` tend to reach one worker, which does what they have in common once.
+    Returns the reason, if this machine's other cores could not be used.
     """
-    queue = _Queue(jobs)
-    if executor is not None:
-        _dispatch(queue, seed, _Given(executor, workers), report)
-    elif (count := min(workers or loky.cpu_count(), len(jobs))) > 1:
-        with _local_workers(count) as crew:
-            _dispatch(queue, seed, crew, report)
-    else:
-        while batch := queue.take(1):
-            report(*queue.settle(batch, run_slice(batch, seed)))
+    count = min(workers or loky.cpu_count(), len(jobs))
+    with one_thread(), job_warnings.redirected:
+        if executor is not None:
+            _dispatch(_Queue(jobs), seed, _GivenWorkers(executor, workers), report)
+        elif count > 1:
+            with LocalWorkers(count, jobs, seed) as local:
+                _dispatch(_Queue(local.jobs), seed, local, report)
+            return local.obstacle
+        else:
+            queue = _Queue(jobs)
+            while batch := queue.take(1):
+                report(queue.settle(batch, run_slice(batch, seed)))
+    return ""
 
 
 class _Queue:
-    """The jobs that no worker has at present."""
+    """The jobs that no worker has at present.
+
+    When a worker dies, the jobs of its batch become ``suspects``, and are handed out one at a time.
+    """
 
     def __init__(self, jobs: list[Job]) -> None:
         self.jobs = deque(jobs)
+        self.suspects: deque[Job] = deque()
+        self.suspected: set[tuple[int, int]] = set()
 
-    def __bool__(self) -> bool:
-        return bool(self.jobs)
-
-    def take(self, n_workers: int) -> list[Job]:
+    def take(self, n_workers: int, may_die: bool = True) -> list[Job]:
         """Take at most one worker's share, in whole realizations where that is possible."""
+        if self.suspects and may_die:
+            return [self.suspects.popleft()]
         share = math.ceil(len(self.jobs) / n_workers)
         batch: list[Job] = []
         while len(batch) < min(share, _MAX_BATCH):
@@ -72,20 +73,28 @@ class _Queue:
             batch.append(self.jobs.popleft())
         return batch
 
-    def settle(self, batch: list[Job], outcomes: list[Outcome]) -> tuple[list[Job], list[Outcome]]:
+    def settle(self, batch: list[Job], outcomes: list[Outcome]) -> list[tuple[Job, Outcome]]:
         """Take back what a worker had no time for, and return what it finished.
 
         The rest goes to the front, so it is likely to reach the same worker and its results.
         """
         self.jobs.extendleft(reversed(batch[len(outcomes) :]))
-        return batch[: len(outcomes)], outcomes
+        return list(zip(batch, outcomes, strict=False))
+
+    def lose(self, batch: list[Job]) -> list[tuple[Job, Outcome]]:
+        """Take back the batch of a worker that died, or fail the suspect that it ran alone."""
+        if batch[0].address in self.suspected:
+            return [(batch[0], _DIED)]
+        self.suspects += batch
+        self.suspected.update(job.address for job in batch)
+        return []
 
 
-class _Given:
+class _GivenWorkers:
     """The workers of the user's executor."""
 
-    def __init__(self, executor: Any, workers: int | None) -> None:
-        self.client, self.workers = executor, workers
+    def __init__(self, executor: Any, count: int | None) -> None:
+        self.client, self.count = executor, count
         is_dask = hasattr(executor, "get_executor")
         self.executor = executor.get_executor(pure=False) if is_dask else executor
         if not hasattr(self.executor, "submit"):
@@ -95,127 +104,59 @@ class _Given:
             )
 
     def size(self) -> int:
-        if self.workers is None and hasattr(self.client, "nthreads"):
+        if self.count is None and hasattr(self.client, "nthreads"):
             # A cluster grows and shrinks as its batch jobs start and end.
             return max(sum(self.client.nthreads().values()), 1)
-        return self.workers or getattr(self.executor, "_max_workers", loky.cpu_count())
+        return self.count or getattr(self.executor, "_max_workers", loky.cpu_count())
 
-    def lanes(self) -> list[Executor]:
+    def ready(self) -> list[Executor]:
         return [self.executor] * self.size()
 
-    def recover(self, lane: Executor) -> bool:
+    def may_die(self, worker: Executor) -> bool:
+        return True
+
+    def note(self, finished: list[tuple[Job, Outcome]]) -> None:
+        pass
+
+    def outlives(self, worker: Executor, error: BaseException) -> bool:
         """Dask replaces its own workers, and any other executor is broken for good."""
-        return False
+        return type(error).__name__ == "KilledWorker"
 
 
-class _Background(Executor):
-    """One thread that, unlike those of a pool, Python does not wait for after Ctrl-C."""
-
-    def __init__(self) -> None:
-        self.calls: SimpleQueue[Any] = SimpleQueue()
-        threading.Thread(target=self._serve, daemon=True).start()
-
-    def submit(self, function: Callable[..., Any], /, *arguments: Any, **_: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_running_or_notify_cancel()
-        self.calls.put((future, function, arguments))
-        return future
-
-    def _serve(self) -> None:
-        for future, function, arguments in iter(self.calls.get, None):
-            try:
-                future.set_result(function(*arguments))
-            except BaseException as error:
-                future.set_exception(error)
-
-
-class _Local:
-    """A thread of this process, which starts at once, and further processes if the work lasts.
-
-    Processes take a second to start, which is longer than many evaluations.
-    """
-
-    def __init__(self, count: int) -> None:
-        self.count, self.began = count, time.monotonic()
-        self.thread = _Background()
-        self.pool: Any = None
-        self.greetings: list[Future[None]] = []
-        self.restarts = 0
-
-    def size(self) -> int:
-        return self.count
-
-    def lanes(self) -> list[Executor]:
-        if self.pool is None and time.monotonic() > self.began + _SECONDS_BEFORE_PROCESSES:
-            self.pool = loky.get_reusable_executor(
-                self.count - 1, timeout=60, initializer=_prepare_process, env=_ENVIRONMENT
-            )
-            self.greetings = [self.pool.submit(_greet) for _ in range(self.count - 1)]
-        return [self.thread] + [self.pool for greeting in self.greetings if greeting.done()]
-
-    def recover(self, lane: Executor) -> bool:
-        """Have a pool that lost a process replaced, unless that keeps happening."""
-        if lane is self.pool:
-            self.pool, self.greetings, self.restarts = None, [], self.restarts + 1
-        return self.restarts <= _MAX_RESTARTS
-
-
-@contextlib.contextmanager
-def _local_workers(count: int) -> Iterator[_Local]:
-    crew = _Local(count)
-    try:
-        yield crew
-    except BaseException:
-        if crew.pool is not None:
-            crew.pool.shutdown(wait=False, kill_workers=True)
-        raise
-    finally:
-        crew.thread.calls.put(None)
-
-
-def _prepare_process() -> None:
-    # The parent handles Ctrl-C, and has already said that it is compiling.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    logging.getLogger("qreverb").setLevel(logging.ERROR)
-
-
-def _greet() -> None:
-    """Do nothing. A process that answers has finished importing."""
-
-
-def _dispatch(queue: _Queue, seed: int, crew: _Given | _Local, report: Report) -> None:
+def _dispatch(
+    queue: _Queue, seed: int, workers: _GivenWorkers | LocalWorkers, report: Report
+) -> None:
     running: dict[Future[list[Outcome]], tuple[Executor, list[Job]]] = {}
     try:
-        while queue or running:
-            idle = crew.lanes()
-            for lane, _ in running.values():
+        while queue.jobs or queue.suspects or running:
+            idle, size = workers.ready(), workers.size()
+            for worker, _ in running.values():
                 with contextlib.suppress(ValueError):
-                    idle.remove(lane)
-            size = crew.size()
-            while idle and queue:
-                lane, batch = idle.pop(), queue.take(size)
-                running[_submit(lane, batch, seed)] = lane, batch
-            for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
-                lane, batch = running.pop(future)
-                if not isinstance(error := future.exception(), BrokenExecutor):
-                    report(*queue.settle(batch, future.result()))
-                elif crew.recover(lane):
-                    queue.settle(batch, [])
+                    idle.remove(worker)
+            for worker in reversed(idle):
+                if batch := queue.take(size, workers.may_die(worker)):
+                    running[submit(worker, batch, seed)] = worker, batch
+            # A future that never ends stands in while the only workers left are still starting.
+            wait(running or [Future()], timeout=0.1, return_when=FIRST_COMPLETED)
+            for future in [each for each in running if each.done()]:
+                worker, batch = running.pop(future)
+                error = CancelledError() if future.cancelled() else future.exception()
+                if error is None:
+                    finished = queue.settle(batch, future.result())
+                elif workers.outlives(worker, error):
+                    finished = queue.lose(batch)
                 else:
-                    raise QreverbError(
-                        "a worker process died, perhaps for lack of memory. "
-                        "With a checkpoint, the same call resumes"
-                    ) from error
+                    raise _explained(error)
+                workers.note(finished)
+                report(finished)
     finally:
         for future in running:
             future.cancel()
 
 
-def _submit(lane: Executor, batch: list[Job], seed: int) -> Future[list[Outcome]]:
-    """A pool that broke while idle fails here, and one that broke at work fails the future."""
-    try:
-        return lane.submit(run_slice, batch, seed)
-    except BrokenExecutor as error:
-        failed: Future[list[Outcome]] = Future()
-        failed.set_exception(error)
-        return failed
+def _explained(error: BaseException) -> BaseException:
+    if isinstance(error, BrokenExecutor):
+        return QreverbError(f"a worker process died, perhaps for lack of memory. {_RESUME}")
+    if isinstance(error, CancelledError):
+        return QreverbError(f"the executor was restarted or closed during the sweep. {_RESUME}")
+    return error
