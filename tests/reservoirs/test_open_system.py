@@ -162,6 +162,21 @@ def test_commuting_observables_share_their_shots():
     assert first.std() == pytest.approx(0.1, rel=0.05)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_random_commuting_observables_have_the_covariance_of_one_shot(seed):
+    rng = np.random.default_rng(seed)
+    turn, state = qutip.rand_unitary(12, seed=seed).full(), qutip.rand_dm(12, seed=seed).full()
+    spectra = rng.integers(-2, rng.integers(0, 4, (4, 1)), (4, 12))
+    observables = turn * spectra[:, None] @ turn.conj().T
+    settings = {"hamiltonian": 0 * state, "drives": 0 * state, "initial": state, "hold": 1}
+    system = qr.OpenSystem(observables=observables, shots=50, samples=20_000, seed=0, **settings)
+    found = system.transform([0]).reshape(-1, 4)
+    chances = np.diag(turn.conj().T @ state @ turn).real
+    np.testing.assert_allclose(found.mean(axis=0), spectra @ chances, atol=0.01)
+    expected = np.cov(spectra, aweights=chances, bias=True)
+    np.testing.assert_allclose(50 * np.cov(found.T), expected, atol=0.05 * expected.max())
+
+
 def test_projectors_frequencies_sum_to_one_and_other_settings_are_independent():
     flip = np.array([[0, 1], [1, 0]])
     observables = [np.diag([1, 0]), flip, np.diag([0, 1])]

@@ -1,5 +1,6 @@
 """Measuring observables shot by shot. Those that commute are read from the same shots."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,53 +10,97 @@ from qreverb import checks
 from qreverb.checks import Array
 from qreverb.physics.bands import Complex, Operator
 
-# Eigenvalues and commutators below this share of the operators' size are rounding.
+# Gaps and commutators below this share of the operators' size are rounding. So are such elements.
 _ROUNDING = 1e-10
+_NO_ELEMENT = 1e-13
+# A row of ±1 that is no sum of others misses their span by far more than this.
+_INDEPENDENT = 1e-4
 
 _Space = tuple[tuple[float, ...], Complex]
 """An eigenvalue of each observable, and the orthonormal columns that have them."""
 
 
-class Measurement(NamedTuple):
-    """The settings in which the observables are measured, each with its own shots.
+class Setting(NamedTuple):
+    """Commuting observables, whose every shot gives one outcome for them all.
 
     Attributes:
-        projectors: Those of each setting's outcomes in turn. Zeros fill the settings to one length.
-        settings: The setting of each observable.
-        values: For each observable, its value at each outcome of that setting.
+        members: Their places among all the observables.
+        values: For each outcome, the value of each.
+        probes: Operators whose means fix the chances of the outcomes.
+        to_chances: The matrix that takes those means to the chances.
     """
 
-    projectors: list[Operator]
-    settings: list[int]
+    members: list[int]
     values: Array
+    probes: list[Operator]
+    to_chances: Array
 
-    @classmethod
-    def of(cls, observables: Complex) -> "Measurement":
-        """Put each observable into the first setting with all of whose others it commutes."""
-        groups = _commuting_groups(observables)
-        spectra = [_joint_eigenspaces(observables[group]) for group in groups]
-        filled = sum(np.count_nonzero(v.any(axis=1)) ** 2 for one in spectra for _, v in one)
-        checks.memory("The observables' projectors", 16 * int(filled), "Use shots=None")
-        width, never = max(map(len, spectra)), sparse.csr_array(observables.shape[1:])
-        found = cls([], [0] * len(observables), np.zeros((len(observables), width)))
-        for setting, (group, spectrum) in enumerate(zip(groups, spectra, strict=True)):
-            found.values[group, : len(spectrum)] = np.transpose([values for values, _ in spectrum])
-            for index in group:
-                found.settings[index] = setting
-            bases = [sparse.csr_array(vectors) for _, vectors in spectrum]
-            found.projectors.extend(basis @ basis.conj().T for basis in bases)
-            found.projectors.extend([never] * (width - len(bases)))
-        return found
 
-    def by_setting(self, chances: Array) -> Array:
-        """Split the last axis, along the projectors, into settings and their outcomes."""
-        width = self.values.shape[1]
-        return chances.reshape(*chances.shape[:-1], len(self.projectors) // width, width)
+class Measurement:
+    """Each observable is in the first setting with all of whose others it commutes."""
+
+    def __init__(self, observables: Complex) -> None:
+        self.n_observables = len(observables)
+        self.settings = [_setting(observables, group) for group in _commuting_groups(observables)]
+        self.probes = [probe for setting in self.settings for probe in setting.probes]
+
+    def chances(self, means: Array) -> Array:
+        """Turn a last axis of the probes' means into one of settings and one of their outcomes."""
+        counts = [len(setting.probes) for setting in self.settings]
+        chances = np.zeros((*means.shape[:-1], len(counts), max(counts)))
+        for index, part in enumerate(np.split(means, np.cumsum(counts[:-1], dtype=int), axis=-1)):
+            chances[..., index, : counts[index]] = part @ self.settings[index].to_chances
+        return chances.clip(0, 1)
 
     def means(self, frequencies: Array) -> Array:
-        """Return each observable's mean, from the frequencies of each setting's outcomes."""
-        pairs = zip(self.settings, self.values, strict=True)
-        return np.stack([frequencies[..., setting, :] @ row for setting, row in pairs], axis=-1)
+        """Return each observable's mean, from frequencies in the shape of ``chances``."""
+        means = np.empty((*frequencies.shape[:-2], self.n_observables))
+        for index, (members, values, _, _) in enumerate(self.settings):
+            means[..., members] = frequencies[..., index, : len(values)] @ values
+        return means
+
+
+def _setting(observables: Complex, members: list[int]) -> Setting:
+    """Probe with products of the members' reflections, as many as there are outcomes.
+
+    The outcomes' own projectors would do, but for spins along x they are dense, while these
+    products are Pauli strings. Each probe is 1 or −1 at each outcome, as ``signs`` records.
+    """
+    values = np.array([each for each, _ in _joint_eigenspaces(observables[members])])
+    count = len(values)
+    probes, signs = [sparse.eye_array(observables.shape[1], format="csr")], [np.ones(count)]
+    span, n_elements = np.zeros((count, count)), 0
+    span[0] = count**-0.5
+    for observable, column in zip(observables[members], values.T, strict=True):
+        factors = _reflections(observable, column) if len(probes) < count else []
+        for earlier, (reflection, flips) in itertools.product(range(len(probes)), factors):
+            row, known = signs[earlier] * flips, span[: len(probes)]
+            beyond = row - known @ row @ known
+            if (length := np.linalg.norm(beyond)) > _INDEPENDENT:
+                span[len(probes)] = beyond / length
+                probes.append(probes[earlier] @ reflection)
+                signs.append(row)
+                _check_size(n_elements := n_elements + probes[-1].nnz)
+    return Setting(members, values, probes, np.linalg.inv(np.transpose(signs)))
+
+
+def _reflections(observable: Complex, column: Array) -> list[tuple[Operator, Array]]:
+    """Return 2 P − 1 for each eigenspace but the last, and its signs at the values ``column``."""
+    spaces = _joint_eigenspaces(observable[None])
+    _check_size(sum(np.count_nonzero(vectors.any(axis=1)) ** 2 for _, vectors in spaces[:-1]))
+    nearest = np.abs(column - np.array([values for values, _ in spaces])).argmin(axis=0)
+    reflections = []
+    for index, (_, vectors) in enumerate(spaces[:-1]):
+        basis = sparse.csr_array(vectors)
+        reflection = 2 * basis @ basis.conj().T - sparse.eye_array(len(observable))
+        reflection.data[np.abs(reflection.data) < _NO_ELEMENT] = 0
+        reflection.eliminate_zeros()
+        reflections.append((reflection, np.where(nearest == index, 1.0, -1.0)))
+    return reflections
+
+
+def _check_size(n_elements: float) -> None:
+    checks.memory("The observables' projectors", 16 * n_elements, "Use shots=None")
 
 
 def _commuting_groups(observables: Complex) -> list[list[int]]:

@@ -157,7 +157,7 @@ class OpenSystem(FiniteSystem):
     def _n_values(self) -> int:
         if self.observables is None:
             return self._dimension
-        return len(self.observables) if self.shots is None else len(self._measurement.projectors)
+        return len(self.observables) if self.shots is None else len(self._measurement.probes)
 
     def _terms(self, n_channels: int) -> Terms:
         drives, jumps = (list(map(sparse.csr_array, one)) for one in (self.drives, self.jumps))
@@ -168,17 +168,19 @@ class OpenSystem(FiniteSystem):
 
     @functools.cached_property
     def _measurement(self) -> Measurement:
-        return Measurement.of(self.observables)
+        return Measurement(self.observables)
 
     def _readout(self) -> Operator:
         if self.observables is None:
             return super()._readout()
         exact = self.shots is None
-        return fock.operator_readout(self.observables if exact else self._measurement.projectors)
+        return fock.operator_readout(self.observables if exact else self._measurement.probes)
 
     def _physical(self, values: Array) -> Array:
-        if self.observables is None or self.shots is not None:
+        if self.observables is None:
             return super()._physical(values)
+        if self.shots is not None:
+            return values
         # A projector's mean is a probability too.
         diagonals = np.einsum("kii->ki", self.observables).real
         is_diagonal = np.count_nonzero(self.observables, axis=(1, 2)) == (diagonals != 0).sum(
@@ -189,7 +191,7 @@ class OpenSystem(FiniteSystem):
     def _estimate(self, exact: Array, shots: int, stream: np.random.Generator) -> Array:
         if self.observables is None:
             return super()._estimate(exact, shots, stream)
-        chances = self._measurement.by_setting(exact)
+        chances = self._measurement.chances(exact)
         return self._measurement.means(super()._estimate(chances, shots, stream))
 
 
