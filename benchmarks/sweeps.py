@@ -30,6 +30,24 @@ def shared_work(realizations=5):
     report(f"11 delays, {realizations} realizations", seconds)
 
 
+def draw(steps, rng):
+    return qr.states.squeezed_thermal(*(rng.random((steps, 3)) * [5, 0.75, 6.28]).T)
+
+
+def own_code(realizations=5):
+    """The user's function keeps factorizations from being shared."""
+
+    def with_own_inputs(delay):
+        model, task = case(delay)
+        return model, task.replace(inputs=draw)
+
+    def run(build):
+        return lambda seed: qr.sweep(build, DELAYS, realizations=realizations, seed=seed, workers=1)
+
+    seconds = race({"qreverb": run(case), "with the user's inputs": run(with_own_inputs)}, rounds=3)
+    report(f"11 delays, {realizations} realizations", seconds)
+
+
 def wall_seconds(*arguments, **options):
     began = time.perf_counter()
     qr.sweep(*arguments, seed=0, **options)
@@ -83,6 +101,7 @@ def bookkeeping():
 
 def main():
     shared_work()
+    own_code()
     second_worker()
     bookkeeping()
 

@@ -129,10 +129,7 @@ def array(name: str, value: Any, finite: bool = True) -> Array:
     if values.dtype.hasobject and all(map(_is_number_type, set(map(type, values.flat)))):
         values = values.astype(np.float64)
     if values.dtype.kind == "c":
-        raise InputError(
-            f"{name} must be real numbers. Complex data not supported: give the real and imaginary "
-            "parts as columns"
-        )
+        raise InputError(f"{name} must be real numbers. Complex data not supported")
     if values.dtype.kind not in "biuf":
         raise _wrong(name, "real numbers", value)
     # Numba would compile every kernel again for read-only arrays.

@@ -26,4 +26,4 @@ class AccuracyWarning(UserWarning):
 
 
 class SweepWarning(UserWarning):
-    """A sweep's results are right, but took longer than the call suggests."""
+    """A sweep could not use its checkpoint or its workers as the call suggests."""

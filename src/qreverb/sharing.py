@@ -57,7 +57,7 @@ class _UnsharableError(Exception):
     """A value of a guarded job that cannot be known by its content."""
 
 
-class _User:
+class _Access:
     """One job's use of a memo."""
 
     def __init__(self, memo: Memo, warnings: list[str], guarded: bool) -> None:
@@ -113,7 +113,7 @@ class _User:
         return hashlib.sha256(np.ascontiguousarray(array).data).digest()
 
 
-_user: ContextVar[_User | None] = ContextVar("user", default=None)
+_access: ContextVar[_Access | None] = ContextVar("access", default=None)
 
 
 @contextlib.contextmanager
@@ -123,11 +123,11 @@ def sharing(memo: Memo, warnings: list[str], guarded: bool) -> Iterator[None]:
     ``warnings`` is the list that the job's warnings go to. A result that is used again adds those
     that were raised while it was computed.
     """
-    token = _user.set(_User(memo, warnings, guarded))
+    token = _access.set(_Access(memo, warnings, guarded))
     try:
         yield
     finally:
-        _user.reset(token)
+        _access.reset(token)
 
 
 def shared(function: Function) -> Function:
@@ -135,8 +135,8 @@ def shared(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        user = _user.get()
-        return function(*arguments) if user is None else user.call(function, arguments)
+        access = _access.get()
+        return function(*arguments) if access is None else access.call(function, arguments)
 
     return cast(Function, call)
 

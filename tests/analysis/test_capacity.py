@@ -74,7 +74,7 @@ def test_the_total_nearly_fills_the_rank_and_never_passes_it(reservoir):
         (None, {"max_degree": 8}, "", 9.8, 10),
         (None, {"max_degree": 9, "max_delay": 2}, "max_delay", 4, 8),
         (None, {"max_delay": 2}, "max_degree, max_delay", 0.5, 2),
-        (10, {"max_degree": 9}, "noise or steps", 0.5, 6),
+        (10, {"max_degree": 9}, "noise or other targets", 0.5, 6),
     ],
 )
 def test_a_total_below_the_rank_says_what_cut_it_short(shots, settings, limit, least, most):

@@ -194,8 +194,10 @@ def test_format_1_keeps_the_narma_jobs_whose_definition_stands(resume, tmp_path)
         found = resume(case, {"order": [2, 10, 30]}, realizations=1)
         return [text.startswith("qreverb 0.1.0") for text in found["versions"].values.ravel()]
 
-    assert versions() == [False, True, False]
-    assert versions(coefficients=(0.3, 0.05, 1.5, 0.1))[::2] == [True, True]
+    with pytest.warns(SweepWarning, match="mixes jobs of qreverb 0.1.0, "):
+        assert versions() == [False, True, False]
+    with pytest.warns(SweepWarning):
+        assert versions(coefficients=(0.3, 0.05, 1.5, 0.1)) == [True, False, True]
 
 
 def test_format_1_is_not_trusted_on_the_users_code(resume, log, tmp_path):

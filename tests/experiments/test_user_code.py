@@ -5,8 +5,8 @@ import importlib
 import itertools
 import multiprocessing
 import os
+import sqlite3
 import sys
-import threading
 import time
 import types
 import warnings
@@ -120,6 +120,11 @@ def executed(n):
     return with_inputs(scope["draw"])
 
 
+def with_a_generator(n):
+    own = np.random.default_rng(n)
+    return with_inputs(lambda steps, rng: thermal(own.random(), steps, rng))
+
+
 def vectorized(n):
     photons, tools = np.vectorize(lambda u: u**n), types.ModuleType("tools")
     tools.run = thermal
@@ -137,6 +142,7 @@ CASES = {
     "task with a seed": lambda n: (qr.ReservoirComputer(NETWORK), Seeded(n)),
     "readout that writes": lambda n: on_numbers(NETWORK, readout=Ridge(n, copy_X=False)),
     "fitted part": lambda n: on_numbers(Projected(PCA(1).fit(NUMBERS.reshape(-1, 3) ** n))),
+    "generator of its own": with_a_generator,
     "frozen model": frozen_with_readout,
     "disguised function": disguised,
     "exec": executed,
@@ -180,20 +186,44 @@ def test_our_part_of_the_work_is_still_shared(resume, monkeypatch):
     calls, run_steps = [], loop._run_steps
     monkeypatch.setattr(loop, "_run_steps", lambda *given: calls.append(1) or run_steps(*given))
     sampler = functools.partial(thermal, 1)
-    with_inputs(sampler)  # The first build loads libraries.
     resume(lambda delay: with_inputs(sampler, delay), {"delay": range(4)}, realizations=1)
     assert len(calls) == 2  # training and test
 
 
-def test_a_slow_case_is_not_built_for_each_realization(resume, log):
-    builds = []
+def test_a_case_that_does_not_repeat_is_refused_unless_a_copy_stands_for_it(resume):
+    def case(reservoir):
+        sizes = itertools.count(1)
+        return lambda: on_numbers(reservoir(qr.DelayLine(next(sizes), 1)), readout=Ridge())
 
-    def case(label):
-        builds.append(time.sleep(0.05))
-        return small()[0], Logged(str(log), label)
+    SETTINGS["n"] = 1
+    with pytest.raises(InputError, match="another model or task when it was called again"):
+        resume(case(Amplified), {})
+    first = alone(lambda: on_numbers(qr.DelayLine(1, 1), readout=Ridge()), {})
+    assert errors_of(resume(case(lambda line: line), {})) == first
 
-    resume(case, {"label": range(2)}, realizations=30)
-    assert len(builds) < 12
+
+def test_a_task_may_keep_a_log_in_one_of_its_fields(resume):
+    @dataclass(frozen=True)
+    class Noting(Seeded):
+        seen: list
+
+        def data(self, seed=None):
+            self.seen.append(seed)
+            return super().data(seed)
+
+    task = Noting(0, [])
+    result = resume(lambda: (qr.ReservoirComputer(NETWORK), task), {})
+    assert (len(task.seen), result["failure"].values.tolist()) == (3, [""] * 3)
+
+
+def test_a_setting_imported_from_a_module_is_shared_in_other_processes_too(resume):
+    """A script's function is pickled with copies of its variables, and a module's by its name."""
+    script = {"__name__": "__main__", "SETTINGS": SETTINGS, "build": CASES["shared setting"]}
+    exec("def case(n):\n SETTINGS['n'] = n\n return build(n)", script)
+    grid = {"n": [1, 2]}
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        found = resume(script["case"], grid, executor=pool)
+    assert errors_of(found) == pytest.approx(alone(script["case"], grid))
 
 
 MODULE = """
@@ -281,30 +311,34 @@ def test_a_failure_of_the_users_code_is_never_stored(resume, log):
 
 @dataclass(frozen=True)
 class Patient(Logged):
-    """Scores a setting of this module. It lasts until another process has had time to join."""
+    """One point scores a setting of this module. They last until another process has run one."""
+
+    first_process: int = 0
 
     def trial(self, model, seed=None):
         trial, log = super().trial(model, seed), Path(self.log)
-        if os.getpid() == self.label and len(runs(log)) > 2:
-            wait_for(lambda: any(process != self.label for *_, process in runs(log)))
-        return trial._replace(scores={"error": SETTINGS.get("n", 0)})
+        if os.getpid() == self.first_process and len(runs(log)) > 4:
+            wait_for(lambda: any(process != self.first_process for *_, process in runs(log)))
+        return trial._replace(scores={"error": SETTINGS.get("n", 0) * (self.label == 1)})
 
 
-def test_a_process_that_sees_other_settings_is_not_used(log):
-    SETTINGS["n"] = 5
+def test_a_process_that_sees_other_settings_at_any_point_is_not_used(resume, log):
+    SETTINGS["n"], first = 5, os.getpid()
     with pytest.warns(SweepWarning, match="another result in another process"):
-        result = qr.evaluate(
-            small()[0], Patient(str(log), os.getpid(), 0.3), realizations=8, workers=2
+        result = resume(
+            lambda label: (small()[0], Patient(str(log), label, 0.1, first)),
+            {"label": range(3)},
+            realizations=8,
+            workers=2,
         )
-    assert errors_of(result) == [5] * 8
+    assert errors_of(result) == [0] * 8 + [5] * 8 + [0] * 8
 
 
-def test_a_case_that_cannot_be_pickled_runs_here(resume):
-    lock, grid = threading.Lock(), {"n": [1, 2]}
+def test_a_case_that_cannot_be_pickled_runs_in_this_thread(resume):
+    database, grid = sqlite3.connect(":memory:"), {"n": [1, 2]}
 
     def case(n):
-        with lock:
-            return CASES[kind](n)
+        return CASES[kind](*database.execute("SELECT ?", [n]).fetchone())
 
     kind = "closure"
     with pytest.warns(SweepWarning, match="cannot be sent"):
@@ -312,8 +346,9 @@ def test_a_case_that_cannot_be_pickled_runs_here(resume):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         with pytest.raises(InputError, match="cannot be sent"):
             resume(case, grid, executor=pool, checkpoint=None)
-        kind = "own types"
+        kind = "readout that writes"
         assert errors_of(resume(case, grid, executor=pool)) == pytest.approx(alone(case, grid))
+    database.close()
 
 
 def test_other_libraries_warnings_are_kept_whatever_the_filters(resume):

@@ -1,5 +1,6 @@
 """Models in scikit-learn, and its estimators as readouts."""
 
+import pickle
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.exceptions import NotFittedError
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge, RidgeClassifier
 from sklearn.metrics import r2_score
@@ -184,6 +186,7 @@ def test_a_search_can_rank_by_scores(readout, scoring, n_classes):
 
 
 RANDOM_READOUTS = [
+    GridSearchCV(make_pipeline(Ridge()), {"ridge": [ExtraTreesRegressor(2)]}, cv=2),
     ExtraTreesRegressor(3),
     make_pipeline(RBFSampler(n_components=5), Ridge()),
     GridSearchCV(Ridge(), {"alpha": np.logspace(-9, 0, 20)}, cv=KFold(2, shuffle=True)),
@@ -208,6 +211,18 @@ def test_each_realization_redraws_a_random_state_unless_it_is_given():
         return len(set(result["error"].values))
 
     assert (n_different(None), n_different(7)) == (3, 1)
+
+
+def test_margins_between_pairs_of_classes_are_no_scores():
+    readout, labels = SVC(decision_function_shape="ovo"), (3 * Y).astype(int)
+    model = qr.Classifier(NETWORK, readout=readout).fit(X, labels)
+    assert np.array_equal(model.predict(X, raw=True).argmax(axis=1), model.predict(X))
+
+
+def test_an_unfitted_model_raises_both_libraries_error_and_it_pickles():
+    with pytest.raises(NotFittedError) as caught:
+        qr.ReservoirComputer(NETWORK).predict(X)
+    assert isinstance(pickle.loads(pickle.dumps(caught.value)), qr.errors.NotFittedError)
 
 
 def test_models_do_not_import_scikit_learn():

@@ -52,6 +52,14 @@ def test_targets_are_matched_by_name_too():
     assert model.score(X, Y[["q", "p"]]) == pytest.approx(1)
 
 
+def test_a_forecast_does_not_feed_one_column_into_another():
+    wave = np.sin(0.3 * np.arange(300))
+    band = pd.DataFrame({"high": wave + 0.1, "low": wave - 0.1})
+    assert qr.ReservoirComputer(LINE).fit(band[:-1], band[1:]).forecast(2).shape == (2, 2)
+    with pytest.raises(InputError, match="column for column"):
+        qr.ReservoirComputer(LINE).fit(band[:-1], band[1:][["low", "high"]]).forecast(2)
+
+
 def test_numbered_columns_are_matched_too():
     numbered = pd.DataFrame(X.to_numpy())
     model = qr.ReservoirComputer(LINE).fit(numbered, Y)

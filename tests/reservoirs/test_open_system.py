@@ -177,6 +177,13 @@ def test_random_commuting_observables_have_the_covariance_of_one_shot(seed):
     np.testing.assert_allclose(50 * np.cov(found.T), expected, atol=0.05 * expected.max())
 
 
+def test_an_observable_that_fits_two_groups_is_read_in_the_larger():
+    flip, projectors = np.array([[0, 1, 0], [1, 0, 0], [0, 0, 0]]), map(np.diag, np.eye(3))
+    settings = {"hamiltonian": flip, "drives": flip, "initial": [0.6, 0, 0.8], "hold": 1}
+    system = qr.OpenSystem(observables=[flip, *projectors], shots=100, **settings)
+    np.testing.assert_allclose(system.transform(np.zeros(20))[:, 1:].sum(axis=1), 1)
+
+
 def test_projectors_frequencies_sum_to_one_and_other_settings_are_independent():
     flip = np.array([[0, 1], [1, 0]])
     observables = [np.diag([1, 0]), flip, np.diag([0, 1])]

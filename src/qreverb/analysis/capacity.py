@@ -104,7 +104,7 @@ def processing_capacity(
 
         ``limited_by`` is empty if the total fills the rank. Otherwise it lists the arguments
         beyond which there is more, "max_degree" and "max_delay". If neither shows any, it is
-        "noise or steps": the rest is noise, or spread too thinly to find in so many steps.
+        "noise or other targets", which are too weak for these steps or lie past a gap.
 
     >>> import qreverb as qr
     >>> processing_capacity(qr.DelayLine(taps=3, degree=2))["by_degree"].values.round(2)
@@ -285,7 +285,7 @@ def _limits(rows: list[Array], scorer: _Scorer) -> str:
         "max_degree": any(scorer.finds_any(degree, len(rows[-1]) - 1) for degree in higher),
         "max_delay": any(row[-1] for row in rows),
     }
-    return ", ".join(name for name, cuts in limits.items() if cuts) or "noise or steps"
+    return ", ".join(name for name, cuts in limits.items() if cuts) or "noise or other targets"
 
 
 def _assemble(rows: list[Array], scorer: _Scorer, significance: float) -> xr.Dataset:

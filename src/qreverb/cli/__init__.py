@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -36,6 +37,7 @@ def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # What the terminal's encoding lacks is spelled out, as Python does on standard error.
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"qreverb: warning: {message}\n"
     try:
         return app(arguments, prog_name="qreverb", standalone_mode=False) or 0
     except (QreverbError, OSError) as error:

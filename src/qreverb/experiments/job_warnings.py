@@ -65,7 +65,7 @@ def raise_again(texts: Iterable[str], stacklevel: int) -> None:
         if raised[name] <= _MAX_RAISED:
             category = next((c for c in _categories(Warning) if c.__name__ == name), None)
             warnings.warn(
-                f'{message if category else line} (in {count} of the jobs; see result["warning"])',
+                f"{message if category else line} (in {count} of the jobs)",
                 category or UserWarning,
                 stacklevel=stacklevel + 1,
             )

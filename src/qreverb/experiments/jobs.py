@@ -1,10 +1,9 @@
 """One job is one realization of one point of a grid. This is the part that runs on workers."""
 
-import contextlib
-import math
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numba
@@ -16,7 +15,8 @@ from qreverb import checks, seeds
 from qreverb.description import reseed
 from qreverb.errors import QreverbError
 from qreverb.experiments import job_warnings
-from qreverb.experiments.points import Builder, Case, Point, check_case
+from qreverb.experiments.builder import check_case
+from qreverb.experiments.points import Point
 from qreverb.machine import one_thread
 from qreverb.models.model import Model
 from qreverb.sharing import Memo, sharing
@@ -25,8 +25,6 @@ from qreverb.tasks.task import Task, Trial
 SLICE_SECONDS = 0.5
 """A worker reports back after the first job that ends this late, so that little can be lost."""
 
-# A slow build is done once a slice, which then lasts at least this many times as long.
-_BUILDS_A_SLICE = 10
 # Two runs that are this close differ by rounding, as a readout amplifies it.
 _SAME = 1e-8
 
@@ -83,52 +81,33 @@ def trial(model: Model, task: Task, *, seed: int, realization: int = 0) -> Trial
 
 def run_slice(jobs: Sequence[Job], seed: int, to_the_end: bool = False) -> list[Outcome]:
     """Run jobs in order, until they are done or, unless ``to_the_end``, the time is over."""
-    builder = next((job.point.source for job in jobs if job.point.user_code), None)
-    turn = builder.turn() if isinstance(builder, Builder) else contextlib.nullcontext()
+    builder = next((job.point.builder for job in jobs if job.point.builder), None)
     versions = ", ".join(f"{m.__name__} {m.__version__}" for m in (qreverb, np, scipy, numba))
     outcomes = []
-    with turn, one_thread(), job_warnings.redirected:
-        work = _Slice(seed, math.inf if to_the_end else SLICE_SECONDS)
+    with builder.lock() if builder else nullcontext(), one_thread(), job_warnings.redirected:
+        deadline = time.monotonic() + SLICE_SECONDS
         for job in jobs:
-            outcomes.append(work.run(job)._replace(versions=versions))
-            if time.monotonic() > work.deadline:
+            with job_warnings.collected() as raised:
+                outcome = _run(job, seed, raised)._replace(versions=versions)
+            outcomes.append(outcome._replace(warnings=job_warnings.joined(raised)))
+            if time.monotonic() > deadline and not to_the_end:
                 break
     if len(outcomes) == len(jobs):
         _kept.release()
     return outcomes
 
 
-class _Slice:
-    """Successive jobs on one worker."""
-
-    def __init__(self, seed: int, seconds: float) -> None:
-        self.seed, self.deadline = seed, time.monotonic() + seconds
-        self.built: tuple[Point, Case, list[str]] | None = None
-
-    def run(self, job: Job) -> Outcome:
-        with job_warnings.collected() as raised:
-            try:
-                case = self._case(job.point, raised)
-                memo = _kept.memo_for(self.seed, job.realization)
-                with sharing(memo, raised, guarded=bool(job.point.user_code)):
-                    found = trial(*case, seed=self.seed, realization=job.realization)
-                outcome = _scored(found, bool(job.point.user_code))
-            except Exception as error:
-                # Our own errors would recur. Others, such as a lack of memory, may not.
-                reason = f"{type(error).__name__}: {error}"
-                outcome = Outcome({}, reason, final=isinstance(error, QreverbError))
-        return outcome._replace(warnings=job_warnings.joined(raised))
-
-    def _case(self, point: Point, raised: list[str]) -> Case:
-        if self.built and self.built[0] is point:
-            raised += self.built[2]
-            return self.built[1]
-        self.built, began = None, time.monotonic()
-        case = point.case()
-        if point.builds_slowly:
-            self.built = point, case, raised.copy()
-            self.deadline = max(self.deadline, began + _BUILDS_A_SLICE * (time.monotonic() - began))
-        return case
+def _run(job: Job, seed: int, raised: list[str]) -> Outcome:
+    has_user_code = bool(job.point.user_code)
+    try:
+        case = job.point.case()
+        with sharing(_kept.memo_for(seed, job.realization), raised, guarded=has_user_code):
+            found = trial(*case, seed=seed, realization=job.realization)
+        return _scored(found, with_fingerprint=has_user_code)
+    except Exception as error:
+        # Our own errors would recur. Others, such as a lack of memory, may not.
+        reason = f"{type(error).__name__}: {error}"
+        return Outcome({}, reason, final=isinstance(error, QreverbError))
 
 
 def _scored(found: Trial, with_fingerprint: bool) -> Outcome:

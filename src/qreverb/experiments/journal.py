@@ -74,10 +74,7 @@ class Journal:
     def record(self, seed: int, entries: Iterable[Entry]) -> None:
         """Add outcomes, all or none."""
         with self.database:
-            self._insert(
-                (str(seed), key, index, json.dumps(scores), *texts, repr(fingerprint))
-                for key, index, (scores, *texts, fingerprint, _) in entries
-            )
+            self._insert((str(seed), key, index, *_fields(each)) for key, index, each in entries)
 
     def _insert(self, rows: Iterable[tuple[Any, ...]]) -> None:
         self.database.executemany(
@@ -108,6 +105,11 @@ def _from_format_1(description: str) -> str:
     if usual and 2 != task["order"] <= 10:
         task["coefficients"] = None
     return json.dumps(case)
+
+
+def _fields(outcome: Outcome) -> tuple[str, ...]:
+    texts = outcome.failure, outcome.warnings, outcome.versions
+    return json.dumps(outcome.scores), *texts, repr(outcome.fingerprint)
 
 
 def _intact(rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:

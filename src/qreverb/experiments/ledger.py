@@ -86,14 +86,5 @@ class Ledger:
 
 
 def _in_order(jobs: Iterable[Job]) -> list[Job]:
-    """Make neighbors of the jobs that can share the most.
-
-    Those are the jobs of one realization whose descriptions begin alike or, where a case is slow to
-    build, the realizations of one point.
-    """
-
-    def place(job: Job) -> tuple[int, int, str]:
-        point = job.point
-        return point.number if point.builds_slowly else -1, job.realization, point.description
-
-    return sorted(jobs, key=place)
+    """Make neighbors of the jobs that can share the most: one realization, and a like start."""
+    return sorted(jobs, key=lambda job: (job.realization, job.point.description))

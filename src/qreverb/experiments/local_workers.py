@@ -5,6 +5,7 @@ A process takes seconds to start, which is longer than many sweeps, so the threa
 
 import logging
 import os
+import random
 import signal
 import threading
 import time
@@ -15,12 +16,12 @@ from typing import Any, Self
 
 import loky
 
-from qreverb.errors import InputError
 from qreverb.experiments.jobs import Job, Outcome, run_slice
-from qreverb.experiments.points import Builder
 
 _SECONDS_BEFORE_PROCESSES = 0.2
 _IDLE_SECONDS = 60
+# Each worker runs every probe, so they may add this share to the time of a sweep.
+_PROBED_SHARE = 0.25
 # Any one process may die before it joins. If more do, so will all.
 _SPARE_STARTS = 2
 _DIFFERS = (
@@ -38,27 +39,21 @@ class LocalWorkers:
     """The workers of one list of ``jobs``.
 
     Another process imports the user's modules afresh, and so misses whatever the program has
-    changed in them. It therefore joins only when it has repeated the ``probes``, one job for each
-    combination of the user's classes and functions, as the thread computed them. If it does not,
-    ``obstacle`` says why.
+    changed in them. It therefore joins only when it has repeated the ``probes`` as the thread
+    computed them. If it does not, ``obstacle`` says why.
     """
 
     def __init__(self, count: int, jobs: list[Job], seed: int) -> None:
         self.count, self.seed, self.began = count, seed, time.monotonic()
-        probes = {job.point.user_code: job for job in reversed(jobs) if job.point.user_code}
-        self.probes = list(probes.values())
+        self.probes = _choose_probes(jobs, int(_PROBED_SHARE * len(jobs) / count))
         self.expected: dict[tuple[int, int], Outcome | None] = {
             job.address: None for job in self.probes
         }
         self.jobs = self.probes + [job for job in jobs if job.address not in self.expected]
+        self.runs_user_code = any(job.point.user_code for job in jobs)
         self.probing: dict[Any, Future[list[Outcome]]] = {}
         self.joined: list[Any] = []
         self.obstacle, self.failed_starts = "", 0
-        if self.probes and isinstance(builder := self.probes[0].point.source, Builder):
-            try:
-                builder.pickled  # noqa: B018  (now, before the thread's jobs change anything)
-            except InputError as error:
-                self.obstacle = str(error)
         self.thread = _Thread()
 
     def __enter__(self) -> Self:
@@ -67,7 +62,7 @@ class LocalWorkers:
     def __exit__(self, failure: Any, *_: Any) -> None:
         self.thread.calls.put(None)
         for process in (*self.probing, *self.joined):
-            if failure or self.probes:
+            if failure or self.runs_user_code:
                 process.shutdown(wait=False, kill_workers=True)
             else:
                 _spare.append(process)
@@ -79,24 +74,24 @@ class LocalWorkers:
         """Start what processes are missing, and return the workers that can take jobs."""
         if time.monotonic() > self.began + _SECONDS_BEFORE_PROCESSES:
             for _ in range(self.size() - 1 - len(self.probing) - len(self.joined)):
-                process = _spare.pop() if _spare and not self.probes else _new_process()
+                process = _spare.pop() if _spare and not self.runs_user_code else _new_process()
                 self.probing[process] = submit(process, self.probes, self.seed, True)
         if None not in self.expected.values():
             for process in [each for each, probed in self.probing.items() if probed.done()]:
                 self._judge(process, self.probing.pop(process))
         return [self.thread, *self.joined]
 
-    def may_die(self, worker: Executor) -> bool:
+    def takes_suspects(self, worker: Executor) -> bool:
         """A job that may have killed a process is kept from this one, while there is another."""
         return worker is not self.thread or self.size() == 1
 
-    def note(self, finished: list[tuple[Job, Outcome]]) -> None:
+    def observe(self, finished: list[tuple[Job, Outcome]]) -> None:
         """Keep the outcomes of the probes."""
         self.expected |= {
             job.address: each for job, each in finished if job.address in self.expected
         }
 
-    def outlives(self, worker: Executor, error: BaseException) -> bool:
+    def replaces(self, worker: Executor, error: BaseException) -> bool:
         """Have a process that died replaced."""
         if died := isinstance(error, BrokenExecutor) and worker in self.joined:
             self.joined.remove(worker)
@@ -119,6 +114,19 @@ class LocalWorkers:
             if expected and not expected.agrees(found):
                 return f"another process failed with {found.failure}" if found.failure else _DIFFERS
         return ""
+
+
+def _choose_probes(jobs: list[Job], budget: int) -> list[Job]:
+    """Return a job of each point that is built anew or, past the ``budget``, of a sample of them.
+
+    The sample always has the first and the last point with each combination of the user's code.
+    """
+    firsts = {job.point.number: job for job in reversed(jobs) if job.point.builder}
+    numbers = sorted(firsts)
+    chosen = set(random.Random(0).sample(numbers, min(budget, len(numbers))))
+    for order in (numbers, numbers[::-1]):
+        chosen.update({firsts[number].point.user_code: number for number in order}.values())
+    return [job for job in jobs if job.point.number in chosen and job is firsts[job.point.number]]
 
 
 def submit(worker: Executor, *arguments: Any) -> Future[list[Outcome]]:

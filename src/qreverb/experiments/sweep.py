@@ -55,7 +55,7 @@ def sweep(
 
     Args:
         case: Returns (model, task) for one value of each axis. It is called for each point in this
-            process and, if what it returns holds your own code, again wherever a job runs.
+            process and, if what it returns holds your own code, again for each job, where it runs.
         grid: For each axis, a list of values or a dict of label: value.
         realizations: How many to run at each point.
         seed: If omitted, one is drawn and recorded, in the checkpoint too.
@@ -103,8 +103,12 @@ def sweep(
         warnings.warn(
             f"the sweep could not use every core, since {obstacle}", SweepWarning, stacklevel=2
         )
+    result = results.assemble(outcomes, [point.description for point in points], root)
+    if "," in (versions := result.attrs.get("qreverb_version", "")):
+        message = f"the checkpoint mixes jobs of qreverb {versions}. Their results may differ"
+        warnings.warn(message, SweepWarning, stacklevel=2)
     job_warnings.raise_again((outcome.warnings for outcome in outcomes), stacklevel=2)
-    return results.assemble(outcomes, [point.description for point in points], root)
+    return result
 
 
 def _tell_of_changes(changed: list[Point], axes: Grid, from_format_1: bool) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import pickle
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import (
@@ -36,17 +37,27 @@ def run_jobs(jobs: list[Job], seed: int, workers: int | None, executor: Any, rep
     Returns the reason, if this machine's other cores could not be used.
     """
     count = min(workers or loky.cpu_count(), len(jobs))
+    obstacle = _unsendable(jobs) if executor is None and count > 1 else ""
     with one_thread(), job_warnings.redirected:
         if executor is not None:
             _dispatch(_Queue(jobs), seed, _GivenWorkers(executor, workers), report)
-        elif count > 1:
+        elif count > 1 and not obstacle:
             with LocalWorkers(count, jobs, seed) as local:
                 _dispatch(_Queue(local.jobs), seed, local, report)
-            return local.obstacle
+            obstacle = local.obstacle
         else:
             queue = _Queue(jobs)
             while batch := queue.take(1):
                 report(queue.settle(batch, run_slice(batch, seed)))
+    return obstacle
+
+
+def _unsendable(jobs: list[Job]) -> str:
+    """Pickle ``case`` before a thread's jobs can change it, or say why it cannot be."""
+    try:
+        pickle.dumps(next((job.point.builder for job in jobs if job.point.builder), None))
+    except InputError as error:
+        return str(error)
     return ""
 
 
@@ -61,9 +72,9 @@ class _Queue:
         self.suspects: deque[Job] = deque()
         self.suspected: set[tuple[int, int]] = set()
 
-    def take(self, n_workers: int, may_die: bool = True) -> list[Job]:
+    def take(self, n_workers: int, takes_suspects: bool = True) -> list[Job]:
         """Take at most one worker's share, in whole realizations where that is possible."""
-        if self.suspects and may_die:
+        if self.suspects and takes_suspects:
             return [self.suspects.popleft()]
         share = math.ceil(len(self.jobs) / n_workers)
         batch: list[Job] = []
@@ -112,13 +123,13 @@ class _GivenWorkers:
     def ready(self) -> list[Executor]:
         return [self.executor] * self.size()
 
-    def may_die(self, worker: Executor) -> bool:
+    def takes_suspects(self, worker: Executor) -> bool:
         return True
 
-    def note(self, finished: list[tuple[Job, Outcome]]) -> None:
+    def observe(self, finished: list[tuple[Job, Outcome]]) -> None:
         pass
 
-    def outlives(self, worker: Executor, error: BaseException) -> bool:
+    def replaces(self, worker: Executor, error: BaseException) -> bool:
         """Dask replaces its own workers, and any other executor is broken for good."""
         return type(error).__name__ == "KilledWorker"
 
@@ -134,7 +145,7 @@ def _dispatch(
                 with contextlib.suppress(ValueError):
                     idle.remove(worker)
             for worker in reversed(idle):
-                if batch := queue.take(size, workers.may_die(worker)):
+                if batch := queue.take(size, workers.takes_suspects(worker)):
                     running[submit(worker, batch, seed)] = worker, batch
             # A future that never ends stands in while the only workers left are still starting.
             wait(running or [Future()], timeout=0.1, return_when=FIRST_COMPLETED)
@@ -143,11 +154,11 @@ def _dispatch(
                 error = CancelledError() if future.cancelled() else future.exception()
                 if error is None:
                     finished = queue.settle(batch, future.result())
-                elif workers.outlives(worker, error):
+                elif workers.replaces(worker, error):
                     finished = queue.lose(batch)
                 else:
                     raise _explained(error)
-                workers.note(finished)
+                workers.observe(finished)
                 report(finished)
     finally:
         for future in running:

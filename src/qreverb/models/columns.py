@@ -31,6 +31,12 @@ def known(notes: dict[str, Any] | None, role: str) -> Names:
     return notes.get(NOTE, {}).get(role, ()) if notes else ()
 
 
+def are_shuffled(notes: dict[str, Any] | None) -> bool:
+    """Tell whether the targets have the inputs' names in another order."""
+    inputs, targets = known(notes, "inputs"), known(notes, "targets")
+    return inputs != targets and set(inputs) == set(targets)
+
+
 def ordered(name: str, given: Any, expected: Names) -> Array:
     """Return one series, with its columns in the ``expected`` order if it has names too."""
     series = checks.series(name, given)

@@ -4,6 +4,7 @@ It is imported only inside calls that it makes itself, or that are given one of 
 """
 
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -47,7 +48,8 @@ class Estimator(Description):
         """Return our error, which is scikit-learn's too if a program could be catching that."""
         kind: type = NotFittedError
         if theirs := sys.modules.get("sklearn.exceptions"):
-            kind = type(kind.__name__, (kind, theirs.NotFittedError), {})
+            as_ours = {"__reduce__": lambda error: (NotFittedError, error.args)}
+            kind = type(kind.__name__, (kind, theirs.NotFittedError), as_ours)
         return kind(f"this {type(self).__name__} must be fitted first: call fit")
 
     def __sklearn_clone__(self) -> Self:
@@ -106,7 +108,7 @@ class Predictor(Reservoir):
         """Return probabilities or else margins, if the estimator has one for each class."""
         if hasattr(self.estimator, "predict_proba"):
             found, least = self.estimator.predict_proba(features), 0.0
-        elif hasattr(self.estimator, "decision_function"):
+        elif hasattr(self.estimator, "decision_function") and not _is_pairwise(self.estimator):
             found = self.estimator.decision_function(features)
             found = np.column_stack([-found, found]) / 2 if found.ndim == 1 else found
             least = found.min() - 1
@@ -159,9 +161,9 @@ class EstimatorReadout(Readout):
         from sklearn.base import clone
 
         estimator = clone(self.estimator)
-        for path, part in {"": estimator, **estimator.get_params()}.items():
+        for place, part in enumerate(_parts(estimator)):
             if getattr(part, "random_state", 0) is None:
-                part.random_state = seeds.derive(self.seed, path) % seeds.RANDOM_STATES
+                part.random_state = seeds.derive(self.seed, place) % seeds.RANDOM_STATES
         return estimator
 
 
@@ -181,6 +183,21 @@ def check_readout(readout: Any, classifies: bool = False) -> Readout:
     if is_classifier(readout) and not classifies:
         raise InputError(f"{type(readout).__name__} predicts classes: give it to a Classifier")
     return EstimatorReadout(readout)
+
+
+def _parts(thing: Any) -> Iterator[Any]:
+    """Yield an estimator and all that its arguments hold, such as the candidates of a search."""
+    yield thing
+    inner = thing.get_params(deep=False) if _is_estimator(thing) else thing
+    if isinstance(inner, dict | list | tuple):
+        for part in inner.values() if isinstance(inner, dict) else inner:
+            yield from _parts(part)
+
+
+def _is_pairwise(estimator: Any) -> bool:
+    """Tell whether margins are between pairs of classes, of which three classes have three."""
+    shapes = (getattr(part, "decision_function_shape", "") for part in _parts(estimator))
+    return len(estimator.classes_) > 2 and "ovo" in shapes
 
 
 def _is_estimator(thing: Any) -> bool:

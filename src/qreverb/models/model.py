@@ -109,7 +109,7 @@ class Stream:
         if not trained.extremes:
             raise InputError(
                 "a forecast feeds outputs back as inputs, so the targets of training must be the "
-                "inputs one step later, as in fit(series[:-1], series[1:])"
+                "inputs one step later, column for column, as in fit(series[:-1], series[1:])"
             )
         if self.unfed is not None:
             outputs, state = trained.run(self.unfed.reshape(1, *trained.input_shape), state)
@@ -230,6 +230,7 @@ class Model(Estimator):
                 f'output="physical" needs targets of shape (T, 2k, 2k), got {targets.shape}'
             )
         ahead = forecasting.are_next_inputs(data.inputs[-1][data.washouts[-1] :], targets)
+        ahead = ahead and not columns.are_shuffled(data.notes)
         ends, last = (extremes([targets]), targets[-1:].copy()) if ahead else ((), None)
         trained = Trained(pipeline, step_shape(data.inputs[0]), shape, output, ends)
         return Fit(trained, state, len(data.inputs), last, notes=data.notes)

@@ -4,6 +4,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from qreverb import checks
@@ -16,6 +17,7 @@ _NO_ELEMENT = 1e-13
 # A row of ±1 that is no sum of others misses their span by far more than this.
 _INDEPENDENT = 1e-4
 
+Mask = NDArray[np.bool_]
 _Space = tuple[tuple[float, ...], Complex]
 """An eigenvalue of each observable, and the orthonormal columns that have them."""
 
@@ -37,7 +39,7 @@ class Setting(NamedTuple):
 
 
 class Measurement:
-    """Each observable is in the first setting with all of whose others it commutes."""
+    """Observables, sorted into settings. One that would fit two is read in the larger alone."""
 
     def __init__(self, observables: Complex) -> None:
         self.n_observables = len(observables)
@@ -104,22 +106,36 @@ def _check_size(n_elements: float) -> None:
 
 
 def _commuting_groups(observables: Complex) -> list[list[int]]:
-    """A commutator is zero if it annihilates one vector with no pattern, which is quick to test."""
-    images = observables @ np.cos(np.arange(1, observables.shape[1] + 1) ** 2.0)
-    sizes = np.linalg.norm(observables, axis=(1, 2))
-
-    def commute(a: int, b: int) -> bool:
-        commutator = observables[a] @ images[b] - observables[b] @ images[a]
-        return bool(np.linalg.norm(commutator) <= _ROUNDING * sizes[a] * sizes[b])
-
-    groups: list[list[int]] = []
-    for index in range(len(observables)):
-        fitting = (group for group in groups if all(commute(index, other) for other in group))
-        if group := next(fitting, None):
-            group.append(index)
-        else:
-            groups.append([index])
+    """Cover the observables with groups, keep the largest, and go on with the rest."""
+    commute, left, groups = _commute(observables), np.ones(len(observables), bool), []
+    while left.any():
+        uncovered, found = left.copy(), []
+        while uncovered.any():
+            found.append(_grow(int(uncovered.argmax()), left, commute))
+            uncovered[found[-1]] = False
+        groups.append(max(found, key=len))
+        left[groups[-1]] = False
     return groups
+
+
+def _commute(observables: Complex) -> Mask:
+    """Tell for each pair. A commutator is zero if it is so between two vectors with no pattern."""
+    checks.memory("The observables' commutators", 6 * len(observables) ** 2, "Use shots=None")
+    bra, ket = np.cos(np.arange(1, 2 * observables.shape[1] + 1) ** 2.0).reshape(2, -1)
+    products = (bra @ observables) @ (observables @ ket).T
+    sizes = np.linalg.norm(observables, axis=(1, 2))
+    return np.abs(products - products.T) <= _ROUNDING * np.outer(sizes, sizes)
+
+
+def _grow(first: int, allowed: Mask, commute: Mask) -> list[int]:
+    """Return ``first`` with each allowed observable in turn that commutes with all so far."""
+    group, fitting = [first], allowed.copy()
+    while True:
+        fitting &= commute[group[-1]]
+        fitting[group[-1]] = False
+        if not fitting.any():
+            return sorted(group)
+        group.append(int(fitting.argmax()))
 
 
 def _joint_eigenspaces(commuting: Complex) -> list[_Space]:

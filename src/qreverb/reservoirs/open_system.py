@@ -107,9 +107,8 @@ class OpenSystem(FiniteSystem):
         initial: The ket or density matrix at rest. None is the first basis state.
         hold: How long each input lasts.
         samples: How many times a hold the system is read, evenly and last at its end.
-        shots: The repetitions behind each sample. None gives exact values. Each observable is
-            read from the same shots as the first group of earlier ones that it commutes with, or
-            else from shots of its own.
+        shots: The repetitions behind each sample. None gives exact values. Observables that
+            commute are read from the same shots.
         seed: Fixes the shot noise.
 
     >>> flip = np.array([[0, 1], [1, 0]])
