@@ -89,7 +89,7 @@ def _setting(observables: Complex, members: list[int]) -> Setting:
 def _reflections(observable: Complex, column: Array) -> list[tuple[Operator, Array]]:
     """Return 2 P − 1 for each eigenspace but the last, and its signs at the values ``column``."""
     spaces = _joint_eigenspaces(observable[None])
-    _check_size(sum(np.count_nonzero(vectors.any(axis=1)) ** 2 for _, vectors in spaces[:-1]))
+    _check_size(sum(int(vectors.any(axis=1).sum()) ** 2 for _, vectors in spaces[:-1]))
     nearest = np.abs(column - np.array([values for values, _ in spaces])).argmin(axis=0)
     reflections = []
     for index, (_, vectors) in enumerate(spaces[:-1]):
