@@ -35,7 +35,7 @@ def draw(steps, rng):
 
 
 def own_code(realizations=5):
-    """The user's function keeps factorizations from being shared."""
+    """With the user's function, the case is built and its inputs are drawn for each job."""
 
     def with_own_inputs(delay):
         model, task = case(delay)

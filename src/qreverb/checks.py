@@ -111,8 +111,6 @@ def as_numpy(name: str, value: Any) -> NDArray[Any]:
     """Return an array of any type, if it is rectangular and within the size limit."""
     if isinstance(value, range):
         memory(name, len(value))
-    if hasattr(type(value), "toarray"):
-        raise InputError(f"{name} must be dense, got a sparse matrix. Pass its toarray()")
     try:
         values = np.asarray(value)
     except ValueError as error:
@@ -123,15 +121,12 @@ def as_numpy(name: str, value: Any) -> NDArray[Any]:
 
 def array(name: str, value: Any, finite: bool = True) -> Array:
     """Return finite real numbers as C-ordered float64, without a copy where none is needed."""
-    if isinstance(value, np.ma.MaskedArray):
-        value = np.ma.filled(value.astype(float), np.nan)
-    values = as_numpy(name, value if isinstance(value, np.ndarray) else _plain(value))
-    if values.dtype.hasobject and all(map(_is_number_type, set(map(type, values.flat)))):
-        values = values.astype(np.float64)
-    if values.dtype.kind == "c":
-        raise InputError(f"{name} must be real numbers. Complex data not supported")
+    values = as_numpy(name, value if type(value) is np.ndarray else _plain(name, value))
     if values.dtype.kind not in "biuf":
-        raise _wrong(name, "real numbers", value)
+        if values.dtype.kind == "c":
+            raise InputError(f"{name} must be real numbers. Complex data not supported")
+        if not (values.dtype.hasobject and all(map(_is_number_type, set(map(type, values.flat))))):
+            raise _wrong(name, "real numbers", value)
     # Numba would compile every kernel again for read-only arrays.
     values = values.astype(np.float64, order="C", copy=not values.flags.writeable)
     if finite and not _in_range(values):
@@ -143,8 +138,12 @@ def array(name: str, value: Any, finite: bool = True) -> Array:
     return values
 
 
-def _plain(value: Any) -> Any:
-    """Keep pandas' bool, nullable and Arrow columns from reaching NumPy as objects."""
+def _plain(name: str, value: Any) -> Any:
+    """Mark missing values as NaN, and keep pandas' column types from reaching NumPy as objects."""
+    if isinstance(value, np.ma.MaskedArray):
+        return np.ma.filled(value.astype(float), np.nan)
+    if hasattr(type(value), "toarray"):
+        raise InputError(f"{name} must be dense, got a sparse matrix. Pass its toarray()")
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(value, pandas.DataFrame | pandas.Series):
         types = value.dtypes if value.ndim == 2 else [value.dtype]

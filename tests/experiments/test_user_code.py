@@ -182,11 +182,16 @@ def test_every_kind_differs_from_point_to_point_and_runs_in_other_processes(resu
     np.testing.assert_allclose(errors_of(found), expected, rtol=1e-6)
 
 
-def test_our_part_of_the_work_is_still_shared(resume, monkeypatch):
+@pytest.mark.parametrize("readout", ["least_squares", Ridge()])
+def test_our_part_of_the_work_is_still_shared(resume, monkeypatch, readout):
     calls, run_steps = [], loop._run_steps
     monkeypatch.setattr(loop, "_run_steps", lambda *given: calls.append(1) or run_steps(*given))
-    sampler = functools.partial(thermal, 1)
-    resume(lambda delay: with_inputs(sampler, delay), {"delay": range(4)}, realizations=1)
+
+    def case(delay):
+        model, task = on_long_series(functools.partial(thermal, 1))
+        return model.replace(readout=readout), task.replace(delay=delay)
+
+    resume(case, {"delay": range(4)}, realizations=1)
     assert len(calls) == 2  # training and test
 
 

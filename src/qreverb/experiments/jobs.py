@@ -76,7 +76,11 @@ def trial(model: Model, task: Task, *, seed: int, realization: int = 0) -> Trial
     """Run one realization exactly as ``evaluate`` does, and return its model and series too."""
     check_case(model, task)
     address = checks.integer("seed", seed), checks.integer("realization", realization)
-    return task.trial(reseed(model, *address), seeds.derive(*address, "task"))
+    return task.trial(reseed(model, *address), _task_seed(*address))
+
+
+def _task_seed(seed: int, realization: int) -> int:
+    return seeds.derive(seed, realization, "task")
 
 
 def run_slice(jobs: Sequence[Job], seed: int, to_the_end: bool = False) -> list[Outcome]:
@@ -98,12 +102,11 @@ def run_slice(jobs: Sequence[Job], seed: int, to_the_end: bool = False) -> list[
 
 
 def _run(job: Job, seed: int, raised: list[str]) -> Outcome:
-    has_user_code = bool(job.point.user_code)
     try:
-        case = job.point.case()
-        with sharing(_kept.memo_for(seed, job.realization), raised, guarded=has_user_code):
+        case, guarded = job.point.case(_task_seed(seed, job.realization))
+        with sharing(_kept.memo_for(seed, job.realization), raised, guarded):
             found = trial(*case, seed=seed, realization=job.realization)
-        return _scored(found, with_fingerprint=has_user_code)
+        return _scored(found, with_fingerprint=bool(job.point.user_code))
     except Exception as error:
         # Our own errors would recur. Others, such as a lack of memory, may not.
         reason = f"{type(error).__name__}: {error}"

@@ -9,6 +9,7 @@ setting that ``case`` changes from point to point, so such a case is built again
 import copy
 import hashlib
 import json
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,6 +19,9 @@ from qreverb.description import is_described, is_estimator, is_own, parameters
 from qreverb.errors import InputError
 from qreverb.experiments.builder import Builder, Case
 from qreverb.experiments.grid import Grid
+
+_arrays: weakref.WeakValueDictionary[str, np.ndarray] = weakref.WeakValueDictionary()
+"""Our copies by their content. Equal arrays are kept once, so that work on them is shared."""
 
 
 class Point(NamedTuple):
@@ -44,24 +48,28 @@ class Point(NamedTuple):
         """What builds the case, unless a copy stands for it."""
         return self.source if isinstance(self.source, Builder) else None
 
-    def case(self) -> Case:
-        """Return the model and the task, ready to run now."""
+    def case(self, task_seed: int) -> tuple[Case, bool]:
+        """Return the model and the task, ready to run now, and whether user code will run too."""
         if not isinstance(self.source, Builder):
-            return self.source
-        case = self.source.build(self.number)
-        if _outline(case) != self.outline:
+            return self.source, bool(self.user_code)
+        model, task = self.source.build(self.number)
+        if _outline((model, task)) != self.outline:
             raise InputError(
                 "case returned another model or task when it was called again for the same point. "
                 "Give what it draws a seed, and let it make every setting that it reads"
             )
-        return case
+        if is_own(type(task)) and (drawn := task._drawn_for(task_seed)) is not task:
+            # If that was all of the user's code, the job can share as much as any other.
+            task, reading = drawn, _Reading((model, drawn))
+            if reading.is_value:
+                return reading.copy((model.replace(), task)), bool(reading.user_code)
+        return (model, task), True
 
 
 def survey(case: Callable[..., Any], grid: Grid) -> tuple[list[Point], dict[str, list[Any]]]:
     """Build each case once, so that a mistake shows at once. Also return the tasks' columns."""
     builder = Builder(case, grid)
     points: list[Point] = []
-    arrays: dict[str, np.ndarray] = {}
     for number in range(grid.size):
         model, task = builder.build(number)
         if not number:
@@ -75,7 +83,7 @@ def survey(case: Callable[..., Any], grid: Grid) -> tuple[list[Point], dict[str,
         # Cases with the user's code may read alike and differ, so their labels tell them apart.
         key = key_of(text + json.dumps(grid.labels_at(number), sort_keys=True) if code else text)
         if reading.is_value:
-            kept = reading.copy((model.replace(), task), arrays)
+            kept = reading.copy((model.replace(), task))
             points.append(Point(number, kept, text, key, code))
         else:
             points.append(Point(number, builder, text, key, code, _outline((model, task))))
@@ -103,19 +111,18 @@ class _Reading:
         parts = {"model": self._read(case[0], redrawn=True), "task": self._read(case[1])}
         self.description = json.dumps(parts)
 
-    def copy(self, value: Any, arrays: dict[str, np.ndarray]) -> Any:
-        """Copy what was read, beyond the user's reach. Equal ``arrays`` are kept once."""
+    def copy(self, value: Any) -> Any:
+        """Copy what was read, beyond the user's reach."""
         if isinstance(value, np.ndarray):
-            if (name := self.array_names[id(value)]) not in arrays:
-                arrays[name] = value.copy("K")
-            return arrays[name]
+            kept = _arrays.get(name := self.array_names[id(value)])
+            return _arrays.setdefault(name, value.copy("K")) if kept is None else kept
         if type(value) in (list, tuple):
-            return type(value)(self.copy(part, arrays) for part in value)
+            return type(value)(self.copy(part) for part in value)
         if not (is_described(value) and is_own(type(value))):
             return copy.deepcopy(value) if is_estimator(value) else value
-        kept = copy.copy(value)
-        vars(kept).update((k, self.copy(v, arrays)) for k, v in parameters(value).items())
-        return kept
+        twin = copy.copy(value)
+        vars(twin).update((k, self.copy(v)) for k, v in parameters(value).items())
+        return twin
 
     def _read(self, value: Any, redrawn: bool = False) -> Any:
         """Return a value as JSON, without its seeds if they are ``redrawn`` for each job."""

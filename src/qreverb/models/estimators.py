@@ -92,7 +92,7 @@ class Predictor(Reservoir):
     keeps_seeds: ClassVar[bool] = True
 
     def run(self, inputs: ArrayLike, state: None = None) -> tuple[Array, None]:
-        features = checks.table("features", inputs)
+        features = checks.table("features", inputs).copy()  # An estimator may work in place.
         if not len(features):
             return np.empty((0, self.n_outputs)), None
         if not self.classes:
@@ -143,7 +143,6 @@ class EstimatorReadout(Readout):
         from sklearn.multioutput import MultiOutputRegressor
         from sklearn.utils import get_tags
 
-        # Copies, since an estimator may be set to work in place.
         estimator, features = self._seeded_clone(), design.features.copy()
         n_outputs = targets.shape[1]
         if is_classifier(estimator):

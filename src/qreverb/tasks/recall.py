@@ -194,6 +194,12 @@ class Recall(Task):
         mean = np.sum(fidelity, axis=0, where=kept) / np.maximum(kept.sum(axis=0), 1)
         return {"paper_error": 1 - mean, "dropped": np.mean(~kept, axis=0)}
 
+    def _drawn_for(self, seed: int) -> "Recall":
+        if not callable(self.inputs):
+            return self
+        lengths = dict(zip(_PAPER_LENGTHS, self.lengths, strict=True))
+        return self.replace(inputs=self._inputs(seed, sum(self.lengths)), **lengths)
+
     def _inputs(self, seed: int, steps: int) -> Array:
         if isinstance(self.inputs, np.ndarray):
             return self.inputs[:steps]

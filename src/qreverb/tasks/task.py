@@ -67,6 +67,10 @@ class Task(Description, abc.ABC):
         """What estimates are kept within: "raw", "physical" or "nonnegative"."""
         return "raw"
 
+    def _drawn_for(self, seed: int) -> "Task":
+        """Return a task with the same data for this seed, and no function of the user's to call."""
+        return self
+
     def trial(self, model: Model, seed: int | None = None) -> Trial:
         """Train a copy of ``model`` on one realization, and score it on the test series."""
         data = self.data(seed)
