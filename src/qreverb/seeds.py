@@ -24,6 +24,11 @@ def derive(seed: int, *address: int | str) -> int:
     return int(_sequence(seed, address).generate_state(1, np.uint64)[0]) >> 1
 
 
+def for_task(seed: int, realization: int) -> int:
+    """Return the seed of a realization's data, which pairs sweeps, trials and comparisons."""
+    return derive(seed, realization, "task")
+
+
 def generator(seed: int, *address: int | str) -> np.random.Generator:
     """Return the stream at an address below ``seed``. Each distribution gets its own."""
     return np.random.Generator(np.random.PCG64(_sequence(seed, address)))

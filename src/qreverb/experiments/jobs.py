@@ -15,7 +15,7 @@ from qreverb import checks, seeds
 from qreverb.description import reseed
 from qreverb.errors import QreverbError
 from qreverb.experiments import job_warnings
-from qreverb.experiments.builder import check_case
+from qreverb.experiments.builder import Builder, check_case
 from qreverb.experiments.points import Point
 from qreverb.machine import one_thread
 from qreverb.models.model import Model
@@ -76,16 +76,17 @@ def trial(model: Model, task: Task, *, seed: int, realization: int = 0) -> Trial
     """Run one realization exactly as ``evaluate`` does, and return its model and series too."""
     check_case(model, task)
     address = checks.integer("seed", seed), checks.integer("realization", realization)
-    return task.trial(reseed(model, *address), _task_seed(*address))
+    return task.trial(reseed(model, *address), seeds.for_task(*address))
 
 
-def _task_seed(seed: int, realization: int) -> int:
-    return seeds.derive(seed, realization, "task")
+def builder_of(jobs: Sequence[Job]) -> Builder | None:
+    """Return their sweep's builder, if any of these jobs needs it."""
+    return next((job.point.builder for job in jobs if job.point.builder), None)
 
 
 def run_slice(jobs: Sequence[Job], seed: int, to_the_end: bool = False) -> list[Outcome]:
     """Run jobs in order, until they are done or, unless ``to_the_end``, the time is over."""
-    builder = next((job.point.builder for job in jobs if job.point.builder), None)
+    builder = builder_of(jobs)
     versions = ", ".join(f"{m.__name__} {m.__version__}" for m in (qreverb, np, scipy, numba))
     outcomes = []
     with builder.lock() if builder else nullcontext(), one_thread(), job_warnings.redirected:
@@ -103,7 +104,7 @@ def run_slice(jobs: Sequence[Job], seed: int, to_the_end: bool = False) -> list[
 
 def _run(job: Job, seed: int, raised: list[str]) -> Outcome:
     try:
-        case, guarded = job.point.case(_task_seed(seed, job.realization))
+        case, guarded = job.point.case(seeds.for_task(seed, job.realization))
         with sharing(_kept.memo_for(seed, job.realization), raised, guarded):
             found = trial(*case, seed=seed, realization=job.realization)
         return _scored(found, with_fingerprint=bool(job.point.user_code))

@@ -19,7 +19,7 @@ import loky
 
 from qreverb.errors import InputError, QreverbError
 from qreverb.experiments import job_warnings
-from qreverb.experiments.jobs import Job, Outcome, run_slice
+from qreverb.experiments.jobs import Job, Outcome, builder_of, run_slice
 from qreverb.experiments.local_workers import LocalWorkers, submit
 from qreverb.machine import one_thread
 
@@ -55,7 +55,7 @@ def run_jobs(jobs: list[Job], seed: int, workers: int | None, executor: Any, rep
 def _unsendable(jobs: list[Job]) -> str:
     """Pickle ``case`` before a thread's jobs can change it, or say why it cannot be."""
     try:
-        pickle.dumps(next((job.point.builder for job in jobs if job.point.builder), None))
+        pickle.dumps(builder_of(jobs))
     except InputError as error:
         return str(error)
     return ""

@@ -32,7 +32,7 @@ class Estimator(Description):
     def set_params(self, **changes: Any) -> Self:
         """Change arguments in place, which discards any training. A mistake changes nothing."""
         readout = changes.get("readout", getattr(self, "readout", None))
-        if _is_estimator(readout):
+        if _is_trainable(readout):
             from sklearn.base import clone
 
             # It knows names that its constructor does not, such as the steps of a pipeline.
@@ -172,7 +172,7 @@ def check_readout(readout: Any, classifies: bool = False) -> Readout:
         return readout or ValidatedRidge()
     if isinstance(readout, str) and readout == "least_squares":
         return LeastSquares()
-    if not _is_estimator(readout):
+    if not _is_trainable(readout):
         raise InputError(
             'readout must be LeastSquares() or "least_squares", Ridge(strength), ValidatedRidge() '
             f"or a scikit-learn estimator, got {readout!r}"
@@ -187,7 +187,7 @@ def check_readout(readout: Any, classifies: bool = False) -> Readout:
 def _parts(thing: Any) -> Iterator[Any]:
     """Yield an estimator and all that its arguments hold, such as the candidates of a search."""
     yield thing
-    inner = thing.get_params(deep=False) if _is_estimator(thing) else thing
+    inner = thing.get_params(deep=False) if _is_trainable(thing) else thing
     if isinstance(inner, dict | list | tuple):
         for part in inner.values() if isinstance(inner, dict) else inner:
             yield from _parts(part)
@@ -199,7 +199,7 @@ def _is_pairwise(estimator: Any) -> bool:
     return len(estimator.classes_) > 2 and "ovo" in shapes
 
 
-def _is_estimator(thing: Any) -> bool:
+def _is_trainable(thing: Any) -> bool:
     return is_estimator(thing) and hasattr(thing, "fit")
 
 
@@ -219,6 +219,6 @@ def _nested_parameters(thing: Any) -> dict[str, Any]:
     found = parameters(thing)
     for name, value in list(found.items()):
         if is_described(value):
-            inner = value.get_params() if _is_estimator(value) else _nested_parameters(value)
+            inner = value.get_params() if _is_trainable(value) else _nested_parameters(value)
             found |= {f"{name}__{path}": each for path, each in inner.items()}
     return found

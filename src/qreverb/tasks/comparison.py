@@ -60,7 +60,7 @@ def compare(
         )
     seed, runs = checks.integer("seed", seed), []
     for realization in range(checks.integer("realizations", realizations, 1, checks.MAX_LISTED)):
-        drawn, data_seed = reseed(model, seed, realization), seeds.derive(seed, realization, "task")
+        drawn, data_seed = reseed(model, seed, realization), seeds.for_task(seed, realization)
         if n_features is None:
             n_features = _readout_size(drawn, task, task.data(data_seed))
         models = {"model": drawn} | baselines(task, n_features, seed=data_seed)
