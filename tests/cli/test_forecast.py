@@ -1,14 +1,12 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import qreverb as qr
 from qreverb.cli import main
-from qreverb.errors import InputError
-from qreverb.files.timeline import Timeline
 
 WAVE = 50 + 20 * np.sin(0.3 * np.arange(305))
 
@@ -30,7 +28,7 @@ def written(folder):
         return list(csv.reader(file))
 
 
-@pytest.mark.parametrize("model", ["esn", "loop", "oscillators", "cascade"])
+@pytest.mark.parametrize("model", ["auto", "esn", "delay_line", "loop", "oscillators", "cascade"])
 def test_the_forecast_begins_with_the_first_value_not_seen(folder, model, capsys):
     write(folder)
     assert main(["forecast", "lake.csv", "--horizon", "5", "--model", model]) == 0
@@ -88,58 +86,72 @@ def test_mistakes_write_nothing(folder, arguments, cause, capsys):
     assert [path.read_bytes() for path in folder.iterdir()] == [before]
 
 
-def timeline(folder, header, cells):
-    write(folder, f"{header},value", [f"{cell},1.5" for cell in cells])
-    return Timeline.of(qr.files.read_table("lake.csv"))
+def test_the_method_is_chosen_and_named(folder, capsys):
+    line = 1000 + 3 * np.arange(300) + np.random.default_rng(0).normal(size=300)
+    write(folder, rows=[f"{1700 + step},{value}" for step, value in enumerate(line)])
+    assert main(["forecast", "lake.csv", "--horizon", "4"]) == 0
+    printed = capsys.readouterr().out
+    assert "Read 300 rows of Level by Year, from 1700 to 1999, in steps of 1" in printed
+    assert re.search(r"(\w+) \(chosen\)", printed)[1] == re.search(r"took (\w+)", printed)[1]
+    assert float(written(folder)[4][1]) == pytest.approx(1000 + 3 * 303, abs=3)
+    assert main(["forecast", "lake.csv", "--model", "last-value", "--force", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["chosen"], found["forecast"][0][1]) == ("last_value", line[-1])
+    scores = {row["model"]: row["mae"] for row in found["held_out"]}
+    assert scores["last_value (chosen)"] == pytest.approx(abs(np.diff(line))[-149:].mean())
+
+
+@pytest.mark.parametrize("options", [[], ["--no-time"]])
+def test_prices_with_the_newest_first_are_not_forecast_backwards(folder, options):
+    days = pd.bdate_range("2021-01-04", periods=203).delete([10, 64, 130])
+    write(
+        folder,
+        "date,price",
+        [f"{day:%F},{100 + i + i % 3 / 2}" for i, day in enumerate(days)][::-1],
+    )
+    assert main(["forecast", "lake.csv", *options]) == 0
+    time, price = written(folder)[1][:2]
+    assert (time, round(float(price))) == ("201" if options else "2021-10-14", 301)
 
 
 @pytest.mark.parametrize(
-    ("frequency", "spelling"),
+    ("fill", "rows"), [(-99.99, [3, 70]), (-999, [3]), (9999, [3]), (-200, [3, 4]), (1e30, [3])]
+)
+def test_a_fill_value_is_named(folder, capsys, fill, rows):
+    write(folder, rows=[f"{1700 + i},{fill if i in rows else WAVE[i]}" for i in range(300)])
+    assert main(["forecast", "lake.csv"]) == 1
+    assert f"row 4 (line 5), column 'Level': {fill:g} seems to" in capsys.readouterr().err
+    assert main(["forecast", "lake.csv", "--keep-extremes"]) == 0
+
+
+@pytest.mark.parametrize(
+    "values",
     [
-        *(("D", each) for each in ("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d %b %Y")),
-        *(("MS", each) for each in ("%Y-%m", "%d/%m/%Y", "%m/%Y", "%b %Y", "%b-%y", "%Y%m")),
-        *(("D", "%Y%m%d"), ("ME", "%Y-%m-%d"), ("B", "%Y-%m-%d"), ("h", "%d.%m.%Y %H:%M")),
+        np.where(np.arange(305) % 7, 1000 + WAVE, 0),
+        np.where(np.arange(305) == 9, 500, WAVE),
+        np.minimum(WAVE + 30, 99.9),
+        np.sign(WAVE - 50) * 999,
     ],
 )
-def test_dates_in_any_spelling_go_on_alike(folder, frequency, spelling):
-    dates = pd.date_range("2021-01-01", periods=62, freq=frequency)
-    found = timeline(folder, "date", dates[:60].strftime(spelling))
-    assert list(found.following(2)) == list(dates[60:])
+def test_days_off_spikes_and_limits_are_no_fill_values(folder, values):
+    write(folder, "Level", list(map(str, values)))
+    assert main(["forecast", "lake.csv"]) == 0
 
 
-def test_years_and_months_in_two_columns(folder):
-    found = timeline(folder, "Year,Month", [f"{y},{m}" for y in (1999, 2000) for m in range(1, 13)])
-    assert list(found.following(1)) == [pd.Timestamp("2001-01-01")]
+def test_a_column_that_may_be_the_time_gets_a_question(folder, capsys):
+    write(folder, "Rok,Level", write(folder)[::-1])
+    assert main(["forecast", "lake.csv", "--column", "level"]) == 1
+    assert "give --time 'Rok'" in capsys.readouterr().err
+    assert main(["forecast", "lake.csv", "--time", "rok"]) == 0
+    assert written(folder)[1][0] == "2000"
 
 
-@pytest.mark.parametrize(
-    ("cells", "cause"),
-    [([1, 2, 2, 3], "2 .line 3. is followed by 2"), (["2020-01-01", "soon", "later"], "spelling")],
-)
-def test_bad_times_are_named(folder, cells, cause):
-    with pytest.raises(InputError, match=cause):
-        timeline(folder, "time", cells)
-
-
-@pytest.mark.parametrize(
-    ("header", "cells", "following"),
-    [
-        ("Period", ["Aug 2020", "Jul 2020", "Jun 2020"], "2020-09-01"),
-        ("Week ending", ['"Jan 19, 2020"', '"Jan 12, 2020"', '"Jan 05, 2020"'], "2020-01-26"),
-        ("Quarter", ["1981Q1", "1980Q4", "1980Q3"], "1981-04-01"),
-        ("Jahr", range(2010, 2000, -1), "2011"),
-        ("No.,Year", [f"{row},{2010 - row}" for row in range(9)], "2011"),
-        ("time", [f"2024-06-09 0{hour}:00:00-07:00" for hour in (5, 6, 7)], "2024-06-09 08:00:00"),
-        ("Date,Time", [f"2024-06-09,0{hour}:00" for hour in (5, 6, 7)], "2024-06-09 08:00:00"),
-        (
-            "time",
-            [f"2024-{d}T00:00:00+0{z}:00" for d, z in (("03-30", 1), ("03-31", 1), ("04-01", 2))],
-            "2024-04-02",
-        ),
-        ("time", ["11:17", "11:18", "11:19"], "11:20:00"),
-        ("t (s)", ["2.5e-13", "5e-13", "7.5e-13"], "1e-12"),
-    ],
-)
-def test_times_under_other_names_and_spellings(folder, header, cells, following):
-    found = timeline(folder, header, cells)
-    assert found.spelled(found.following(1)) == [following]
+@pytest.mark.parametrize("suffix", ["csv.gz", "xlsx", "parquet", "nc"])
+def test_any_table_is_forecast(folder, suffix):
+    frame = pd.DataFrame({"level": WAVE[:300]}, pd.date_range("2020", periods=300, name="day"))
+    writers = {"csv.gz": frame.to_csv, "xlsx": frame.to_excel, "parquet": frame.to_parquet}
+    writers.get(suffix, frame.to_xarray().to_netcdf)(f"lake.{suffix}")
+    assert main(["forecast", f"lake.{suffix}:level"]) == 0
+    header, (day, level, *_) = written(folder)
+    assert (header[1], day) == ("level", "2020-10-27")
+    assert float(level) == pytest.approx(WAVE[300], abs=1e-3)

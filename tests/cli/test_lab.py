@@ -108,11 +108,25 @@ def test_columns_are_found_by_name_and_steps_keep_their_labels(capsys):
     frame[:1500].to_csv("train.csv")
     frame[1500:][::-1][list("jihgfedcba")].to_csv("turned.csv")
     assert main(["fit", "train.csv", *FIT[2:], "--quantity", "trace"]) == 0
-    assert "Read the columns a, b, c" in capsys.readouterr().out
+    assert "h, i, j of train.csv, in the order of pulse" in capsys.readouterr().out
     for name in ("new", "turned"):
         assert main(["predict", "m.qrv", f"{name}.csv", "--out", f"{name}.out"]) == 0
     expected, found = pd.read_csv("new.out"), pd.read_csv("turned.out")
     np.testing.assert_allclose(found, expected.assign(step=expected["step"] + 1500))
+
+
+def test_inputs_and_targets_lose_their_steps_too(capsys):
+    drive = np.random.default_rng(0).uniform(size=400)
+    record = pd.DataFrame(qr.DelayLine(3, 1).transform(drive), columns=list("abc"))
+    record.rename_axis("n").to_csv("train.csv")
+    pd.DataFrame({"u": drive}).rename_axis("step")[::-1].to_csv("in.csv")
+    command = ["fit", "train.csv", "--inputs", "in.csv", "--targets", "in.csv", "--out", "m.qrv"]
+    assert main(command) == 1
+    assert "give --time 'n'" in capsys.readouterr().err
+    assert main([*command, "--time", "n", "--delay", "2", "--model", "readout", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["error"]["readout"][0] < 1e-12
+    assert "the columns u of in.csv, in the order of step" in printed.err
 
 
 def test_a_saved_stream_keeps_its_names_and_intervals():

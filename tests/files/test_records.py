@@ -150,6 +150,37 @@ def test_counters_order_the_rows_and_channels_named_t_stay(tmp_path, counter):
     np.testing.assert_allclose(found, EXPECTED)
 
 
+@pytest.mark.parametrize("name", ["pulse", "index", "T", "time of flight"])
+def test_measured_columns_stay_whatever_their_name(tmp_path, name):
+    rows = np.c_[np.sin(np.arange(60) / 20), np.arange(60) % 25]
+    np.testing.assert_allclose(qr.files.read_features(table(tmp_path, f"{name},saw", rows)), rows)
+
+
+def test_a_counter_with_no_known_name_gets_a_question(tmp_path):
+    rows = np.c_[np.arange(20)[::-1], RNG.normal(size=20)]
+    path = table(tmp_path, "n,a", rows)
+    with pytest.raises(InputError, match="'n' only rises or only falls"):
+        qr.files.read_features(path)
+    np.testing.assert_allclose(qr.files.read_features(path, time="N"), rows[::-1, 1:])
+    np.testing.assert_allclose(qr.files.read_features(path, time=False), rows)
+    np.testing.assert_allclose(qr.files.read_features(f"{path}:n,a"), rows)
+
+
+@pytest.mark.parametrize(
+    ("times", "order"),
+    [
+        (["23:58:01", "23:59:30", "00:00:02", "00:07:00"], [0, 1, 2, 3]),
+        (["00:07:00", "00:00:02", "23:59:30", "23:58:01"], [3, 2, 1, 0]),
+        (["9.5.2024", "8.5.2024", "2.5.2024", "30.4.2024"], [3, 2, 1, 0]),
+        (["2024-05-02", "2024-05-01", "2024-05-04", "2024-05-03"], [1, 0, 3, 2]),
+        ([0.1, 0.2, 0.1, 0.2], [0, 1, 2, 3]),
+    ],
+)
+def test_times_order_the_rows(tmp_path, times, order):
+    (tmp_path / "a.csv").write_text("time,a\n" + "".join(f"{t},{i}\n" for i, t in enumerate(times)))
+    assert qr.files.read_features(tmp_path / "a.csv").ravel().tolist() == order
+
+
 def test_missing_and_repeated_steps_are_named(tmp_path):
     for steps, cause in (([0, 1, 2, 5], "2 is followed by 5"), ([0, 1, 1, 2], "step 1 has 2 rows")):
         with pytest.raises(InputError, match=cause):

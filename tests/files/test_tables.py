@@ -8,7 +8,7 @@ import pytest
 
 from qreverb import checks
 from qreverb.errors import InputError, SizeError
-from qreverb.files.tables import follow_table, read_table
+from qreverb.files import follow_table, read_array, read_features, read_table
 
 CLEAN = "date,x,y\n2024-01-13,1234.5,-0.25\n2024-01-14,2.125,3\n2024-02-01,7,4e-3\n"
 NUMBERS = [[1234.5, -0.25], [2.125, 3], [7, 0.004]]
@@ -47,6 +47,16 @@ SAME = {
     "minus sign": CLEAN.replace(",-", ",−"),
     "fortran": CLEAN.replace("4e-3", "4.0D-03"),
     "other dates": CLEAN.replace("2024-01-13", "13 Jan 2024").replace("2024-01-14", "14.01.2024"),
+    "ruled header": "  RUN 7\n=====\n"
+    + CLEAN.replace(",", "  ").replace("y\n", "y\n----  -- --\n"),
+    "markdown": "| date | x | y |\n|---|--:|--:|\n"
+    + "".join(f"| {line.replace(',', ' | ')} |\n" for line in CLEAN.splitlines()[1:]),
+    "oscilloscope": CLEAN.replace("y\n", "y,Start,Increment\n,Volt,Volt,-1e-3,1e-5\n"),
+    "units after spaces": CLEAN.replace("x,y", "x (mV),y [s]").replace(",", " "),
+    "a title with a quote": '"Run 7\n' + CLEAN,
+    "wrapped names": CLEAN.replace("x,y", '"x\n(mV)",y'),
+    "footnotes": CLEAN + "\nSource: the lab\nSee also run 8,,\n",
+    "remarks in the first row": CLEAN.replace("y\n", "y,note\n").replace("25\n", '25,"a\nb,c,d"\n'),
     "remarks": CLEAN.replace("y\n", "y,note\n").replace(",3\n", ',3,"lock, lost\nagain"\n'),
 }
 
@@ -67,7 +77,10 @@ def test_spellings_give_the_same_numbers(read, name):
     assert table.text(table.time)[2] == "2024-02-01"
 
 
-@pytest.mark.parametrize("name", sorted(set(SAME) - {"old mac", "byte-order mark"}))
+ONLY_IN_FILES = {"old mac", "byte-order mark", "wrapped names", "footnotes", "oscilloscope"}
+
+
+@pytest.mark.parametrize("name", [n for n in SAME if n not in ONLY_IN_FILES and "remarks" not in n])
 def test_following_gives_the_same_numbers(name):
     text = io.StringIO(SAME[name], newline=None)
     assert [row.numbers()[0].tolist() for row in follow_table(text, "input", 2)] == NUMBERS
@@ -92,10 +105,12 @@ def test_following_does_not_read_ahead():
         ("1,5 2,5\n3,5 4,5\n", [[1.5, 2.5], [3.5, 4.5]]),
         ("A long title here\n1 2\n3 4\n", [[1, 2], [3, 4]]),
         ("month,sold\nJan 2024,5\nFeb 2024,6\n", [[5], [6]]),
-        ("Year,count\n1700,5\n1701,11\n", [[5], [11]]),
+        ("Year,count\n1700,5\n1701,11\n", [[1700, 5], [1701, 11]]),
+        (",0\n1821,269\n1822,321\n", [[1821, 269], [1822, 321]]),
         ("a;b\n1.234;0,5\n2;3\n", [[1234, 0.5], [2, 3]]),
         ("a;b\n1,5;0.5\n2;3\n", [[1.5, 0.5], [2, 3]]),
-        ("t,name,v\n0,a b,1\n1,c,2\n", [[1], [2]]),
+        ("t,name,v\n0,a b,1\n1,c,2\n", [[0, 1], [1, 2]]),
+        ("v\n1\n# a note\n2\n", [[1], [2]]),
     ],
 )
 def test_small_tables(read, text, expected):
@@ -108,26 +123,35 @@ def test_small_tables(read, text, expected):
         (CLEAN.replace("2.125", ""), r"row 2 \(line 3\), column 'x': the value is missing"),
         (CLEAN.replace("1234.5,-0.25", "n/a,NaN"), r"row 1 \(line 2\), column 'x'.*missing"),
         (CLEAN.replace("1234.5,-0.25", "lost,lost"), r"row 1 .*'lost' is not a finite number"),
-        (CLEAN.replace("2.125", "1e999"), "row 2.*not a finite number"),
+        (CLEAN.replace("2.125", "1e999"), "row 2.*inf"),
         ("a,b\n1,2\n#N/A,3\n4,5\n", r"row 2 \(line 3\), column 'a'.*#N/A"),
         ("NaN\n1\n2\n", r"row 1 \(line 1\), column 1"),
         ("1.5,\n1.5,2\n2.5,3\n", r"row 1 \(line 1\), column 2"),
         ("oops,1.5\n1.5,2\n2.5,3\n", "line 1 is neither a header"),
         ("1.5,2\n2.5,3\na,b\n3.5,4\n", "row 3.*'a' is not a finite number"),
         ("v\n1\n\n2\n", "line 3 is empty"),
-        ('v\n1\n""\n2\n', "row 2.*missing"),
-        ("a,b\n1,2\n3\n4,5\n", "line 3 has 1 cell, but the table has 2 columns"),
-        ("a,b\n1,2\n3,4,5\n4,5\n", "line 3 has 3 cells"),
+        ('v\n1\n""\n2\n', "line 3 is empty"),
+        ("v\n1\n2\nlost\n", "row 3.*'lost' is not a finite number"),
+        ("a,b\n1,2\n3\n4,5\n", r"row 2 \(line 3\), column 'b': the value is missing"),
+        ("a b c\n1 2 3\n4   6\n7 8 9\n", "line 3 has too few cells"),
+        ("a,b\n1,2\n3,4,5\n4,5\n", "line 3 has more cells"),
+        ("a,b\n" + "1,2\n" * 50 + "1,2,3,4\n", "line 52"),
+        ("a,b\n1,nan\n2,nan\n", "row 1.*column 'b': the value is missing"),
+        ("a,b\n1,5 mV\n2,6 mV\n", "'5 mV' is not a finite number"),
+        ("a,b\n1,(5)\n2,(6)\n", r"'\(5\)' is not a finite number"),
+        ("a,b\n" + "1,\n" * 50 + "1,2\n", "row 1.*column 'b': the value is missing"),
+        ("a;b\n" + "1;2\n" * 50 + "1;1.234\n", "row 51.*'1.234' may have a decimal mark"),
+        (CLEAN + "Source: the lab, 2024, 7\n", "line 5 is a summary or a note"),
         ("year,v\n1700,5,5\n1701,6,5\n", "line 1 is neither a header for 3 columns"),
         (CLEAN + "Total,1243.625,2.754\n", "line 5 is a summary"),
         ("1,5\n2,25\n", "'1,5' may be one number with a decimal comma, or two"),
         ("a;b\n1,234;5\n", "'1,234' may have a decimal mark or a thousands mark"),
         ("a;b\n1.234;5\n", "'1.234' may have a decimal mark"),
-        ("a;b\n1,5;1\n2.5;1\n", "row 2.*does not have the decimal mark ','"),
-        ('a,b,c\n1,2,x\n3,4,"y\n5,6,z\n', "quotation mark on line 3 is never closed"),
+        ("a;b\n1,5;1\n2.5;1\n", "row 2.*has the decimal mark '.', unlike"),
+        ('a,b,c\n1,2,x\n3,4,"y\n5,6,z\n', "quote on line 3 is never closed"),
         ("", "no rows of numbers"),
         ("a,b\n", "no rows of numbers"),
-        (CLEAN.encode("utf-16"), "not UTF-8 text"),
+        (bytes(range(256)), "not text"),
     ],
 )
 def test_what_cannot_be_read_is_named(read, text, message):
@@ -163,7 +187,39 @@ def test_what_pandas_and_numpy_write_comes_back_exactly(tmp_path, seed):
     pd.DataFrame(values).to_csv(tmp_path / "a", sep=separator, decimal=decimal, index=seed % 2)
     np.savetxt(tmp_path / "b", values, header="Some notes\nover lines")
     for name in "ab":
-        assert np.array_equal(read_table(tmp_path / name).numbers(), values)
+        assert np.array_equal(read_array(tmp_path / name)[:, -values.shape[1] :], values)
+        assert np.array_equal(read_features(tmp_path / name), values)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("names", [["Température", "Débit"], ["°C", "t (µs)"], ["Preis €", "m²"]])
+@pytest.mark.parametrize("n_rows", [1, 3000])
+def test_names_survive_any_encoding(read, encoding, names, n_rows):
+    mark = "\ufeff" * (encoding == "utf-16-be")
+    table = read((mark + "\t".join(names) + "\r\n1.5\t2" * n_rows).encode(encoding))
+    assert table.names == names
+    assert table.numbers().tolist() == [[1.5, 2]] * n_rows
+
+
+@pytest.mark.parametrize("name", ["pulse", "T", "step", "time", "phase"])
+@pytest.mark.parametrize(
+    "first", [np.arange(60) % 25, np.arange(60)[::-1], np.sin(np.arange(60) / 30)]
+)
+def test_an_array_has_every_number_in_the_files_order(tmp_path, name, first):
+    values = np.c_[first, np.cos(np.arange(60))]
+    np.savetxt(tmp_path / "a.csv", values, delimiter=",", header=f"{name},y", comments="")
+    assert np.array_equal(read_array(tmp_path / "a.csv"), values)
+    assert np.array_equal(read_array(f"{tmp_path}/a.csv:y,{name}"), values[:, ::-1])
+
+
+def test_a_large_file_is_checked_to_its_end(read):
+    """pandas reads it in pieces, each of which finds its own types."""
+    rows = ["1234,5;2"] * 700_000
+    rows[350_000], rows[-2] = "", "1.234,5;2"
+    assert (read("\n".join(["a;b", *rows])).numbers() == np.tile([1234.5, 2], (699_999, 1))).all()
+    rows[600_000] = "1;2;3"
+    with pytest.raises(InputError, match="line 600002 has more cells"):
+        read("\n".join(["a;b", *rows]))
 
 
 def test_a_huge_file_is_refused_unread(read, monkeypatch):

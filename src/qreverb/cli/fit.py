@@ -1,6 +1,8 @@
 """``qreverb fit``: a model from a device's record and the inputs that it was given."""
 
+import contextlib
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,6 +31,8 @@ def fit(
     levels: options.Levels = None,
     axes: options.Axes = "steps,shots,modes",
     shots: options.Shots = None,
+    time: options.Time = None,
+    no_time: options.NoTime = False,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     seed: options.Seed = 0,
@@ -37,21 +41,29 @@ def fit(
 ) -> None:
     """Train a model on a measured record, save it, and report its held-out error."""
     from qreverb import checks
-    from qreverb.files.arrays import open_record
+    from qreverb.files.arrays import as_states, open_record
 
     options.check_output(out, force, record, states, inputs, targets, vacuum, dark)
-    text: dict[str, Any] = {"separator": separator, "decimal": decimal}
-    if states and not inputs:
-        known = qr.files.read_states(states, order=order.lower(), hbar=hbar, **text)
-    elif inputs and not states:
-        known = checks.table(str(inputs), qr.files.read_array(inputs, **text))
-    else:
+    if bool(states) == bool(inputs):
         raise InputError("give what entered the device as either --states or --inputs")
-    wanted = qr.files.read_array(targets, **text) if targets else None
+    text: dict[str, Any] = {"separator": separator, "decimal": decimal}
+    text["time"] = options.time_column(time, no_time)
     layout: dict[str, Any] = {"levels": levels, "axes": axes, "shots": shots} | text
     scale = vacuum_variance and 2 * vacuum_variance
-    with open_record(record, **text) as opened:
+    with contextlib.ExitStack() as stack:
+        given, opened, *rest = files = [
+            stack.enter_context(open_record(path, **text))
+            for path in (states or inputs, record, targets)
+            if path
+        ]
+        if states:
+            known = as_states(given, order.lower(), hbar)
+        else:
+            known = checks.table(given.source, given.load())
+        wanted = rest[0].load() if rest else None
         features = qr.files.read_features(opened, vacuum=vacuum, dark=dark, hbar=scale, **layout)
+    for file in files:
+        options.say_what_was_read(file, sys.stderr if as_json else sys.stdout)
     fitted, report = qr.fit_record(
         features,
         known,
@@ -66,13 +78,11 @@ def fit(
     qr.save(fitted, out)
     if as_json:
         errors = dict(zip(report["model"].values, report["error"].values.tolist(), strict=True))
-        rest = {
+        more = {
             name: report[name].values.tolist() for name in ("delay", "coverage") if name in report
         }
-        print(json.dumps(report.attrs | rest | {"error": errors}, indent=2))
+        print(json.dumps(report.attrs | more | {"error": errors}, indent=2))
     else:
-        if any(opened.names):
-            print("Read the columns", ", ".join(opened.names))
         if offset:
             print(
                 f"In a record with this offset, row t estimates input t{-offset:+d}, less the delay"

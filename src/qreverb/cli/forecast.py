@@ -8,8 +8,12 @@ import typer
 
 import qreverb as qr
 from qreverb.cli import options
-from qreverb.errors import InputError
 
+_QUANTUM = ("loop", "oscillators", "cascade")
+_MODELS = (
+    *("esn", "delay_line", *_QUANTUM, "last_value", "last_season"),
+    *("esn_changes", "delay_line_changes", "constant", "polynomial"),
+)
 _SHOWN_HORIZONS, _PLOTTED_HORIZONS = 6, 6
 
 
@@ -17,9 +21,13 @@ def forecast(
     file: Annotated[Path, typer.Argument(help="A table with a row for each step.")],
     column: Annotated[str | None, typer.Option(help="The series, if there are several.")] = None,
     horizon: Annotated[int, typer.Option(help="How many steps ahead.")] = 1,
-    model: Annotated[str, typer.Option(help="esn, loop, oscillators or cascade.")] = "esn",
-    time: Annotated[str | None, typer.Option(help="The column of times, if not found.")] = None,
-    no_time: Annotated[bool, typer.Option("--no-time", help="Rows are consecutive steps.")] = False,
+    model: Annotated[str, typer.Option(help=f"auto, {', '.join(_MODELS)}.")] = "auto",
+    time: options.Time = None,
+    no_time: options.NoTime = False,
+    date_order: Annotated[str | None, typer.Option(help="dmy, mdy or ymd, if in doubt.")] = None,
+    keep_extremes: Annotated[
+        bool, typer.Option("--keep-extremes", help="Values such as -999 were measured.")
+    ] = False,
     out: Annotated[Path | None, typer.Option(help="[default: FILE-forecast.csv]")] = None,
     plot: Annotated[Path | None, typer.Option(help="[default: OUT, with .png]")] = None,
     separator: options.Separator = None,
@@ -28,56 +36,68 @@ def forecast(
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Forecast a series, and show the held-out error beside that of simple baselines."""
+    """Forecast a series, by the method that does best on its held-out past."""
+    from qreverb import checks
+    from qreverb.files.opening import locate
     from qreverb.files.output import replacing, write_rows
-    from qreverb.files.timeline import Timeline
+    from qreverb.files.series import as_series
 
-    out = out or Path(f"{file.stem}-forecast.csv")
+    out = out or Path(f"{Path(locate(file)[0].name.removesuffix('.gz')).stem}-forecast.csv")
     plot = plot or out.with_suffix(".png")
     options.check_output(out, force, file)
     options.check_plot(plot, force, file, out)
+    kind = checks.choice("the model", model.lower().replace("-", "_"), (*_MODELS, "auto"))
     table = qr.files.read_table(file, separator=separator, decimal=decimal)
-    name = table.names[table.find(column) if column else _only_column(table)]
-    timeline = Timeline.counting(len(table)) if no_time else Timeline.of(table, time)
-    series = table.column(table.find(column or name))[timeline.rows]
-    result = qr.outlook(qr.presets.forecaster(model.lower()), series, horizon, seed=seed)
+    order = date_order and date_order.lower()
+    series = as_series(table, column, options.time_column(time, no_time), order, not keep_extremes)
+    method = qr.presets.forecaster(kind) if kind in _QUANTUM else None if kind == "auto" else kind
+    result = qr.outlook(method, series.values, horizon, seed=seed)
 
-    times = timeline.following(horizon)
-    header = [timeline.name, name, "low_80", "high_80"]
+    timeline, times = series.timeline, series.timeline.following(horizon)
+    header = [timeline.name, series.name, "low_80", "high_80"]
     values = (result[part].values.tolist() for part in ("forecast", "low", "high"))
-    rows = list(zip(timeline.spelled(times), *values, strict=True))
+    rows = list(zip(timeline.spell(times), *values, strict=True))
     with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as text:
         write_rows(text, [header, *rows])
     with replacing(plot) as draft:
-        _draw(draft, timeline, series, times, result, name)
-    result["model"] = [f"{model.lower()} (chosen)", *result["model"].values[1:]]
+        _draw(draft, series, times, result)
+
+    chosen = result.chosen.replace("model", kind)
+    names = (name.replace("model", kind) for name in result["model"].values)
+    result["model"] = [name + " (chosen)" * (name == chosen) for name in names]
+    read = f"Read {len(table)} rows of {series.name} {series.words}"
     if as_json:
-        from qreverb.cli.tables import records
-
-        print(json.dumps({"columns": header, "forecast": rows, "held_out": records(result)}))
+        found = {"read": read, "chosen": chosen, "season": result.season}
+        print(
+            json.dumps({"columns": header, "forecast": rows, "held_out": _scores(result)} | found)
+        )
     else:
-        _print(result, f"Wrote {horizon} steps of {name} to {out}, and a plot to {plot}")
+        print(read + f". The last {result.steps} are used" * (result.steps < len(table)))
+        _print(result, chosen, kind == "auto")
+        print(f"Wrote {horizon} steps of {series.name} to {out}, and a plot to {plot}")
 
 
-def _only_column(table: Any) -> int:
-    if len(table.measured) != 1:
-        names = ", ".join(table.names[index] for index in table.measured[:20])
-        raise InputError(f"{table.source} has several series. Choose a --column: {names}")
-    return table.measured[0]
+def _scores(result: Any) -> list[dict[str, Any]]:
+    from qreverb.cli.tables import records
+
+    both = zip(records(result), records(result, "mae"), strict=True)
+    return [squared | {"mae": absolute["mean"]} for squared, absolute in both]
 
 
-def _print(result: Any, closing: str) -> None:
+def _print(result: Any, chosen: str, is_free: bool) -> None:
     import numpy as np
 
     from qreverb.cli.tables import print_table
 
     shown = np.unique(np.geomspace(1, result.sizes["horizon"], _SHOWN_HORIZONS).round().astype(int))
-    title = "Squared error over variance, on the held-out last fifth: lower is better"
-    print_table(result.sel(horizon=shown), title, "model")
-    print(closing)
+    title = f"Mean absolute error by the steps ahead, from {result.origins} held-out origins"
+    print_table(result.sel(horizon=shown), title, "horizon", "mae")
+    season = f"a season of {result.season} steps" if result.season > 1 else "no season"
+    reason = ", since no method is better beyond chance" * is_free
+    print(f"Found {season}, and took {chosen}{reason}")
 
 
-def _draw(path: Path, timeline: Any, series: Any, times: Any, result: Any, name: str) -> None:
+def _draw(path: Path, series: Any, times: Any, result: Any) -> None:
     from matplotlib.figure import Figure
 
     from qreverb.plot.style import plain
@@ -85,10 +105,11 @@ def _draw(path: Path, timeline: Any, series: Any, times: Any, result: Any, name:
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     ax, color = figure.subplots(), qr.plot.COLORS[1]
     recent = slice(-max(_PLOTTED_HORIZONS * len(times), 60), None)
-    ax.plot(timeline.times[recent], series[recent], color="0.2", lw=1, marker=".", label="past")
+    past = series.timeline.times[recent], series.values[recent]
+    ax.plot(*past, color="0.2", lw=1, marker=".", label="past")
     ax.plot(times, result["forecast"], color=color, marker=".", label="forecast")
     band = result["low"], result["high"]
-    ax.fill_between(times, *band, color=color, alpha=0.25, label="80% of held-out errors")
-    ax.set(xlabel=plain(timeline.name), ylabel=plain(name))
+    ax.fill_between(times, *band, color=color, alpha=0.25, label="80% band")
+    ax.set(xlabel=plain(series.timeline.name), ylabel=plain(series.name))
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
     figure.savefig(path, dpi=150)

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 import typer
 
@@ -22,10 +22,13 @@ Separator = Annotated[
     str | None, typer.Option(help="Of text files: , ; | tab or space. [default: as found]")
 ]
 Decimal = Annotated[str | None, typer.Option(help="Of text files: . or , [default: as found]")]
+Time = Annotated[
+    str | None, typer.Option(help="A table's column of steps or times. [default: by its header]")
+]
+NoTime = Annotated[bool, typer.Option("--no-time", help="A table's rows are consecutive steps.")]
 
 Record = Annotated[
-    Path,
-    typer.Argument(help="Text, NPY, NPZ, HDF5 or MATLAB. FILE:NAME picks an array or columns."),
+    Path, typer.Argument(help="A table or a file of arrays. FILE:NAME picks an array or columns.")
 ]
 Vacuum = Annotated[
     Path | None, typer.Option(help="For homodyne samples: a record with the signal blocked.")
@@ -39,9 +42,22 @@ Axes = Annotated[str, typer.Option(help="The order of the axes of a record of si
 Shots = Annotated[int | None, typer.Option(help="Shots a step, if the record has a row a shot.")]
 
 
+def time_column(time: str | None, no_time: bool) -> str | bool:
+    """Return the two options as one: a column's name, True to find it, or False for none."""
+    return not no_time and (time or True)
+
+
+def say_what_was_read(record: Any, file: IO[str]) -> None:
+    """Name the columns that were taken from a table as data, and as its steps."""
+    if any(record.names) or record.key:
+        columns = "the columns " + ", ".join(record.names) if any(record.names) else "the numbers"
+        order = f"in the order of {record.key}" if record.key else "with a row a step"
+        print(f"Read {columns} of {record.source}, {order}", file=file)
+
+
 def check_output(path: Path, force: bool, *others: Path | None) -> None:
     """Refuse, before the work is done, an output that cannot be written or is another file."""
-    from qreverb.files.arrays import locate
+    from qreverb.files.opening import locate
 
     for other in (locate(each)[0] for each in others if each):
         both = path.exists() and other.exists()

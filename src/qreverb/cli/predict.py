@@ -29,6 +29,8 @@ def predict(
     levels: options.Levels = None,
     axes: options.Axes = "steps,shots,modes",
     shots: options.Shots = None,
+    time: options.Time = None,
+    no_time: options.NoTime = False,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     force: options.Force = False,
@@ -41,6 +43,7 @@ def predict(
     estimates = qr.Estimates(qr.load(model), level)
     shape, notes = estimates.stream.trained.input_shape, estimates.stream.notes or {}
     text: dict[str, Any] = {"separator": separator, "decimal": decimal}
+    steps_by = options.time_column(time, no_time)
     raw: dict[str, Any] = {"vacuum": vacuum, "dark": dark, "levels": levels, "shots": shots}
     raw["hbar"] = vacuum_variance and 2 * vacuum_variance
     if vacuum and notes.get("dark", bool(dark)) != bool(dark):
@@ -48,9 +51,11 @@ def predict(
     if live := str(record) == "-":
         if any(each is not None for each in raw.values()):
             raise InputError("standard input takes features, a row a step, and not single shots")
-        chunks = _arriving(math.prod(shape), notes.get("names", ()), text)
+        chunks = _arriving(math.prod(shape), notes.get("names", ()), steps_by, text)
     else:
-        chunks = _stored(record, notes.get("names", ()), text, raw | {"axes": axes})
+        chunks = _stored(
+            record, notes.get("names", ()), text | {"time": steps_by}, raw | {"axes": axes}
+        )
     with contextlib.ExitStack() as stack:
         file, steps = None, itertools.count()
         for labels, chunk in chunks:
@@ -69,13 +74,15 @@ def predict(
             file.flush()
 
 
-def _arriving(width: int, names: Any, text: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+def _arriving(
+    width: int, names: Any, time: str | bool, text: dict[str, Any]
+) -> Iterator[tuple[Any, Any]]:
     """Yield the label and the features of each row of standard input."""
     from qreverb.files.steps import as_record
 
     rows = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", errors="replace")
     for table in qr.files.follow_table(rows, "standard input", width, **text):
-        row = as_record(table, None, names)
+        row = as_record(table, names, time)
         yield row.labels, row.load()
 
 
@@ -87,6 +94,8 @@ def _stored(
 
     with open_record(record, known=names, **text) as opened:
         features = qr.files.read_features(opened, **raw, **text)
+    if opened.key:
+        options.say_what_was_read(opened, sys.stderr)
     if not len(features):
         raise InputError(f"{record} has no steps")
     labels = opened.labels[:: opened.shape[0] // len(features)] if opened.labels else ()

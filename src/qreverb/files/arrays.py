@@ -5,7 +5,6 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,28 +13,29 @@ from qreverb import checks
 from qreverb.checks import Array
 from qreverb.errors import InputError
 from qreverb.files.containers import OPENERS, open_container
+from qreverb.files.opening import Source, locate
 from qreverb.files.record import Record
-from qreverb.files.steps import as_record
-from qreverb.files.tables import read_table
 from qreverb.physics.gaussian import from_elements
 from qreverb.states.conventions import from_convention
 from qreverb.states.physicality import check_state_series, has_state_shape
-
-Source = str | os.PathLike[str]
 
 _ELEMENT = re.compile(r"(?:[^\W_]+_|[vcσ])?([xqp])(\d{0,3})_?([xqp])(\d{0,3})", re.I)
 
 
 def read_array(path: Source, *, separator: str | None = None, decimal: str | None = None) -> Array:
-    """Return the finite numbers in a file. ``"run.h5:detector/x"`` names one of several arrays.
+    """Return every number in a file, in the file's order. All must be finite.
 
-    The suffix tells the format: .npy, .npz, .h5, .hdf5, .hdf, .mat, or otherwise delimited text.
-    Of a table, the columns of numbers other than times are read, or those named as in
-    ``"run.csv:x1,x2"``. MATLAB's vectors become flat. ``separator`` and ``decimal`` are those of
-    ``read_table``.
+    The suffix tells the format: .npy, .npz, .h5, .hdf5, .hdf, .nc, .mat, .xlsx, .ods, .parquet,
+    .tdms, or otherwise delimited text, perhaps with .gz. ``"run.h5:detector/x"`` names one of
+    several arrays, ``"run.csv:x1,x2"`` columns, and ``"run.xlsx:Sheet2/x1,x2"`` a sheet too.
+    MATLAB's vectors become flat. ``separator`` and ``decimal`` are those of ``read_table``.
     """
-    with open_record(checks.path("path", path), separator=separator, decimal=decimal) as record:
-        return record.load()
+    if locate(checks.path("path", path))[0].suffix.lower() in OPENERS:
+        with open_record(path) as record:
+            return record.load()
+    from qreverb.files.tables import read_table
+
+    return read_table(path, separator=separator, decimal=decimal).numbers()
 
 
 def read_states(path: Source, *, order: str = "xpxp", hbar: float = 2.0, **options: Any) -> Array:
@@ -48,10 +48,15 @@ def read_states(path: Source, *, order: str = "xpxp", hbar: float = 2.0, **optio
         path: The file, as for ``read_array``.
         order: The file's order of quadratures, "xpxp" or "xxpp".
         hbar: The file's vacuum is (ħ / 2) I.
-        options: Those of ``read_array``.
+        options: ``time``, as for ``read_features``, and those of ``read_array``.
     """
     with open_record(checks.path("path", path), **options) as record:
-        values, named = record.load(), _by_names(record)
+        return as_states(record, order, hbar)
+
+
+def as_states(record: Record, order: str, hbar: float) -> Array:
+    """Return what ``read_states`` does, for a file that is open."""
+    values, named = record.load(), _by_names(record)
     if named is not None:
         values, order = values[:, named], "xpxp"
     if (matrices := _as_matrices(values)) is None:
@@ -93,40 +98,29 @@ def _as_matrices(values: Array) -> Array | None:
     return from_elements(values) if is_triangle else None
 
 
-def locate(path: Source) -> tuple[Path, str | None]:
-    """Split ``"file:name"`` into the file, and the name of an array or of columns in it."""
-    whole = Path(path).expanduser()
-    with contextlib.suppress(OSError):  # With its columns, a name may be too long for a file.
-        if whole.exists():
-            return whole, None
-    for index, character in enumerate(text := str(whole)):
-        if character == ":" and Path(text[:index]).is_file():
-            return Path(text[:index]), text[index + 1 :]
-    return whole, None
-
-
-def is_text(file: Path) -> bool:
-    """Tell whether a file is read as delimited text."""
-    return file.suffix.lower() not in OPENERS
-
-
 @contextlib.contextmanager
 def open_record(
-    given: Any, name: str = "record", known: Sequence[str] = (), **text_options: Any
+    given: Any,
+    name: str = "record",
+    known: Sequence[str] = (),
+    *,
+    time: str | bool = True,
+    **text_options: Any,
 ) -> Iterator[Record]:
-    """Open a file, or wrap an array that is called ``name`` in messages.
+    """Open a file with a row a step, or wrap an array that is called ``name`` in messages.
 
-    A table's columns are put in the order of the ``known`` names, if it has them.
+    For a table, see ``steps.as_record``.
     """
     if not isinstance(given, str | os.PathLike):
         yield given if isinstance(given, Record) else Record.of(name, given)
         return
     file, wanted = locate(given)
     file.stat()  # A missing file is not a damaged one.
-    if is_text(file):
-        yield as_record(
-            read_table(file, **text_options), wanted.split(",") if wanted else None, known
-        )
-        return
-    with open_container(file, wanted and wanted.replace(os.sep, "/")) as record:
-        yield record
+    if file.suffix.lower() in OPENERS:
+        with open_container(file, wanted) as record:
+            yield record
+    else:
+        from qreverb.files.steps import as_record
+        from qreverb.files.tables import read_table
+
+        yield as_record(read_table(given, **text_options), known, time)

@@ -2,46 +2,56 @@
 
 import math
 import re
+from collections.abc import Iterable
+from typing import Any
 
-GAP = "\x01"
-"""Stands between the cells of a row, whatever the file's separator was."""
-
-# Spreadsheets group thousands with the other mark, a no-break or thin space, or an apostrophe.
+# Spreadsheets group thousands with the other mark, a space or an apostrophe.
+_GROUPING = " \xa0\u202f\u2009'’"
 _NUMBERS = {
     mark: re.compile(
-        rf"[-+−]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}\xa0\u202f\u2009'’]\d{{3}})+)"
-        rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:[ed][-+−]?\d+)?",
+        rf"[-+−]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+)"
+        rf"(?:[{mark}]\d*)?|(?=\.)[{mark}]\d+)(?:[ed][-+−]?\d+)?",
         re.I,
     )
     for mark, other in (".,", ",.")
 }
 _TO_PYTHON = {
-    mark: str.maketrans(f"{mark}−dD", ".-ee", f"{other}\xa0\u202f\u2009'’")
-    for mark, other in (".,", ",.")
+    mark: str.maketrans(f"{mark}−dD", ".-ee", other + _GROUPING) for mark, other in (".,", ",.")
 }
-_MISSING = re.compile(r"|[-–—?.]+|[-+]?(nan|inf|infinity)|n/?a|null|none|missing|#\S+", re.I)
-_UNIT = re.compile(
-    r"|-|\(.*\)|\[.*\]|%|°.?|a\.? ?u\.?|arb.*|(counts|unit|second|volt|day|year)s?|snu|min|h"
+_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.I)
+_MISSING = re.compile(rf"|[-–—?.]+|{_NOT_FINITE.pattern}|n/?a|null|none|missing|#\S+", re.I)
+_UNIT = (
+    r"\(.*\)|\[.*\]|[%€]|°.?|a\.? ?u\.?|arb.*|(?i:counts|(unit|second|volt|day|year)s?)|snu|min|h"
     r"|[fpnuµμmckMG]?(s|m|g|V|A|W|J|K|Hz|Pa|rad|dB|dBm)"
 )
-_TWO_READINGS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_AFFIX = re.compile(rf"^[$€£(] ?|(?<=\d) ?({_UNIT}|[-)])$")
+_WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"({_WEEKDAY})?(\d+[-/.: ] ?\w|(\d\d?\w*\W?)?{_MONTH}\W*\d)|\d{{4}}[mq]|q[1-4]\W?\d", re.I
+)
 
 
-def number(cell: str, decimal: str) -> float | None:
-    """Return the finite number in a cell, or None.
+def text(value: Any) -> str:
+    """Return a cell as text, whatever pandas made of it."""
+    if isinstance(value, str):
+        return value.strip()
+    return "" if str(value) in ("nan", "None", "NaT", "<NA>") else str(value).removesuffix(".0")
+
+
+def number(value: Any, decimal: str) -> float:
+    """Return the number in a cell, or NaN.
 
     >>> number("1.234,5", ","), number("1,234.5", "."), number("1,5", ".")
-    (1234.5, 1234.5, None)
+    (1234.5, 1234.5, nan)
     """
-    if not _NUMBERS[decimal].fullmatch(cell):
-        return None
-    value = float(cell.translate(_TO_PYTHON[decimal]))
-    return value if math.isfinite(value) else None
+    cell, mark = text(value), decimal if isinstance(value, str) else "."
+    return float(cell.translate(_TO_PYTHON[mark])) if _NUMBERS[mark].fullmatch(cell) else math.nan
 
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number with either decimal mark."""
-    return any(pattern.fullmatch(cell) for pattern in _NUMBERS.values())
+    return bool(_NUMBERS["."].fullmatch(cell) or _NUMBERS[","].fullmatch(cell))
 
 
 def is_missing(cell: str) -> bool:
@@ -49,20 +59,29 @@ def is_missing(cell: str) -> bool:
     return bool(_MISSING.fullmatch(cell))
 
 
+def is_date(cell: str) -> bool:
+    """Tell whether a cell begins as a date or a clock time does."""
+    return bool(_DATE.match(cell))
+
+
 def is_unit(cell: str) -> bool:
     """Tell whether a cell could stand in a row of units."""
-    return bool(_UNIT.fullmatch(cell))
+    return is_missing(cell) or bool(re.fullmatch(_UNIT, cell))
 
 
-def has_two_readings(cell: str) -> bool:
-    """Tell whether a cell's value depends on the decimal mark, as that of 1,234 does."""
-    return bool(_TWO_READINGS.fullmatch(cell))
+def are_numbers(column: Iterable[str]) -> bool:
+    """Tell whether most values are meant as numbers, as even "nan", "5 mV" and "(5)" are."""
+    values = [cell for cell in column if not is_missing(cell) or _NOT_FINITE.fullmatch(cell)]
+    found = [is_number(c) or is_missing(c) or is_number(_AFFIX.sub("", c)) for c in values]
+    return 2 * sum(found) > len(found)
 
 
-def decimal_mark(cell: str) -> str | None:
-    """Return the decimal mark, if only one of them makes the cell a number."""
-    marks = [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(cell)]
-    return marks[0] if len(marks) == 1 else None
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """Return the decimal mark of the first cell that is a number with only one of them."""
+    for cell in cells:
+        if len(marks := [mark for mark in _NUMBERS if _NUMBERS[mark].fullmatch(cell)]) == 1:
+            return marks[0]
+    return None
 
 
 def folded(name: str) -> str:

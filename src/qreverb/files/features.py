@@ -24,17 +24,23 @@ def read_features(
     levels: int | None = None,
     axes: str = AXES,
     shots: int | None = None,
+    time: str | bool = True,
     **text_options: Any,
 ) -> Array:
     """Return the features of a record, a row a step.
 
     With ``vacuum`` or ``hbar`` it holds homodyne samples: see ``homodyne_covariances``. With
     ``levels`` it holds photon counts: see ``photon_probabilities``. Otherwise it holds features
-    already, as a row or a covariance matrix a step. Further options are those of ``read_array``.
+    already, as a row or a covariance matrix a step.
+
+    A table's column of steps or times is no feature, and puts the rows in order. It is known by
+    its header. ``time="name"`` names it, and ``time=False`` takes the rows as consecutive steps.
+    Further options are those of ``read_array``.
     """
     is_homodyne = any(each is not None for each in (vacuum, dark, hbar))
     if is_homodyne and levels is not None:
         raise InputError("a record holds homodyne samples (vacuum) or counts (levels), not both")
+    text_options["time"] = time
     with open_record(record, **text_options) as opened:
         if levels is not None:
             return photon_probabilities(opened, levels, axes=axes, shots=shots)
@@ -53,9 +59,9 @@ def read_features(
         if len(shape) in (1, 2) and shots is None and not opened.shots:
             return opened.load().reshape(shape[0], -1)
         # MATLAB's users stack matrices along the last axis.
-        for time, square in ((0, shape[1:]), (-1, shape[:-1])):
+        for axis, square in ((0, shape[1:]), (-1, shape[:-1])):
             if len(shape) == 3 and square[0] == square[1] <= MAX_MODES:
-                matrices = np.moveaxis(opened.load(), time, 0)
+                matrices = np.moveaxis(opened.load(), axis, 0)
                 if np.allclose(matrices, matrices.mT):
                     return elements(matrices)
         raise InputError(

@@ -1,148 +1,137 @@
-"""How a table is laid out: its separator, its header, and where its data begins."""
+"""What the first lines of a text say: its separator, its header, and where its rows begin."""
 
 import csv
+import itertools
 import re
 import statistics
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from qreverb.errors import InputError
 from qreverb.files import cells
 
-SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
+NO_MARK = "\x01"
+"""The separator of a single column, and the decimal mark while that is unknown."""
 
 # A row may begin with a spreadsheet's error value, and is data then.
-_COMMENT = re.compile(r'\s*(#(?!N/A|[A-Z/0]+[!?])|%|//|```|"?sep=.?"?\s*$)')
+COMMENT = re.compile(r'\s*(#(?!N/A|[A-Z/0]+[!?])|%|//|```|"?sep=.?"?\s*$)')
 
-Line = tuple[int, str]
-"""A line's number, from 1, and its text."""
+_EMPTY_OR_RULE = re.compile(r'[\s,;|"]*|(?=.*(---|===|___|\*\*\*))[-=_*+|:,;\s]++')
+_DIGIT = re.compile(r"\d")
+_SAMPLE = 9  # rows, enough to outvote a damaged one or a footnote
 
 
 class Layout(NamedTuple):
-    """What the first lines of a table say about all of it."""
+    """How a table is written. A column with no name has "", and lines count from 1."""
 
-    separator: str  # "" for a single column
-    names: tuple[str, ...]  # "" where a column has none
-    numeric: tuple[int, ...]
+    separator: str
+    names: list[str]
+    numeric: list[int]
     first_line: int
 
 
-def is_comment(text: str) -> bool:
-    """Tell whether a line is a comment."""
-    return bool(_COMMENT.match(text))
+def split(line: str, separator: str) -> list[str]:
+    """Return the cells of a line."""
+    text = line.replace("\t", " ").strip() if separator == " " else line
+    row = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+    return [" ".join(cell.split()) for cell in row]
 
 
-def split(text: str, separator: str, more: Iterable[str] = ()) -> list[str]:
-    """Return the cells of a line. A quoted cell that does not end there goes on in ``more``."""
-    if '"' not in text:
-        parts = text.split() if separator == " " else text.split(separator or "\n")
-        return [part.strip() for part in (parts if separator else parts[:1])]
-
-    def lines() -> Iterator[str]:
-        yield text.replace("\t", " ").strip() if separator == " " else text
-        for line in more:  # noqa: UP028, as "yield from" would close the caller's generator
-            yield line
-
-    reader = csv.reader(lines(), delimiter=separator or cells.GAP, skipinitialspace=True)
-    return [part.strip() for part in next(reader)]
-
-
-def find_layout(head: list[Line], separator: str | None, decimal: str | None) -> Layout | None:
+def find_layout(head: list[str], separator: str | None, decimal: str | None) -> Layout | None:
     """Return the layout that the first lines show, or None if they hold no row of numbers."""
-    lines = [line for line in head if line[1].strip(" \t\n,;|") and not is_comment(line[1])]
-    if separator is None:
-        separator = _find_separator([text for _, text in lines], decimal)
-    rows = {number: split(text, separator) for number, text in lines}
-    body = _body(list(rows.values()))
-    if not body:
+    texts = {
+        line: text
+        for line, text in enumerate(head, 1)
+        if not (COMMENT.match(text) or _EMPTY_OR_RULE.fullmatch(text))
+    }
+    separator = separator or _find_separator(list(texts.values()), decimal)
+    rows = {line: split(text, separator) for line, text in texts.items()}
+    columns = _typical_columns(list(rows.values()))
+    if not (numeric := [i for i, column in enumerate(columns) if cells.are_numbers(column)]):
         return None
-    shape = _Shape.of(body)
-    above: dict[int, list[str]] = {}
-    for number, row in rows.items():
-        if shape.fits(row) and not _is_numbering(row, body):
-            break
-        above[number] = row
-    else:
-        return None
-    header, last_label = _find_header(above, shape, body)
-    strays = {line: row for line, row in above.items() if line > last_label}
-    first = min([number, *_damaged_rows(strays, shape, separator, bool(header))])
-    names = header or _commented_header(head, first, separator, shape.width)
-    return Layout(separator, (*names, *[""] * (shape.width - len(names))), shape.numeric, first)
+    width = max(i + 1 for i, column in enumerate(columns) if any(column))
+    dated = [i for i in range(width) if i not in numeric and cells.is_date(columns[i][0])]
 
-
-class _Shape(NamedTuple):
-    """The columns that mostly hold numbers, and those that hold digits, as dates do too."""
-
-    width: int
-    numeric: tuple[int, ...]
-    with_digits: tuple[int, ...]
-
-    @classmethod
-    def of(cls, body: list[list[str]]) -> "_Shape":
-        columns = [
-            [cell for cell in column if not cells.is_missing(cell)]
-            for column in zip(*body, strict=True)
-        ]
-        while not columns[-1] and not any(row[len(columns) - 1] for row in body):
-            columns.pop()
-        numeric, with_digits = (
-            tuple(i for i, column in enumerate(columns) if 2 * sum(map(test, column)) > len(column))
-            for test in (cells.is_number, _has_digit)
-        )
-        return cls(len(columns), numeric, with_digits)
-
-    def fits(self, row: list[str]) -> bool:
-        """Tell whether a row is data beyond doubt."""
-        return (
-            len(row) > max(self.with_digits, default=len(row))
-            and all(cells.is_number(row[index]) for index in self.numeric)
-            and all(_has_digit(row[index]) for index in self.with_digits)
-        )
-
-    def is_labels(self, row: list[str]) -> bool:
-        """Tell whether a row could name the columns."""
-        if len(row) <= max(self.numeric, default=0) or any(map(cells.is_number, row)):
+    def is_labels(row: list[str]) -> bool:
+        if len(row) <= max(numeric + dated) or any(cells.is_date(row[i]) for i in dated):
             return False
-        dated = any(row[i][:1].isdigit() for i in self.with_digits if i not in self.numeric)
-        words = sum(not cells.is_missing(row[index]) for index in self.numeric)
-        return not dated and 2 * words >= len(self.numeric)
+        if row[1:] and row[not row[0] :] == list(map(str, range(len(row) - (not row[0])))):
+            return not (row[0] and columns[-1][0].lstrip("-").isdigit())  # as pandas names them
+        names = [row[i] for i in numeric if not cells.is_missing(row[i])]
+        return 2 * len(names) >= len(numeric) and not any(map(cells.is_number, names))
+
+    def is_data(row: list[str]) -> bool:
+        return (
+            len(row) > max(numeric + dated)
+            and all(cells.are_numbers([row[i]]) for i in numeric)
+            and all(_DIGIT.search(row[i]) for i in dated)
+            and not is_labels(row)
+        )
+
+    above = list(itertools.takewhile(lambda line: not is_data(rows[line]), rows))
+    if labels := [line for line in above if is_labels(rows[line])]:
+        # All below the header is data, so that a damaged first row is reported and not dropped.
+        first = next((line for line in rows if line > labels[-1]), len(head) + 1)
+        is_units = all(cells.is_unit(rows[labels[-1]][i]) for i in numeric)
+        names = _names(
+            texts[labels[-1] - (is_units and labels[-1] - 1 in labels)], separator, width
+        )
+    else:
+        first = next(n for n in rows if n not in above or _is_row(n, rows[n], separator, width))
+        # np.savetxt writes its header as a comment.
+        comment = head[first - 2].lstrip("#%/ ") if first > 1 and first - 1 not in rows else ""
+        names = _names(comment, separator, width)
+        names = names if len(names) == width and is_labels(names) else []
+    return Layout(separator, names + [""] * (width - len(names)), numeric, first)
 
 
-def _has_digit(cell: str) -> bool:
-    return any(map(str.isdigit, cell))
+def _typical_columns(rows: list[list[str]]) -> list[tuple[str, ...]]:
+    """Return the columns of the last rows in succession that hold numbers, at their usual width."""
+    runs = itertools.groupby(reversed(rows), lambda row: any(map(cells.is_number, row)))
+    last = next((list(run)[:_SAMPLE] for has_numbers, run in runs if has_numbers), [])
+    usual = last and statistics.mode(map(len, last))
+    return list(zip(*(row for row in last if len(row) == usual), strict=True))
 
 
-def _body(rows: list[list[str]]) -> list[list[str]]:
-    """Return the rows of the usual width, among the later ones that hold numbers."""
-    numeric = [row for row in rows if any(map(cells.is_number, row))]
-    later = numeric[len(numeric) // 2 * (len(numeric) > 8) :]
-    # A short table may have fewer rows than notes, so rows of a header's width come first.
-    headed = {len(row) for row in rows if len(row) > 1 and not any(map(_has_digit, row))}
-    widths = [len(row) for row in reversed(later)]
-    width = widths[0] if widths and widths[0] in headed else statistics.mode(widths or [0])
-    return [row for row in later if len(row) == width]
+def _is_row(line: int, row: list[str], separator: str, width: int) -> bool:
+    """Tell a damaged row from a title, in a table with no header."""
+    if all(cells.is_number(cell) or cells.is_missing(cell) for cell in row):
+        return True
+    if sum(map(bool, row)) == 1 or (separator == " " and len(row) != width):
+        return False
+    raise InputError(
+        f"line {line} is neither a header for {width} columns nor a row of numbers: "
+        f"{separator.join(row)[:60]!r}. If it is a note, begin it with #"
+    )
+
+
+def _names(header: str, separator: str, width: int) -> list[str]:
+    """Where spaces separate, a name may have them too, as in "Time (s)" or "Lake level"."""
+    names = split(header.rstrip().rstrip(separator), separator)
+    if separator != " " or len(names) == width:
+        return names
+    readings = (re.split(gap, header.strip()) for gap in (r"\s+(?![\s(\[])", r"\s\s+"))
+    return next((names for names in readings if len(names) == width), [])
 
 
 def _find_separator(texts: list[str], decimal: str | None) -> str:
     """Return the separator that leaves the most digits in cells that are numbers."""
-    later = [text for text in texts if _has_digit(text)][-9:]
+    sample = [text for text in texts if _DIGIT.search(text)][-_SAMPLE:]
 
     def digits(separator: str) -> int:
-        rows = [row for text in later if len(row := split(text, separator)) > 1]
-        numbers = "".join(cell for row in rows for cell in row if cells.is_number(cell))
-        whole = sum(cells.is_number(text.strip()) for text in later if separator not in text)
-        return sum(map(str.isdigit, numbers)) * (len(rows) > whole)
+        cut = [row for text in sample if separator in text and (row := split(text, separator))[1:]]
+        uncut = [text for text in sample if separator not in text and cells.is_number(text.strip())]
+        numbers = "".join(cell for row in cut for cell in row if cells.is_number(cell))
+        return len(_DIGIT.findall(numbers)) * (len(cut) > len(uncut))
 
     best = max("\t;|,", key=digits)
     if digits(best) and not (best == "," and _commas_are_decimal(texts, decimal)):
         return best
-    return " " if digits(" ") else ""
+    return " " if digits(" ") else NO_MARK
 
 
 def _commas_are_decimal(texts: list[str], decimal: str | None) -> bool:
     """Tell 1,5 as one number from 1,5 as two."""
-    rows = [split(text, " ") for text in texts]
+    rows = [text.split() for text in texts]
     start = next((i for i, row in enumerate(rows) if cells.is_number(row[-1])), len(rows))
     words = [word for row in rows[start:] for word in row if "," in word]
     if not words or not all(map(cells.is_number, words)) or (start and "," in texts[start - 1]):
@@ -155,54 +144,3 @@ def _commas_are_decimal(texts: list[str], decimal: str | None) -> bool:
         f"{words[0]!r} may be one number with a decimal comma, or two numbers. "
         'Add a header, or give separator "," or decimal ","'
     )
-
-
-def _is_numbering(row: list[str], body: list[list[str]]) -> bool:
-    """Tell whether a row is 0, 1, 2, ... above fractions: how pandas heads unnamed columns."""
-    labels = row[not row[0] :]
-    counts = len(row) > 1 and labels == [str(index) for index in range(len(labels))]
-    return counts and not any(other[-1].lstrip("-").isdigit() for other in body if other is not row)
-
-
-def _find_header(
-    above: dict[int, list[str]], shape: _Shape, body: list[list[str]]
-) -> tuple[list[str], int]:
-    """Return the names of the columns, and the last line of names or units."""
-    labels = [
-        line for line, row in above.items() if shape.is_labels(row) or _is_numbering(row, body)
-    ]
-    if not labels:
-        return [], 0
-    line = labels[-1]
-    if line - 1 in labels and all(map(cells.is_unit, above[line])):
-        line -= 1
-    names = above[line]
-    while not names[-1]:
-        names = names[:-1]
-    return names, labels[-1]
-
-
-def _damaged_rows(
-    strays: dict[int, list[str]], shape: _Shape, separator: str, has_header: bool
-) -> list[int]:
-    """Return the lines above the first sound row that are data too, so that none is dropped."""
-    if has_header:
-        return list(strays)
-    damaged = []
-    for line, row in strays.items():
-        filled = [cell for cell in row if cell]
-        if all(cells.is_number(cell) or cells.is_missing(cell) for cell in filled):
-            damaged.append(line)
-        elif len(filled) > 1 and (separator != " " or len(row) == shape.width):
-            raise InputError(
-                f"line {line} is neither a header for {shape.width} columns nor a row of numbers: "
-                f"{separator.join(row)[:60]!r}. If it is a note, begin it with #"
-            )
-    return damaged
-
-
-def _commented_header(head: list[Line], first: int, separator: str, width: int) -> list[str]:
-    """Return the names in a comment just above the data, where ``np.savetxt`` writes them."""
-    text = dict(head).get(first - 1, "")
-    names = split(text.lstrip("#%/ "), separator) if text.startswith(("#", "%", "//")) else []
-    return names if len(names) == width and not any(map(cells.is_number, names)) else []

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -18,13 +19,16 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = checks.path("path", path).resolve()
     draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
     try:
-        draft.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666, exist_ok=False)
+        # Until it is done, the draft of a file that exists is private, as that file may be.
+        draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written)
+        with contextlib.suppress(OSError):  # There may be no such file, or a drive with no modes.
+            shutil.copymode(target, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

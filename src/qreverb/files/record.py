@@ -23,6 +23,8 @@ class Record(NamedTuple):
         names: Of a table's columns.
         labels: Its rows' steps or times, as written.
         shots: Its rows a step, if it shows that there are several.
+        key: The column that put its rows in order.
+        times: Returns the coordinate along its first axis, where the format has one.
     """
 
     source: str
@@ -32,6 +34,8 @@ class Record(NamedTuple):
     names: tuple[str, ...] = ()
     labels: Sequence[str] = ()
     shots: int | None = None
+    key: str | None = None
+    times: Callable[[], Any] = lambda: None
 
     @classmethod
     def of(cls, source: str, values: Any) -> "Record":

@@ -11,8 +11,9 @@ from numpy.lib import format as npy
 import qreverb
 from qreverb import checks
 from qreverb.errors import InputError, QreverbError, SizeError
-from qreverb.files.containers import DAMAGE, read_member
+from qreverb.files.containers import read_member
 from qreverb.files.encoding import Encoder, decode
+from qreverb.files.opening import DAMAGE
 from qreverb.files.output import replacing
 from qreverb.models.model import Model, Stream
 from qreverb.reservoirs.protocol import Reservoir

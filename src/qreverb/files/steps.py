@@ -1,58 +1,81 @@
 """A table as a record: its rows in the order of their steps, and its columns by name."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qreverb.errors import InputError
-from qreverb.files import cells
+from qreverb.files import cells, timeline
 from qreverb.files.record import Record
-from qreverb.files.tables import Table
+from qreverb.files.table import Table
+
+_MIN_ROWS = 12  # Fewer can run one way by chance.
 
 
-def as_record(table: Table, wanted: Sequence[str] | None, known: Sequence[str] = ()) -> Record:
-    """Return the ``wanted`` columns, or else those that match the ``known`` names, or else all."""
-    columns = [table.find(name) for name in wanted] if wanted else _matching(table, known)
-    key = table.counter or table.time
-    rows, shots = _ordered(table, key)
-    values = table.numbers(columns)[rows]
-    names = tuple(table.layout.names[column] for column in columns)
-    labels = np.array(table.text(key))[rows].tolist() if key else []
-    return Record.of(table.source, values)._replace(names=names, labels=labels, shots=shots)
+def as_record(table: Table, known: Sequence[str] = (), time: str | bool = True) -> Record:
+    """Return the picked columns, or else those that match the ``known`` names, or else all data.
+
+    ``time`` names the column of steps or times, in a table that has it. If it is False, the rows
+    are consecutive steps.
+    """
+    present = set(map(cells.folded, table.names))
+    # Columns go by position only if the two tables have no name in common.
+    if not table.picked and all(known) and present & set(map(cells.folded, known)):
+        table = replace(table, picked=[table.find(name) for name in known])
+    key = table.first_of("step", "date", "time")
+    if isinstance(time, str) and cells.folded(time) in present:
+        key = table.find(time)
+    columns = data_columns(table, key)
+    if time and not table.picked and len(columns) > 1:
+        refuse_unnamed_times(table, columns)
+
+    rows, shots = np.arange(len(table)), None
+    if key is not None and len(table) > 1:
+        if time and table.roles.get(key, "step") == "step" and table.is_whole(key):
+            rows, shots = _by_number(table, key)
+        else:
+            rows = timeline.chronological(table, key, sort=bool(time))
+    return Record.of(table.source, table.numbers(columns)[rows])._replace(
+        names=tuple(table.header[column] for column in columns),
+        labels=[] if key is None else np.array(table.text(key), object)[rows].tolist(),
+        shots=shots,
+        key=None if key is None else table.names[key],
+    )
 
 
-def _matching(table: Table, known: Sequence[str]) -> list[int]:
-    """Columns go by position only if the two tables have no name in common."""
-    present = set(map(cells.folded, table.layout.names))
-    if all(known) and present & set(map(cells.folded, known)):
-        return [table.find(name) for name in known]
-    return table.measured
+def data_columns(table: Table, key: int | None) -> list[int]:
+    """Return the positions of the picked columns, or else of numbers that are no steps or times."""
+    columns = [index for index in table.picked or table.numeric if index != key]
+    return [index for index in columns if index not in table.roles] or columns or [*table.numeric]
 
 
-def _ordered(table: Table, key: str | None) -> tuple[NDArray[np.intp], int | None]:
+def refuse_unnamed_times(table: Table, columns: Sequence[int]) -> None:
+    """Ask about a column that runs one way throughout, though its header does not say time."""
+    for index in columns if len(table) >= _MIN_ROWS else ():
+        gaps = np.diff(table.values(index))
+        if (gaps > 0).all() or (gaps < 0).all():
+            name = table.names[index]
+            raise InputError(
+                f"{table.source}: {name!r} only rises or only falls. If it holds the steps or times, "
+                f"give --time {name!r}. If it was measured, give --no-time"
+            )
+
+
+def _by_number(table: Table, key: int) -> tuple[NDArray[np.intp], int | None]:
     """Return the rows by step and, if each step has several, their number."""
-    rows = np.arange(len(table))
-    if key is None or len(table) < 2:
-        return rows, None
-    if not cells.is_number(table.text(key)[0]):
-        from qreverb.files.timeline import chronological
-
-        return chronological(table, key), None
-    times = table.column(key)
-    steps, counts = np.unique(times, return_counts=True)
-    if not table.counter:
-        # A clock need not tick evenly, and may start again with each step.
-        backwards = counts.max() == 1 and (np.diff(times) < 0).all()
-        return rows[::-1] if backwards else rows, None
+    numbers, name = table.column(key), table.names[key]
+    steps, counts = np.unique(numbers, return_counts=True)
+    otherwise = f"If {name} was measured, name the columns as in FILE:{name},x"
     if (gaps := np.diff(steps)).size and gaps[worst := gaps.argmax()] > gaps.min():
         raise InputError(
-            f"{table.source}: {key} {steps[worst]:.15g} is followed by {steps[worst + 1]:.15g}, "
-            "so rows are missing. Split the record there"
+            f"{table.source}: {name} {steps[worst]:.15g} is followed by {steps[worst + 1]:.15g}, "
+            f"so rows are missing. Split the record there. {otherwise}"
         )
     if (odd := counts != np.median(counts)).any():
         raise InputError(
-            f"{table.source}: {key} {steps[odd][0]:.15g} has {counts[odd][0]} rows, "
-            f"where most have {np.median(counts):g}"
+            f"{table.source}: {name} {steps[odd][0]:.15g} has {counts[odd][0]} rows, "
+            f"where most have {np.median(counts):g}. {otherwise}"
         )
-    return np.argsort(times, kind="stable"), int(counts[0]) if counts[0] > 1 else None
+    return np.argsort(numbers, kind="stable"), int(counts[0]) if counts[0] > 1 else None

@@ -62,10 +62,10 @@ def compare(
     for realization in range(checks.integer("realizations", realizations, 1, checks.MAX_LISTED)):
         drawn, data_seed = reseed(model, seed, realization), seeds.for_task(seed, realization)
         if n_features is None:
-            n_features = _readout_size(drawn, task, task.data(data_seed))
+            n_features = readout_size(drawn, task, task.data(data_seed))
         models = {"model": drawn} | baselines(task, n_features, seed=data_seed)
         runs.append({name: _attempt(each, task, data_seed) for name, each in models.items()})
-    return _assemble(runs, task).assign_attrs(seed=seed, n_features=n_features)
+    return assemble(runs, task).assign_attrs(seed=seed, n_features=n_features)
 
 
 def baselines(task: Task, n_features: int, *, seed: int = 0) -> dict[str, ReservoirComputer]:
@@ -125,13 +125,15 @@ def _attempt(model: Model, task: Task, seed: int) -> tuple[dict[str, Any], str]:
         return {}, f"DivergenceError: {error}"
 
 
-def _readout_size(model: Model, task: Task, data: Data) -> int:
+def readout_size(model: Model, task: Task, data: Data) -> int:
+    """Return the number of features that the model's readout sees."""
     if not isinstance(trained := task.trained(model, data), ReadoutModel):
         raise InputError(f"a {type(model).__name__} has no readout to match: give n_features")
     return trained.features(data.x_test[:1]).shape[1]
 
 
-def _assemble(runs: list[dict[str, tuple[dict[str, Any], str]]], task: Task) -> "xr.Dataset":
+def assemble(runs: list[dict[str, tuple[dict[str, Any], str]]], task: Task) -> "xr.Dataset":
+    """Return each realization's scores and failures, by the name of the model, as a Dataset."""
     import xarray as xr
 
     outcomes = [[run[name] for run in runs] for name in runs[0]]

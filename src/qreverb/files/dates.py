@@ -1,0 +1,119 @@
+"""The ways to read a column of times. pandas parses the dates."""
+
+import contextlib
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qreverb import checks
+from qreverb.files import cells
+from qreverb.files.table import Table
+
+# The orders of day, month and year, once punctuation is gone and months have three letters.
+_MONTH_FIRST = "%m %Y", "%b %Y", "%m %y", "%b %y"
+_MONTH_LAST = "%Y %m", "%Y %b", "%y %m", "%y %b", "%Y%m"
+_FORMATS = {
+    "ymd": ("%Y %m %d", "%Y %b %d", "%y %m %d", "%Y%m%d", *_MONTH_LAST),
+    "dmy": ("%d %m %Y", "%d %b %Y", "%d %m %y", "%d %b %y", *_MONTH_FIRST),
+    "mdy": ("%m %d %Y", "%b %d %Y", "%m %d %y", "%b %d %y", *_MONTH_FIRST),
+}
+PARTS = "year", "quarter", "month", "day"
+NO_DAY = pd.Timestamp("1900-01-01")
+"""The day on which times with only a clock begin."""
+
+_FILLERS = {"mon", "tue", "wed", "thu", "fri", "sat", "sun", "st", "nd", "rd", "th", "m"}
+_QUARTER = re.compile(r"(\d{4})\W*q([1-4])|q([1-4])\W*(\d{4})")
+_CLOCK = (
+    r"(?<!\d)(?P<clock>\d{1,3}:[0-5]\d)(?P<seconds>:[0-5]\d(?:\.\d+)?)?"
+    r"\s?(?:(?P<half>[AaPp])\.?[Mm]\.?)?"
+)
+_ZONE = r" ?(?:Z|UTC|GMT)?(?P<zone>[-+][01]\d(?::?[0-5]\d)?)?"
+_DATE_AS_NUMBER = re.compile(r"(1[6-9]|2[01])\d\d(\d\d){1,2}")
+_HOUR, _DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
+
+
+def readings(table: Table, index: int, order: str | None = None) -> tuple[list[str], list[Any]]:
+    """Return each row's time as text, and the ways to read them all: as dates, then as numbers."""
+    orders = [checks.choice("the date order", order, _FORMATS)] if order else list(_FORMATS)
+    parts = _parts(table, index)
+    texts = list(map("".join(parts.values()).format, *map(table.text, parts)))
+    if len(parts) > 1 or index not in table.numeric:
+        return texts, _as_dates(texts, orders)
+    found = _as_dates(texts, orders) if _DATE_AS_NUMBER.fullmatch(texts[0]) else []
+    if np.isfinite(values := table.values(index)).all():
+        found.append(pd.Index(values.astype(int) if table.is_whole(index) else values))
+    return texts, found
+
+
+def is_quarter(text: str) -> bool:
+    """Tell whether a text is like 2024Q3."""
+    return bool(_QUARTER.fullmatch(text.lower()))
+
+
+def _parts(table: Table, index: int) -> dict[int, str]:
+    """Return the columns that make up a time, as Year and Month do, each with its template."""
+    named = {cells.folded(table.names[i]): i for i, role in table.roles.items() if role == "time"}
+    dated = [i for i, role in table.roles.items() if role == "date"]
+    clocks = [i for i in dated if re.match(_CLOCK, cells.text(table.columns[i][0]))]
+    if index in clocks:
+        index = next((i for i in dated if i not in clocks), index)
+    parts = {index: "{}"}
+    if index in named.values() and "year" in named:
+        finer = {"month": "-{}", "day": "-{}"} if "month" in named else {"quarter": " {:Q>2}"}
+        whole = {named["year"]: "{}"} | {named[key]: finer[key] for key in finer if key in named}
+        parts = whole if index in whole else parts
+    if (len(parts) > 1 or index in dated) and ":" not in str(table.columns[index][0]):
+        if clocks:
+            parts[clocks[0]] = " {}"
+        elif "hour" in named:
+            parts[named["hour"]] = " {}:" + "00" * ("minute" not in named)
+            parts |= {named["minute"]: "{:0>2}"} if "minute" in named else {}
+    return parts
+
+
+def _as_dates(texts: list[str], orders: list[str]) -> list[pd.DatetimeIndex]:
+    parts = pd.Series(texts).str.extract(rf"^(?P<day>.*?)(?:T?{_CLOCK}{_ZONE})?$")
+    codes, days = pd.factorize(parts["day"].fillna(""))
+    clock = _clock(parts)
+    if list(days) == [""]:  # The shorter way round the clock is taken from each row to the next.
+        turns = np.round(np.diff(clock, prepend=clock[:1]) / _DAY).cumsum()
+        return [NO_DAY + clock - (turns - turns.max()) * _DAY]
+    words, found = [_words(day) for day in days], {}
+    for spelling in (spelling for order in orders for spelling in _FORMATS[order]):
+        with contextlib.suppress(ValueError):
+            dates = pd.to_datetime(words, format=spelling, cache=False)
+            if not dates.hasnans:
+                dates = _with_century(dates) if "%y" in spelling else dates
+                found[dates.as_unit("s").asi8.tobytes()] = dates
+    return [_in_last_zone(dates[codes] + clock, parts) for dates in found.values()]
+
+
+def _words(day: str) -> str:
+    if found := _QUARTER.fullmatch(day.lower()):
+        return f"{found[1] or found[4]} {3 * int(found[2] or found[3]) - 2}"
+    words = re.findall(r"\d+|(?<![a-z])[a-z]{1,3}", day.lower())
+    return " ".join(word for word in words if word not in _FILLERS)
+
+
+def _clock(parts: pd.DataFrame) -> pd.TimedeltaIndex:
+    codes, texts = pd.factorize(parts["clock"].fillna("0:00") + parts["seconds"].fillna(":00"))
+    clock, half = pd.to_timedelta(texts)[codes], parts["half"].str.lower()
+    return clock.where(half.isna(), clock % (12 * _HOUR) + (half == "p").to_numpy() * 12 * _HOUR)
+
+
+def _with_century(dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """Let years of two digits run on from row to row, and end no later than next year."""
+    years = np.unwrap(dates.year % 100, period=100)
+    years += (pd.Timestamp.now().year + 1 - years.max()) // 100 * 100
+    return pd.DatetimeIndex(pd.to_datetime({"year": years, "month": dates.month, "day": dates.day}))
+
+
+def _in_last_zone(local: pd.DatetimeIndex, parts: pd.DataFrame) -> pd.DatetimeIndex:
+    """Days are even on the local clock, but hours only at one offset from UTC: the latest row's."""
+    if parts["zone"].nunique() < 2 or np.median(abs(np.diff(local))) > _DAY / 2:
+        return local
+    codes, zones = pd.factorize(parts["zone"].fillna("+00"))
+    offsets = pd.to_timedelta([pd.Timestamp(f"2000-01-01 00:00{z}").utcoffset() for z in zones])
+    return local - offsets[codes] + offsets[codes[local.argmax()]]

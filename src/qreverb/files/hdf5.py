@@ -1,0 +1,101 @@
+"""HDF5 and NetCDF files, opened as records. xarray unpacks their values."""
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from qreverb.errors import InputError
+from qreverb.files.opening import pick
+from qreverb.files.record import Record
+
+_PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
+_UNWRITTEN = 9.969209968386869e36  # what NetCDF gives for a float that was never written
+
+
+def is_numbers(node: Any) -> bool:
+    """Tell whether a node of an HDF5 file is an array that does not hold text or references."""
+    return bool(getattr(node, "shape", None)) and node.dtype.kind not in "OS"
+
+
+def open_hdf5(
+    file: Path,
+    name: str | None,
+    stack: contextlib.ExitStack,
+    is_wanted: Callable[[Any], bool] = is_numbers,
+) -> Record:
+    """Open the dataset of that name, or the only one that ``is_wanted``."""
+    import h5py
+
+    root = stack.enter_context(h5py.File(file, "r", rdcc_nbytes=2**26))
+    # A link is another name for a dataset, and no further one to choose from.
+    paths: list[str] = []
+    (root.visit_links if name else root.visit)(paths.append)
+    if name and root.get(name, getlink=True) is not None:
+        name = name.lstrip("/")
+        if not is_wanted(node := root.get(name)):
+            problem = "a link to nothing" if node is None else "not an array of numbers"
+            raise InputError(f"{file}:{name} is {problem}")
+    else:
+        name = pick(file, name, [path for path in paths if is_wanted(root.get(path))])
+    _check_sources(source := f"{file}:{name}", root[name])
+    return _unpacked(Record.of(source, root[name]), root[name].attrs)
+
+
+def open_netcdf(file: Path, name: str | None, stack: contextlib.ExitStack) -> Record:
+    """Open the variable of that name, or the only one that is no coordinate."""
+    import h5py
+    import xarray as xr
+
+    options: dict[str, Any] = {"mask_and_scale": False, "decode_times": False, "cache": False}
+    if h5py.is_hdf5(file):
+        groups = xr.open_groups(file, engine="h5netcdf", decode_coords="all", **options)
+    else:
+        groups = {"/": xr.open_dataset(file, engine="scipy", decode_coords="all", **options)}
+    arrays = {
+        f"{path}/{key}".lstrip("/"): group[key]
+        for path, group in groups.items()
+        for key in (stack.enter_context(group).variables if name else stack.enter_context(group))
+        if group[key].ndim and group[key].dtype.kind in "biufc"
+    }
+    array = arrays[name := pick(file, name, arrays)]
+    default = {"_FillValue": array.dtype.type(_UNWRITTEN)} if array.dtype.kind == "f" else {}
+    record = _unpacked(Record.of(f"{file}:{name}", array.variable), default | array.attrs)
+    axis = array.coords.to_dataset()
+    return record._replace(times=lambda: xr.decode_cf(axis).indexes.get(array.dims[0]))
+
+
+def _unpacked(record: Record, attributes: Mapping[str, Any]) -> Record:
+    """Apply a scale and an offset to each block, and give NaN for a fill value."""
+    if not (packing := {key: attributes[key] for key in _PACKING if key in attributes}):
+        return record
+    import xarray as xr
+
+    def read(index: tuple[slice, ...]) -> NDArray[Any]:
+        block = record.read(index)
+        axes = [f"axis_{axis}" for axis in range(block.ndim)]
+        return xr.decode_cf(xr.Dataset({"block": (axes, block, packing)}))["block"].to_numpy()
+
+    return record._replace(read=read)
+
+
+def _check_sources(source: str, dataset: Any) -> None:
+    """Refuse a virtual dataset with a part that no source fills, where HDF5 would give zeros."""
+    import h5py
+
+    if not dataset.is_virtual:
+        return
+    parts, here = dataset.virtual_sources(), Path(dataset.file.filename)
+    if sum(part.vspace.get_select_npoints() for part in parts) < math.prod(dataset.shape):
+        raise InputError(f"{source} is a virtual dataset, and part of it has no source")
+    for part in parts:
+        path = here if part.file_name == "." else here.parent / part.file_name
+        if path.is_file():
+            with h5py.File(path, "r") as other:
+                if part.dset_name in other:
+                    _check_sources(source, other[part.dset_name])
+                    continue
+        raise InputError(f"{source} is a virtual dataset of {path}:{part.dset_name}, which is gone")

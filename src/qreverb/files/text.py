@@ -1,0 +1,185 @@
+"""Delimited text, as instruments, spreadsheets and people write it. pandas parses the rows."""
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qreverb import checks
+from qreverb.errors import InputError
+from qreverb.files import cells
+from qreverb.files.layout import COMMENT, NO_MARK, Layout, find_layout, split
+from qreverb.files.table import Table, numeric_columns
+
+_SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
+# A line goes on for as long as a quoted cell does.
+_QUOTED = r'(?<![^\s,;|])"(?:[^"]|""){0,4000}+"(?![^\s,;|])'
+_LINE = re.compile(rf'(?!\Z)(?:[^\r\n"]+|{_QUOTED}|")*+(?:\r\n?|\n|\Z)')
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average)\b", re.I)
+_COMMENTS = "#", "%", "`", "//"
+_NOTE = "If it is a note, begin it with #"
+_HEAD_LINES, _HEAD_ROWS, _HEAD_CHARACTERS = 400, 30, 2**15
+
+
+def parse_table(
+    text: str, source: str, separator: str | None, decimal: str | None, file: Path | None = None
+) -> Table:
+    """Return the table in a text. ``file`` holds the same in UTF-8, which is quicker to parse."""
+    with _named(source):
+        head = _head(found[0] for found in _LINE.finditer(text))
+        layout = _layout(head, separator, decimal)
+        if layout is None or not (rows := [row for _, row in _rows(head, layout)]):
+            raise InputError("it holds no rows of numbers")
+        shown = [row[i] for row in rows for i in layout.numeric if i < len(row)]
+        start = sum(map(len, head[: layout.first_line - 1]))
+        has_commas = layout.separator != "," and text.find(",", start) >= 0
+        mark = decimal or _find_decimal(shown, has_commas or layout.separator == ";")
+        frame = _parse(text, start, file, layout, max(map(len, [layout.names, *rows])), mark)
+        frame = _data_rows(frame, layout, text)
+        columns = [column.array for _, column in frame.items()][: len(layout.names)]
+    return Table(source, layout.names, columns, numeric_columns(columns), frame.index, mark)
+
+
+def follow_table(
+    text: Iterable[str],
+    source: str,
+    n_numbers: int,
+    *,
+    separator: str | None = None,
+    decimal: str | None = None,
+) -> Iterator[Table]:
+    """Yield each row as a table of its own, without waiting for the next.
+
+    The layout is fixed by the first line that holds at least ``n_numbers`` numbers.
+    """
+    lines, head = iter(text), []
+    with _named(source):
+        for line in itertools.islice(lines, _HEAD_LINES):
+            head.append(line)
+            cuts = (split(line, each) for each in _SEPARATORS.values())
+            is_wide = any(sum(map(cells.is_number, row)) >= n_numbers for row in cuts)
+            if is_wide and (layout := _layout(head, separator, decimal)):
+                break
+        else:
+            raise InputError(f"it holds no row of {n_numbers} numbers")
+        width = len(layout.names)
+        for count, (number, row) in enumerate(_rows(itertools.chain(head, lines), layout), 1):
+            if any(row[width:]):
+                raise InputError(f"line {number} has more cells than the header. {_NOTE}")
+            columns = list(np.array(row + [""] * width, object)[:width, None])
+            numbers = [columns[i][0] for i in layout.numeric]
+            decimal = decimal or cells.decimal_mark(numbers)
+            mark = decimal or _find_decimal(numbers, layout.separator == ";")
+            yield Table(source, layout.names, columns, layout.numeric, [number], mark, (), count)
+
+
+@contextlib.contextmanager
+def _named(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, csv.Error) as error:
+        raise InputError(f"cannot read {source}: {error}") from error
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    """Take enough lines to see past any notes, which seldom begin with a digit."""
+    head, n_lines, sizes = [], 0, []
+    for line in lines:
+        head.append(line)
+        n_lines += bool(line.strip()) and not COMMENT.match(line)
+        sizes += [len(line)] * line.lstrip(' \t"+-.')[:1].isdigit()
+        if n_lines == _HEAD_LINES or len(sizes) == _HEAD_ROWS or sum(sizes[1:]) > _HEAD_CHARACTERS:
+            break
+    return head
+
+
+def _layout(head: list[str], separator: str | None, decimal: str | None) -> Layout | None:
+    if any("\0" in line for line in head):
+        raise InputError("it is not text, and its suffix is not that of a known format")
+    if decimal is not None:
+        checks.choice("decimal", decimal, (".", ","))
+    if separator is not None and separator not in _SEPARATORS.values():
+        separator = _SEPARATORS[checks.choice("separator", separator, _SEPARATORS)]
+    return find_layout(head, separator, decimal)
+
+
+def _rows(lines: Iterable[str], layout: Layout) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number and the cells of each line of data."""
+    for number, line in itertools.islice(enumerate(lines, 1), layout.first_line - 1, None):
+        if not COMMENT.match(line) and any(row := split(line, layout.separator)):
+            yield number, row
+
+
+def _find_decimal(numbers: list[str], may_be_comma: bool) -> str | None:
+    """Return the decimal mark, or None if 1.234 or 1,234 could be a thousand and more."""
+    return cells.decimal_mark(numbers) or (None if may_be_comma or "," in "".join(numbers) else ".")
+
+
+def _parse(
+    text: str, start: int, file: Path | None, layout: Layout, width: int, decimal: str | None
+) -> pd.DataFrame:
+    """Return a row for each line from ``start`` on, by its number. A comment's is empty."""
+    separator, skipped = layout.separator, layout.first_line - 1
+    if any(text.find(mark[0], start) >= 0 and text.find(mark, start) >= 0 for mark in _COMMENTS):
+        lines = (" \n" if COMMENT.match(line) else line for line in _LINE.findall(text, start))
+        text, start, file = "".join(lines), 0, None
+    if any(line.count('"') % 2 for line in text[:start].splitlines()):
+        file = None  # pandas would follow that quotation mark, and count the lines otherwise.
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                file or io.BytesIO(b"\n" * skipped + text[start:].encode()),
+                compression=None,
+                sep=r"\s+" if separator == " " else separator,
+                decimal=decimal or NO_MARK,
+                names=range(width + (separator != NO_MARK)),  # One more shows a stray cell.
+                skiprows=skipped,
+                skip_blank_lines=False,
+                skipinitialspace=separator != " " and text.find(" ", start) >= 0,  # It is slow.
+                keep_default_na=False,
+                na_values=[""],
+            )
+    except pd.errors.ParserError as error:
+        if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            raise InputError(f"a quote on line {int(found[1]) + 1} is never closed") from error
+        raise InputError(f"{str(error).rpartition('error: ')[2].strip()}. {_NOTE}") from error
+    return frame.set_axis(frame.index + layout.first_line)
+
+
+def _data_rows(frame: pd.DataFrame, layout: Layout, text: str) -> pd.DataFrame:
+    """Return the rows without the empty ones and the footnotes, if no value is lost that way."""
+    width, last = len(layout.names), layout.numeric[-1]
+    for spare in frame.columns[width:]:
+        if line := frame[spare].first_valid_index():
+            raise InputError(f"line {line} has more cells than the header. {_NOTE}")
+    if frame[last].hasnans:
+        frame = frame.dropna(how="all")
+    if width == 1 and len(frame) <= frame.index[-1] - frame.index[0]:
+        lines = _LINE.findall(text)
+        for line in pd.RangeIndex(*frame.index[[0, -1]]).difference(frame.index):
+            if not COMMENT.match(lines[line - 1]):
+                raise InputError(f"line {line} is empty. In a single column, a value is missing")
+    while width > 1 and _is_note(frame[0].iloc[-1], frame[0].iloc[0]):
+        if frame.iloc[-1].count() > 1:
+            raise InputError(f"line {frame.index[-1]} is a summary or a note. Begin it with #")
+        frame = frame.iloc[:-1]
+    # Between spaces, an empty cell cannot be seen, and those after it would move to the left.
+    if layout.separator == " " and frame[last].hasnans:
+        raise InputError(f"line {frame[last].isna().idxmax()} has too few cells. {_NOTE}")
+    return frame
+
+
+def _is_note(label: Any, first_label: Any) -> bool:
+    """Tell whether a row begins with "Total", or with words where others have numbers or dates."""
+    label, first_label = cells.text(label), cells.text(first_label)
+    if cells.is_number(first_label) or cells.is_date(first_label):
+        return not (cells.is_number(label) or cells.is_date(label) or cells.is_missing(label))
+    return bool(_SUMMARY.match(label)) and not _SUMMARY.match(first_label)
