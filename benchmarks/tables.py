@@ -19,7 +19,7 @@ N_ORIGINS = 24
 
 
 def real_series():
-    """Yield a name, values, the calendar's season and a horizon. None served to choose the method."""
+    """Yield each series' name, values, season by the calendar, and horizon."""
 
     def load(name):
         return importlib.import_module(f"statsmodels.datasets.{name}").load_pandas().data
@@ -40,7 +40,8 @@ def damped_ets(past, season, horizon):
     kinds = [None, "add", "mul"][: 1 if season == 1 else 2 + (past.min() > 0)]
     with warnings.catch_warnings(action="ignore"):
         fits = [
-            ExponentialSmoothing(past, "add", True, kind, seasonal_periods=kind and season).fit() for kind in kinds
+            ExponentialSmoothing(past, "add", True, kind, seasonal_periods=kind and season).fit()
+            for kind in kinds
         ]
     return min(fits, key=lambda fit: fit.aicc).forecast(horizon)
 
@@ -52,10 +53,14 @@ def forecasts():
     rows = []
     for name, series, season, horizon in real_series():
         values = series.to_numpy(float)
-        ends = np.unique(np.linspace(0.7 * len(values), len(values) - horizon, N_ORIGINS).astype(int))
+        ends = np.unique(
+            np.linspace(0.7 * len(values), len(values) - horizon, N_ORIGINS).astype(int)
+        )
         pasts, truth = [values[:end] for end in ends], values[ends[:, None] + np.arange(horizon)]
         ours = [qr.outlook(None, past, horizon) for past in pasts]
-        forecast, low, high = ([each[part] for each in ours] for part in ("forecast", "low", "high"))
+        forecast, low, high = (
+            [each[part] for each in ours] for part in ("forecast", "low", "high")
+        )
         error, last_value, last_season, ets = (
             abs(truth - np.array(each)).mean()
             for each in (

@@ -97,13 +97,13 @@ def test_sheets_are_picked_by_name_unless_one_has_the_data():
     assert np.array_equal(read_array("a.xlsx"), np.c_[VALUES, np.full(12, 0.5)])
     with pd.ExcelWriter("a.xlsx", mode="a") as book:
         (2 * FRAME).to_excel(book, sheet_name="Run 2", index=False)
-    with pytest.raises(InputError, match="several sheets. Name one of Run 1, Run 2"):
+    with pytest.raises(InputError, match=r"several sheets\. Name one of Run 1, Run 2"):
         read_array("a.xlsx")
     assert np.array_equal(read_array("a.xlsx:run 2/a"), 2 * VALUES[:, :1])
 
 
 def test_a_missing_value_has_its_place_in_any_table():
-    holed = FRAME.astype("Float64").mask(VALUES == VALUES[3, 0])
+    holed = FRAME.astype("Float64").mask(VALUES[3, 0] == VALUES)
     holed.to_parquet("a.parquet")
     holed.to_excel("a.xlsx", startrow=2)
     for name, place in (("a.parquet", "row 4"), ("a.xlsx", r"row 4 \(line 7\)")):
@@ -128,7 +128,7 @@ def test_tdms_channels_are_scaled_and_grouped():
 )
 def test_packed_values_are_unpacked(name, options):
     packing = {"dtype": "int16", "scale_factor": 1e-3, "add_offset": 5.0, "_FillValue": -32767}
-    holed = np.where(VALUES == VALUES[3, 1], np.nan, VALUES)
+    holed = np.where(VALUES[3, 1] == VALUES, np.nan, VALUES)
     data = xr.Dataset({"x": (("t", "c"), VALUES), "holed": (("t", "c"), holed)}, {"t": range(12)})
     data.to_netcdf(name, encoding=dict.fromkeys(data, packing), **options)
     np.testing.assert_allclose(read_array(f"{name}:x"), VALUES)

@@ -23,7 +23,7 @@ Learner = Callable[[Array, Array, Origins], Array]
 
 # These did best on series of the M1, M3 and tourism competitions, and on some of R's data sets.
 _SEASON_MEMORY = 0.8  # the weight of a season, over that of the next one
-_FADING_RATES = (0.5, 0.25, 0.1, 0.04)
+_FADING_RATES = 0.5, 0.25
 _FEWEST_TAPS, _MOST_TAPS = 8, 60
 _TAP_GAIN, _DRIFT_GAIN = 0.5, 0.4  # Against the ridge, smaller features get less weight.
 _RIDGE = 15  # as much as so many steps with no relation between past and future

@@ -23,13 +23,13 @@ PARTS = "year", "quarter", "month", "day"
 NO_DAY = pd.Timestamp("1900-01-01")
 """The day on which times with only a clock begin."""
 
-_FILLERS = {"mon", "tue", "wed", "thu", "fri", "sat", "sun", "st", "nd", "rd", "th", "m"}
+_FILLERS = {"mon", "tue", "wed", "thu", "fri", "sat", "sun", "st", "nd", "rd", "th", "m", "t"}
 _QUARTER = re.compile(r"(\d{4})\W*q([1-4])|q([1-4])\W*(\d{4})")
+_CLOCK_BEGINS = re.compile(r"(?<!\d)\d{1,3}:|$")
 _CLOCK = (
-    r"(?<!\d)(?P<clock>\d{1,3}:[0-5]\d)(?P<seconds>:[0-5]\d(?:\.\d+)?)?"
-    r"\s?(?:(?P<half>[AaPp])\.?[Mm]\.?)?"
+    r"^(?:(?P<clock>\d+:[0-5]\d)(?P<seconds>:[0-5]\d(?:\.\d+)?)?\s?(?:(?P<half>[ap])\.?m\.?)?"
+    r" ?(?:z|utc|gmt)?(?P<zone>[-+][01]\d(?::?[0-5]\d)?)?)?(?P<rest>.*)"
 )
-_ZONE = r" ?(?:Z|UTC|GMT)?(?P<zone>[-+][01]\d(?::?[0-5]\d)?)?"
 _DATE_AS_NUMBER = re.compile(r"(1[6-9]|2[01])\d\d(\d\d){1,2}")
 _HOUR, _DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 
@@ -56,7 +56,7 @@ def _parts(table: Table, index: int) -> dict[int, str]:
     """Return the columns that make up a time, as Year and Month do, each with its template."""
     named = {cells.folded(table.names[i]): i for i, role in table.roles.items() if role == "time"}
     dated = [i for i, role in table.roles.items() if role == "date"]
-    clocks = [i for i in dated if re.match(_CLOCK, cells.text(table.columns[i][0]))]
+    clocks = [i for i in dated if re.match(r"\d+:", cells.text(table.columns[i][0]))]
     if index in clocks:
         index = next((i for i in dated if i not in clocks), index)
     parts = {index: "{}"}
@@ -74,9 +74,16 @@ def _parts(table: Table, index: int) -> dict[int, str]:
 
 
 def _as_dates(texts: list[str], orders: list[str]) -> list[pd.DatetimeIndex]:
-    parts = pd.Series(texts).str.extract(rf"^(?P<day>.*?)(?:T?{_CLOCK}{_ZONE})?$")
-    codes, days = pd.factorize(parts["day"].fillna(""))
-    clock = _clock(parts)
+    # Days and clock times recur, so each is parsed once.
+    cuts = [found.start() for found in map(_CLOCK_BEGINS.search, texts) if found]
+    codes, days = pd.Index([text[:cut] for text, cut in zip(texts, cuts, strict=True)]).factorize()
+    ticks, clocks = pd.Index(
+        [text[cut:] for text, cut in zip(texts, cuts, strict=True)]
+    ).factorize()
+    parts = clocks.str.lower().str.extract(_CLOCK)
+    if any(parts["rest"]):
+        return []
+    clock, zones = _clock(parts)[ticks], parts["zone"].fillna("+00").array[ticks]
     if list(days) == [""]:  # The shorter way round the clock is taken from each row to the next.
         turns = np.round(np.diff(clock, prepend=clock[:1]) / _DAY).cumsum()
         return [NO_DAY + clock - (turns - turns.max()) * _DAY]
@@ -87,7 +94,7 @@ def _as_dates(texts: list[str], orders: list[str]) -> list[pd.DatetimeIndex]:
             if not dates.hasnans:
                 dates = _with_century(dates) if "%y" in spelling else dates
                 found[dates.as_unit("s").asi8.tobytes()] = dates
-    return [_in_last_zone(dates[codes] + clock, parts) for dates in found.values()]
+    return [_in_last_zone(dates[codes] + clock, zones) for dates in found.values()]
 
 
 def _words(day: str) -> str:
@@ -98,9 +105,11 @@ def _words(day: str) -> str:
 
 
 def _clock(parts: pd.DataFrame) -> pd.TimedeltaIndex:
-    codes, texts = pd.factorize(parts["clock"].fillna("0:00") + parts["seconds"].fillna(":00"))
-    clock, half = pd.to_timedelta(texts)[codes], parts["half"].str.lower()
-    return clock.where(half.isna(), clock % (12 * _HOUR) + (half == "p").to_numpy() * 12 * _HOUR)
+    clock = pd.to_timedelta(
+        pd.Index(parts["clock"].fillna("0:00") + parts["seconds"].fillna(":00"))
+    )
+    after_noon = (parts["half"] == "p").to_numpy() * 12 * _HOUR
+    return clock.where(parts["half"].isna(), clock % (12 * _HOUR) + after_noon)
 
 
 def _with_century(dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -110,10 +119,10 @@ def _with_century(dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(pd.to_datetime({"year": years, "month": dates.month, "day": dates.day}))
 
 
-def _in_last_zone(local: pd.DatetimeIndex, parts: pd.DataFrame) -> pd.DatetimeIndex:
+def _in_last_zone(local: pd.DatetimeIndex, zones: Any) -> pd.DatetimeIndex:
     """Days are even on the local clock, but hours only at one offset from UTC: the latest row's."""
-    if parts["zone"].nunique() < 2 or np.median(abs(np.diff(local))) > _DAY / 2:
+    codes, zones = pd.factorize(zones)
+    if len(zones) < 2 or np.median(abs(np.diff(local))) > _DAY / 2:
         return local
-    codes, zones = pd.factorize(parts["zone"].fillna("+00"))
     offsets = pd.to_timedelta([pd.Timestamp(f"2000-01-01 00:00{z}").utcoffset() for z in zones])
     return local - offsets[codes] + offsets[codes[local.argmax()]]

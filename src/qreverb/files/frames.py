@@ -68,7 +68,10 @@ def _read_sheet(file: Path, name: str | None, decimal: str | None) -> tuple[Tabl
         checks.memory(f"reading {file}", sum(e.file_size for e in archive.infolist()), TOO_LARGE)
     try:
         with calamine.CalamineWorkbook.from_path(file) as book:
-            sheets = {each: book.get_sheet_by_name(each, load_merged_cells=False) for each in book.sheet_names}
+            sheets = {
+                each: book.get_sheet_by_name(each, load_merged_cells=False)
+                for each in book.sheet_names
+            }
     except calamine.CalamineError as error:
         raise ValueError(error) from error
     grids = {key: sheet.to_python(skip_empty_area=False) for key, sheet in sheets.items()}

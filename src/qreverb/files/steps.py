@@ -58,7 +58,7 @@ def refuse_unnamed_times(table: Table, columns: Sequence[int]) -> None:
         if (gaps > 0).all() or (gaps < 0).all():
             name = table.names[index]
             raise InputError(
-                f"{table.source}: {name!r} only rises or only falls. If it holds the steps or times, "
+                f"{table.source}: {name!r} only rises or only falls. If it holds steps or times, "
                 f"give --time {name!r}. If it was measured, give --no-time"
             )
 
