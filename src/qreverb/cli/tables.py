@@ -50,12 +50,17 @@ def print_table(
 
 
 def _cell(record: dict[str, Any]) -> str:
-    parts = [] if record["mean"] is None else [f"{record['mean']:#.3g}"]
+    parts = [] if record["mean"] is None else [_digits(record["mean"], 3)]
     if record["standard_error"] is not None:
-        parts.append(f"± {record['standard_error']:#.2g}")
+        parts.append(f"± {_digits(record['standard_error'], 2)}")
     if record["failed"]:
         parts.append(f"({record['failed']} of {record['failed'] + record['succeeded']} failed)")
     return " ".join(parts)
+
+
+def _digits(value: float, count: int) -> str:
+    """Show at least so many digits, and numbers up to a million in full."""
+    return f"{value:.0f}" if 10 ** (count - 1) <= abs(value) < 1e6 else f"{value:#.{count}g}"
 
 
 def _label(value: Any) -> str:

@@ -23,6 +23,8 @@ from qreverb.files.text import parse_table
 
 TOO_LARGE = "Store it as NPY or HDF5"
 
+_FLOATS_A_CELL = 40  # A cell of a sheet passes through a Python object and text.
+
 
 def _of_frame(source: str, frame: Any) -> Table:
     """Return a DataFrame as a table. An index that is more than its row numbers comes first."""
@@ -74,6 +76,8 @@ def _read_sheet(file: Path, name: str | None, decimal: str | None) -> tuple[Tabl
             }
     except calamine.CalamineError as error:
         raise ValueError(error) from error
+    n_cells = sum((each.total_height + 1) * (each.total_width + 1) for each in sheets.values())
+    checks.memory(f"reading {file}", _FLOATS_A_CELL * n_cells, "Is a stray cell far out?")
     grids = {key: sheet.to_python(skip_empty_area=False) for key, sheet in sheets.items()}
     filled = [key for key in grids if _has_rows(grids[key])] or [key for key in grids if grids[key]]
     sheet, columns = _part(file, name, filled, "sheet")

@@ -78,6 +78,10 @@ def follow_table(
             numbers = [columns[i][0] for i in layout.numeric]
             decimal = decimal or cells.decimal_mark(numbers)
             mark = decimal or _find_decimal(numbers, layout.separator == ";")
+            with contextlib.suppress(ValueError):  # Plain numbers are parsed all at once.
+                parsed = np.array(numbers, float)[:, None] if mark == "." else []
+                for index, column in zip(layout.numeric, parsed, strict=False):
+                    columns[index] = column
             yield Table(source, layout.names, columns, layout.numeric, [number], mark, (), count)
 
 
