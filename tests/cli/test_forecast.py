@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 from qreverb.cli import main
 
@@ -115,7 +116,8 @@ def test_prices_with_the_newest_first_are_not_forecast_backwards(folder, options
 
 
 @pytest.mark.parametrize(
-    ("fill", "rows"), [(-99.99, [3, 70]), (-999, [3]), (9999, [3]), (-200, [3, 4]), (1e30, [3])]
+    ("fill", "rows"),
+    [(-99.99, [3, 70]), (-999, [3]), (9999, [3]), (-200, [3, 4]), (1e30, [3]), (-32768, [3])],
 )
 def test_a_fill_value_is_named(folder, capsys, fill, rows):
     write(folder, rows=[f"{1700 + i},{fill if i in rows else WAVE[i]}" for i in range(300)])
@@ -130,12 +132,52 @@ def test_a_fill_value_is_named(folder, capsys, fill, rows):
         np.where(np.arange(305) % 7, 1000 + WAVE, 0),
         np.where(np.arange(305) == 9, 500, WAVE),
         np.minimum(WAVE + 30, 99.9),
-        np.sign(WAVE - 50) * 999,
+        np.where(WAVE > 50, 999, -999),
     ],
 )
 def test_days_off_spikes_and_limits_are_no_fill_values(folder, values):
     write(folder, "Level", list(map(str, values)))
     assert main(["forecast", "lake.csv"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("header", "spelling", "options"),
+    [
+        ("when", "FY{0}", []),
+        ("when", "Dez {0}", []),
+        ("when", "{0}-W{1:02}", []),
+        ("yr,mo", "{0},{1}", ["--column", "level"]),
+        ("Rok,mo", "{0},{1}", ["--column", "level", "--time", "rok"]),
+    ],
+)
+def test_no_advice_leads_to_a_forecast_backwards(folder, capsys, header, spelling, options):
+    rows = [f"{spelling.format(2000 + i // 12, 20 + i % 12)},{i + i % 3 / 9}" for i in range(96)]
+    write(folder, f"{header},level", rows[::-1])
+    assert main(["forecast", "lake.csv", *options[:2]]) == 1
+    assert "--no-time" in capsys.readouterr().err
+    assert main(["forecast", "lake.csv", *options, "--no-time"]) == 0
+    assert round(float(written(folder)[1][1])) == 96
+
+
+@pytest.mark.parametrize(
+    "index", [pd.period_range("2000-01", periods=96, freq="M"), range(1900, 1996)]
+)
+def test_a_parquet_files_index_orders_its_rows(folder, index):
+    pd.DataFrame({"level": np.arange(96) + np.arange(96) % 3 / 9}, index)[::-1].to_parquet(
+        "lake.pq"
+    )
+    assert main(["forecast", "lake.pq"]) == 0
+    time, level = written(folder)[1][:2]
+    assert (time in ("2008-01-01", "1996"), round(float(level))) == (True, 96)
+
+
+@pytest.mark.parametrize(("units", "time"), [("days", "1960-10-27"), ("months", "300")])
+def test_netcdf_times_are_dates_where_they_can_be(folder, units, time):
+    times = "row", np.arange(300)[::-1], {"units": f"{units} since 1960-01-01"}
+    xr.Dataset({"level": ("row", WAVE[299::-1])}, {"when": times}).to_netcdf("lake.nc")
+    assert main(["forecast", "lake.nc"]) == 0
+    assert written(folder)[1][0] == time
+    assert float(written(folder)[1][1]) == pytest.approx(WAVE[300], abs=1e-3)
 
 
 def test_a_column_that_may_be_the_time_gets_a_question(folder, capsys):

@@ -127,6 +127,10 @@ def test_inputs_and_targets_lose_their_steps_too(capsys):
     printed = capsys.readouterr()
     assert json.loads(printed.out)["error"]["readout"][0] < 1e-12
     assert "the columns u of in.csv, in the order of step" in printed.err
+    record.rename_axis("n")[::-1].to_csv("turned.csv")
+    assert main(["predict", "m.qrv", "turned.csv", "--out", "out.csv"]) == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv").iloc[2:, 1], drive[:-2], atol=1e-6)
+    assert main([*command, "--force", "--time", "m"]) == 1
 
 
 def test_a_saved_stream_keeps_its_names_and_intervals():

@@ -29,6 +29,18 @@ def test_errors_and_bands_at_later_origins(draw, share):
     assert 0.7 < np.mean((low <= truth) & (truth <= high)) < 0.9
 
 
+@pytest.mark.parametrize(("steps", "horizon"), [(30, 12), (60, 24)])
+def test_a_band_from_few_origins_still_covers(steps, horizon):
+    walks = np.random.default_rng(0).normal(size=(60, steps + horizon)).cumsum(axis=1)
+    found = [(qr.outlook(None, walk[:steps], horizon), walk[steps:]) for walk in walks]
+    assert 0.7 < np.mean([(r["low"] <= truth) & (truth <= r["high"]) for r, truth in found]) < 0.9
+
+
+@pytest.mark.parametrize("series", [[3.0] * 50, [*range(10), *[3.0] * 60]])
+def test_a_series_at_rest_stays_there(series):
+    np.testing.assert_allclose(qr.outlook(None, series, 4)["forecast"], 3, atol=0.01)
+
+
 def test_a_band_follows_the_size_of_the_latest_changes():
     steps = np.random.default_rng(0).normal(size=1000) * np.repeat([1, 10], [850, 150])
     result = qr.outlook("last_value", steps.cumsum(), 4)

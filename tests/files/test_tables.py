@@ -44,6 +44,7 @@ SAME = {
     "commented header": "# " + CLEAN,
     "empty rows": "\n" + CLEAN.replace("25\n", "25\n\n  \n,,\n") + ",,\n\n",
     "empty last column": CLEAN.replace("\n", ",\n"),
+    "dollars": CLEAN.replace(",1234", ",$1234").replace(",7,", ",$7,"),
     "minus sign": CLEAN.replace(",-", ",−"),
     "fortran": CLEAN.replace("4e-3", "4.0D-03"),
     "other dates": CLEAN.replace("2024-01-13", "13 Jan 2024").replace("2024-01-14", "14.01.2024"),
@@ -87,7 +88,7 @@ def test_following_gives_the_same_numbers(name):
 
 
 def test_following_does_not_read_ahead():
-    lines = iter(["A title\n", "a,b\n", "1.5,2\n", "3,4\n"])
+    lines = iter(["A title\n", "0;1\n", "1.5;2\n", "3,4\n"])
     assert next(follow_table(lines, "input", 2)).numbers().tolist() == [[1.5, 2]]
     assert list(lines) == ["3,4\n"]
 
@@ -96,6 +97,10 @@ def test_following_does_not_read_ahead():
     ("text", "expected"),
     [
         ("1\n2.5\n", [[1], [2.5]]),
+        (
+            "Length,5,,0.1,7\nUnit,V,,0.2,8\nGain,2,,0.3,9\n" + ",,,0.4,1\n" * 9,
+            [[0.1, 7], [0.2, 8], [0.3, 9], *[[0.4, 1]] * 9],
+        ),
         ("value\n1,5\n2\n", [[1.5], [2]]),
         ("Run 3\nsignal\n1\n2\n", [[1], [2]]),
         ("a,b\n1,5\n2,25\n", [[1, 5], [2, 25]]),
@@ -141,9 +146,12 @@ def test_small_tables(read, text, expected):
         ("a,b\n1,(5)\n2,(6)\n", r"'\(5\)' is not a finite number"),
         ("a,b\n" + "1,\n" * 50 + "1,2\n", "row 1.*column 'b': the value is missing"),
         ("a;b\n" + "1;2\n" * 50 + "1;1.234\n", "row 51.*'1.234' may have a decimal mark"),
-        (CLEAN + "Source: the lab, 2024, 7\n", "line 5 is a summary or a note"),
+        (CLEAN + "Source: the lab, 2024, 7\n", "line 5 is no row of data"),
+        ("a,b\n1.5,2\n2.5,1\nOVLD,\n", "line 4 is no row of data"),
+        (CLEAN + "\nmin,max,mean\n0.5,11.5,6\n", "line 6.*'max' is not"),
+        ("t,v\n167288799999200.12\n1672884000,197.42\n", "number|missing|decimal"),
         ("year,v\n1700,5,5\n1701,6,5\n", "line 1 is neither a header for 3 columns"),
-        (CLEAN + "Total,1243.625,2.754\n", "line 5 is a summary"),
+        (CLEAN + "Total,1243.625,2.754\n", "line 5 is no row of data"),
         ("1,5\n2,25\n", "'1,5' may be one number with a decimal comma, or two"),
         ("a;b\n1,234;5\n", "'1,234' may have a decimal mark or a thousands mark"),
         ("a;b\n1.234;5\n", "'1.234' may have a decimal mark"),

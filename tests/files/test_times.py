@@ -69,7 +69,12 @@ def months(start, end, spelling):
         ("Time;Date", [f"2{hour}:00;2024-06-09" for hour in (1, 2, 3)], "2024-06-10 00:00:00"),
         ("t (s)", ["2.5e-13", "5e-13", "7.5e-13"], "1e-12"),
         ("time", [1_700_000_000, 1_700_000_060, 1_700_000_120], "1700000180"),
+        ("fetched;date", [f"2024-05-01;2020-01-0{day}" for day in "321"], "2020-01-04"),
         # Clocks
+        ("time", [f"20230105T0{hour}00" for hour in "123"], "2023-01-05 04:00:00"),
+        ("time", [f"Thu Jan 5 0{hour}:00:00 2023" for hour in "123"], "2023-01-05 04:00:00"),
+        ("time", [f"2023-01-05 0{hour}:00:00 EST" for hour in "123"], "2023-01-05 04:00:00"),
+        ("time", ["23:00:00", "24:00:00", "25:00:00"], "26.0"),
         ("time", ["11:17", "11:18", "11:19"], "11:20:00"),
         ("time", ["22:00", "23:00", "00:00", "01:00"], "02:00:00"),
         ("time", ["1:00 AM", "12:00 AM", "11:00 PM"], "02:00:00"),
@@ -114,7 +119,8 @@ def test_two_readings_that_differ_get_a_question(timeline):
     [
         ([1, 2, 2, 3], r"2 \(line 3\) is followed by 2"),
         (["2020-01-01", "soon", "2020-01-03"], r"one spelling: 'soon' \(line 3\)"),
-        (["2020-02-28", "2020-02-29", "2020-02-30"], "one spelling"),
+        (["2020-02-28", "2020-02-29", "2020-02-30"], "do not exist"),
+        ([f"03/{day:02}" for day in range(1, 32)], "spelled like '03/01'"),
         (pd.date_range("2024", periods=60).delete(20).astype(str), "01-20 .* by 2024-01-22"),
         (pd.date_range("2024", periods=60, freq="W").delete(1).astype(str), "01-07 .* 2024-01-21"),
         (pd.date_range("2024", periods=60, freq="h").delete(2).astype(str), "01:00:00 .* 03:00"),

@@ -62,6 +62,7 @@ def fit(
             known = checks.table(given.source, given.load())
         wanted = rest[0].load() if rest else None
         features = qr.files.read_features(opened, vacuum=vacuum, dark=dark, hbar=scale, **layout)
+    options.check_time_was_found(time, *files)
     for file in files:
         options.say_what_was_read(file, sys.stderr if as_json else sys.stdout)
     fitted, report = qr.fit_record(
@@ -73,7 +74,7 @@ def fit(
         model=model and model.lower(),
         offset=offset,
         seed=seed,
-        notes={"names": opened.names, "dark": dark is not None},
+        notes={"names": opened.names, "time": opened.key, "dark": dark is not None},
     )
     qr.save(fitted, out)
     if as_json:

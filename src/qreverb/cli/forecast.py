@@ -49,7 +49,9 @@ def forecast(
     kind = checks.choice("the model", model.lower().replace("-", "_"), (*_MODELS, "auto"))
     table = qr.files.read_table(file, separator=separator, decimal=decimal)
     order = date_order and date_order.lower()
-    series = as_series(table, column, options.time_column(time, no_time), order, not keep_extremes)
+    series = as_series(
+        table, column, time, is_even=not no_time, date_order=order, may_have_fills=not keep_extremes
+    )
     method = qr.presets.forecaster(kind) if kind in _QUANTUM else None if kind == "auto" else kind
     result = qr.outlook(method, series.values, horizon, seed=seed)
 

@@ -47,6 +47,14 @@ def time_column(time: str | None, no_time: bool) -> str | bool:
     return not no_time and (time or True)
 
 
+def check_time_was_found(time: str | None, *records: Any) -> None:
+    """Refuse a ``--time`` that names a column in none of these records."""
+    from qreverb.files.cells import folded
+
+    if time and all(folded(record.key or "") != folded(time) for record in records):
+        raise InputError(f"--time names the column {time!r}, but no table here has it")
+
+
 def say_what_was_read(record: Any, file: IO[str]) -> None:
     """Name the columns that were taken from a table as data, and as its steps."""
     if any(record.names) or record.key:

@@ -43,7 +43,7 @@ def predict(
     estimates = qr.Estimates(qr.load(model), level)
     shape, notes = estimates.stream.trained.input_shape, estimates.stream.notes or {}
     text: dict[str, Any] = {"separator": separator, "decimal": decimal}
-    steps_by = options.time_column(time, no_time)
+    steps_by = options.time_column(time or notes.get("time"), no_time)
     raw: dict[str, Any] = {"vacuum": vacuum, "dark": dark, "levels": levels, "shots": shots}
     raw["hbar"] = vacuum_variance and 2 * vacuum_variance
     if vacuum and notes.get("dark", bool(dark)) != bool(dark):

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import stdtrit
 
 from qreverb import checks, seeds
 from qreverb.checks import Array
 from qreverb.description import reseed
 from qreverb.errors import DivergenceError, InputError
 from qreverb.experiments.forecasters import Forecasters, Origins, fading_mean, learner
+from qreverb.machine import one_thread
 from qreverb.models.model import Model
 from qreverb.models.reservoir_computer import ReservoirComputer
 from qreverb.reservoirs.echo_state import EchoStateNetwork
@@ -25,9 +27,11 @@ METHODS = (
 
 _MAX_STEPS, _MAX_ORIGINS = 20_000, 2_000  # More change little for readouts of 100 features.
 _REFITS = 4  # so that a short series is not judged by models that know only half of it
+_ENOUGH = 8  # degrees of freedom, from which on the plain bands covered 80% of real series
 _MARGIN = 1.5  # Standard errors. On short series, the smallest error is often luck.
 
 
+@one_thread()
 def outlook(model: Model | str | None, series: Any, horizon: int, *, seed: int = 0) -> xr.Dataset:
     """Forecast the ``horizon`` values after a series, and score the method beside the others.
 
@@ -74,8 +78,7 @@ def outlook(model: Model | str | None, series: Any, horizon: int, *, seed: int =
     for name, method in methods.items():
         try:
             held_out[name] = np.concatenate([method(fold) for fold in folds])
-            errors = abs(held_out[name] - truth).mean(axis=0)
-            outcomes[name] = task.score(truth, held_out[name]) | {"mae": errors}, ""
+            outcomes[name] = _scores(task, truth, held_out[name]), ""
         except DivergenceError as error:
             if name == eligible[0]:
                 raise
@@ -87,6 +90,7 @@ def outlook(model: Model | str | None, series: Any, horizon: int, *, seed: int =
     forecasts = np.concatenate([held_out[chosen], methods[chosen](np.array([last]))])
     scale = _scale(forecasters, forecasts, np.append(origins, last))
     band = np.quantile(abs(truth - forecasts[:-1]) / scale[:-1], 0.8, axis=0) * scale[-1]
+    band *= _widening(n_held_out / np.arange(1, horizon + 1))
     found = {"forecast": forecasts[-1], "low": forecasts[-1] - band, "high": forecasts[-1] + band}
     # Counts that have been down to zero go no lower, and nor does what changes by percentages.
     floor = 0 if values.min() == 0 or forecasters.is_relative else -np.inf
@@ -119,6 +123,19 @@ def _methods(
     methods["delay_line_changes"] = partial(on.changes, on.delay_line)
     methods["esn_changes"] = partial(on.changes, learner(network, task))
     return methods | {"last_value": on.last_value, "last_season": on.last_season}, eligible, size
+
+
+def _scores(task: Forecast, truth: Array, estimate: Array) -> dict[str, Any]:
+    """Errors relative to the truth's spread are NaN if it has none."""
+    errors = abs(estimate - truth).mean(axis=0)
+    if np.ptp(truth, axis=0).all():
+        return task.score(truth, estimate) | {"mae": errors}
+    return {"error": errors * np.nan, "nrmse": errors * np.nan, "mae": errors}
+
+
+def _widening(n_independent: Array) -> Array:
+    """A band that rests on few independent errors is widened, as Student's interval is."""
+    return stdtrit(np.clip(1.5 * n_independent, 1, _ENOUGH), 0.9) / stdtrit(_ENOUGH, 0.9)
 
 
 def _choose(errors: dict[str, Array], span: int) -> str:

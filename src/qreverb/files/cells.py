@@ -9,26 +9,29 @@ from typing import Any
 _GROUPING = " \xa0\u202f\u2009'’"
 _NUMBERS = {
     mark: re.compile(
-        rf"[-+−]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+)"
+        rf"[-+−]?[$€£]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+)"
         rf"(?:[{mark}]\d*)?|(?=\.)[{mark}]\d+)(?:[ed][-+−]?\d+)?",
         re.I,
     )
     for mark, other in (".,", ",.")
 }
 _TO_PYTHON = {
-    mark: str.maketrans(f"{mark}−dD", ".-ee", other + _GROUPING) for mark, other in (".,", ",.")
+    mark: str.maketrans(f"{mark}−dD", ".-ee", f"{other}{_GROUPING}$€£")
+    for mark, other in (".,", ",.")
 }
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.I)
 _MISSING = re.compile(rf"|[-–—?.]+|{_NOT_FINITE.pattern}|n/?a|null|none|missing|#\S+", re.I)
 _UNIT = (
-    r"\(.*\)|\[.*\]|[%€]|°.?|a\.? ?u\.?|arb.*|(?i:counts|(unit|second|volt|day|year)s?)|snu|min|h"
-    r"|[fpnuµμmckMG]?(s|m|g|V|A|W|J|K|Hz|Pa|rad|dB|dBm)"
+    r"\(.*\)|\[.*\]|[%€]|°.?|deg.*|a\.? ?u\.?|arb.*|(?i:counts|(unit|second|volt|day|year)s?)|snu"
+    r"|sec|min|h|pp[mb]|[fpnuµμmckMG]?(s|m|g|V|A|W|J|K|Hz|Pa|bar|rad|dB|dBm)"
 )
 _AFFIX = re.compile(rf"^[$€£(] ?|(?<=\d) ?({_UNIT}|[-)])$")
+YEAR = r"(?<!\d)((?:1[6-9]|20)\d\d)(?!\d)"
 _WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
-    rf"({_WEEKDAY})?(\d+[-/.: ] ?\w|(\d\d?\w*\W?)?{_MONTH}\W*\d)|\d{{4}}[mq]|q[1-4]\W?\d", re.I
+    rf"({_WEEKDAY})?(\d+[-/.: ] ?\w|(\d\d?\w*\W?)?{_MONTH}\W*\d)|q[1-4]\W?\d|\d{{4}}[mq]|\d{{8}}T",
+    re.I,
 )
 
 

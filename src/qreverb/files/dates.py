@@ -2,10 +2,12 @@
 
 import contextlib
 import re
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from qreverb import checks
 from qreverb.files import cells
@@ -19,6 +21,7 @@ _FORMATS = {
     "dmy": ("%d %m %Y", "%d %b %Y", "%d %m %y", "%d %b %y", *_MONTH_FIRST),
     "mdy": ("%m %d %Y", "%b %d %Y", "%m %d %y", "%b %d %y", *_MONTH_FIRST),
 }
+_SHORT = "%m %y", "%b %y", "%y %m", "%y %b"
 PARTS = "year", "quarter", "month", "day"
 NO_DAY = pd.Timestamp("1900-01-01")
 """The day on which times with only a clock begin."""
@@ -28,7 +31,7 @@ _QUARTER = re.compile(r"(\d{4})\W*q([1-4])|q([1-4])\W*(\d{4})")
 _CLOCK_BEGINS = re.compile(r"(?<!\d)\d{1,3}:|$")
 _CLOCK = (
     r"^(?:(?P<clock>\d+:[0-5]\d)(?P<seconds>:[0-5]\d(?:\.\d+)?)?\s?(?:(?P<half>[ap])\.?m\.?)?"
-    r" ?(?:z|utc|gmt)?(?P<zone>[-+][01]\d(?::?[0-5]\d)?)?)?(?P<rest>.*)"
+    r" ?(?:z|utc|[a-z]{2,3}t)?(?P<zone>[-+][01]\d(?::?[0-5]\d)?)?)?(?P<rest>.*)"
 )
 _DATE_AS_NUMBER = re.compile(r"(1[6-9]|2[01])\d\d(\d\d){1,2}")
 _HOUR, _DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
@@ -40,7 +43,7 @@ def readings(table: Table, index: int, order: str | None = None) -> tuple[list[s
     parts = _parts(table, index)
     texts = list(map("".join(parts.values()).format, *map(table.text, parts)))
     if len(parts) > 1 or index not in table.numeric:
-        return texts, _as_dates(texts, orders)
+        return texts, _as_dates(texts, orders) or _as_guessed(texts)
     found = _as_dates(texts, orders) if _DATE_AS_NUMBER.fullmatch(texts[0]) else []
     if np.isfinite(values := table.values(index)).all():
         found.append(pd.Index(values.astype(int) if table.is_whole(index) else values))
@@ -63,7 +66,7 @@ def _parts(table: Table, index: int) -> dict[int, str]:
     if index in named.values() and "year" in named:
         finer = {"month": "-{}", "day": "-{}"} if "month" in named else {"quarter": " {:Q>2}"}
         whole = {named["year"]: "{}"} | {named[key]: finer[key] for key in finer if key in named}
-        parts = whole if index in whole else parts
+        parts = whole if index in (*whole, named.get("hour"), named.get("minute")) else parts
     if (len(parts) > 1 or index in dated) and ":" not in str(table.columns[index][0]):
         if clocks:
             parts[clocks[0]] = " {}"
@@ -73,7 +76,7 @@ def _parts(table: Table, index: int) -> dict[int, str]:
     return parts
 
 
-def _as_dates(texts: list[str], orders: list[str]) -> list[pd.DatetimeIndex]:
+def _as_dates(texts: list[str], orders: list[str]) -> list[pd.Index]:
     # Days and clock times recur, so each is parsed once.
     cuts = [found.start() for found in map(_CLOCK_BEGINS.search, texts) if found]
     codes, days = pd.Index([text[:cut] for text, cut in zip(texts, cuts, strict=True)]).factorize()
@@ -85,16 +88,29 @@ def _as_dates(texts: list[str], orders: list[str]) -> list[pd.DatetimeIndex]:
         return []
     clock, zones = _clock(parts)[ticks], parts["zone"].fillna("+00").array[ticks]
     if list(days) == [""]:  # The shorter way round the clock is taken from each row to the next.
+        if clock.max() > _DAY:  # These are the hours that have passed.
+            return [clock / _HOUR]
         turns = np.round(np.diff(clock, prepend=clock[:1]) / _DAY).cumsum()
         return [NO_DAY + clock - (turns - turns.max()) * _DAY]
     words, found = [_words(day) for day in days], {}
     for spelling in (spelling for order in orders for spelling in _FORMATS[order]):
         with contextlib.suppress(ValueError):
             dates = pd.to_datetime(words, format=spelling, cache=False)
-            if not dates.hasnans:
+            # Within one month, 03/01, 03/02, ... are days and not years.
+            may_be_days = spelling in _SHORT and dates.month.nunique() == 1
+            if not (dates.hasnans or may_be_days):
                 dates = _with_century(dates) if "%y" in spelling else dates
                 found[dates.as_unit("s").asi8.tobytes()] = dates
     return [_in_last_zone(dates[codes] + clock, zones) for dates in found.values()]
+
+
+def _as_guessed(texts: list[str]) -> list[pd.Index]:
+    """pandas knows some rarer spellings that have one reading, such as C's and 20240131T1200."""
+    with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        spelling = guess_datetime_format(texts[0]) or ""
+        if all(texts) and (spelling.startswith("%Y") or ("%b" in spelling and "%Y" in spelling)):
+            return [pd.to_datetime(texts, format=spelling).tz_localize(None)]
+    return []
 
 
 def _words(day: str) -> str:

@@ -28,8 +28,9 @@ _FLOATS_A_CELL = 40  # A cell of a sheet passes through a Python object and text
 
 def _of_frame(source: str, frame: Any) -> Table:
     """Return a DataFrame as a table. An index that is more than its row numbers comes first."""
-    if any(frame.index.names) or frame.index.dtype.kind == "M":
-        frame = frame.reset_index(allow_duplicates=True)
+    if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame))):
+        names = [name or "" for name in frame.index.names]
+        frame = frame.reset_index(names=names, allow_duplicates=True)
     columns = [column.array for _, column in frame.items()]
     if not (numeric := numeric_columns(columns)):
         raise InputError(f"{source} holds no rows of numbers")

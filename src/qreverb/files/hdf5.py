@@ -13,7 +13,13 @@ from qreverb.files.opening import pick
 from qreverb.files.record import Record
 
 _PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
-_UNWRITTEN = 9.969209968386869e36  # what NetCDF gives for a float that was never written
+# What NetCDF gives for a value that was never written, by its type.
+_UNWRITTEN = {
+    "int16": -32767,
+    "int32": -2147483647,
+    "float32": 15 * 2.0**119,
+    "float64": 15 * 2.0**119,
+}
 
 
 def is_numbers(node: Any) -> bool:
@@ -62,10 +68,23 @@ def open_netcdf(file: Path, name: str | None, stack: contextlib.ExitStack) -> Re
         if group[key].ndim and group[key].dtype.kind in "biufc"
     }
     array = arrays[name := pick(file, name, arrays)]
-    default = {"_FillValue": array.dtype.type(_UNWRITTEN)} if array.dtype.kind == "f" else {}
+    fill = _UNWRITTEN.get(array.dtype.name)
+    default = {"_FillValue": array.dtype.type(fill)} if fill else {}
     record = _unpacked(Record.of(f"{file}:{name}", array.variable), default | array.attrs)
-    axis = array.coords.to_dataset()
-    return record._replace(times=lambda: xr.decode_cf(axis).indexes.get(array.dims[0]))
+    return record._replace(times=lambda: _times(array))
+
+
+def _times(array: Any) -> Any:
+    """Return the coordinate along the first axis: as dates, if they are of the usual calendar."""
+    import xarray as xr
+
+    along = [each for each in array.coords.values() if each.dims == array.dims[:1]]
+    for axis in sorted(along, key=lambda each: " since " not in each.attrs.get("units", "")):
+        values = axis.variable
+        with contextlib.suppress(ValueError):
+            values = xr.coders.CFDatetimeCoder(use_cftime=False).decode(values).load()
+        return values.to_index().rename("time" if values.dtype.kind in "iuf" else axis.name)
+    return None
 
 
 def _unpacked(record: Record, attributes: Mapping[str, Any]) -> Record:

@@ -54,8 +54,8 @@ def find_layout(head: list[str], separator: str | None, decimal: str | None) -> 
     def is_labels(row: list[str]) -> bool:
         if len(row) <= max(numeric + dated) or any(cells.is_date(row[i]) for i in dated):
             return False
-        if row[1:] and row[not row[0] :] == list(map(str, range(len(row) - (not row[0])))):
-            return not (row[0] and columns[-1][0].lstrip("-").isdigit())  # as pandas names them
+        if _is_numbering(row):  # Above whole numbers, it may be a row of data.
+            return not (row[0] and columns[-1][1:] and columns[-1][0].lstrip("-").isdigit())
         names = [row[i] for i in numeric if not cells.is_missing(row[i])]
         return 2 * len(names) >= len(numeric) and not any(map(cells.is_number, names))
 
@@ -85,11 +85,23 @@ def find_layout(head: list[str], separator: str | None, decimal: str | None) -> 
 
 
 def _typical_columns(rows: list[list[str]]) -> list[tuple[str, ...]]:
-    """Return the columns of the last rows in succession that hold numbers, at their usual width."""
+    """Return the columns of the table's last rows here, of those that have the usual width."""
+
+    def n_keyed(run: list[list[str]]) -> int:
+        return max(sum(cells.is_date(row[0]) or cells.is_number(row[0]) for row in run), 1)
+
+    # Settings above a table and statistics below it hold numbers too, but are few or named.
     runs = itertools.groupby(reversed(rows), lambda row: any(map(cells.is_number, row)))
-    last = next((list(run)[:_SAMPLE] for has_numbers, run in runs if has_numbers), [])
+    last = max((list(run) for has_numbers, run in runs if has_numbers), key=n_keyed, default=[])
+    last = last[:_SAMPLE]
     usual = last and statistics.mode(map(len, last))
     return list(zip(*(row for row in last if len(row) == usual), strict=True))
+
+
+def _is_numbering(row: list[str]) -> bool:
+    """Tell whether a row is 0, 1, 2, ..., as pandas heads columns, perhaps beside its index."""
+    labels = row if row[0] else row[1:]
+    return len(row) > 1 and labels == [str(index) for index in range(len(labels))]
 
 
 def _is_row(line: int, row: list[str], separator: str, width: int) -> bool:

@@ -24,12 +24,13 @@ def as_record(table: Table, known: Sequence[str] = (), time: str | bool = True) 
     # Columns go by position only if the two tables have no name in common.
     if not table.picked and all(known) and present & set(map(cells.folded, known)):
         table = replace(table, picked=[table.find(name) for name in known])
-    key = table.first_of("step", "date", "time")
-    if isinstance(time, str) and cells.folded(time) in present:
-        key = table.find(time)
+    key = table.first_of("step", "date", "time", "dated")
+    if is_named := isinstance(time, str) and cells.folded(time) in present:
+        key = table.find(str(time))
     columns = data_columns(table, key)
-    if time and not table.picked and len(columns) > 1:
-        refuse_unnamed_times(table, columns)
+    if time and not is_named and table.first_of("step") is None and len(table.numeric) > 1:
+        unused = [i for i in table.numeric if i not in columns and key is None]
+        refuse_unnamed_times(table, [] if table.picked else columns, unused)
 
     rows, shots = np.arange(len(table)), None
     if key is not None and len(table) > 1:
@@ -51,11 +52,15 @@ def data_columns(table: Table, key: int | None) -> list[int]:
     return [index for index in columns if index not in table.roles] or columns or [*table.numeric]
 
 
-def refuse_unnamed_times(table: Table, columns: Sequence[int]) -> None:
-    """Ask about a column that runs one way throughout, though its header does not say time."""
-    for index in columns if len(table) >= _MIN_ROWS else ():
+def refuse_unnamed_times(table: Table, data: Sequence[int], unused: Sequence[int]) -> None:
+    """Ask about a column that may be the time, though its header does not say so.
+
+    Among the ``data`` it would be learned from. If it is ``unused``, the rows may run backwards.
+    """
+    for index in sorted({*data, *unused}) if len(table) >= _MIN_ROWS else ():
         gaps = np.diff(table.values(index))
-        if (gaps > 0).all() or (gaps < 0).all():
+        runs_one_way = index in data and (gaps.min() > 0 or gaps.max() < 0)
+        if runs_one_way or (index in unused and gaps.max() <= 0 and gaps.any()):
             name = table.names[index]
             raise InputError(
                 f"{table.source}: {name!r} only rises or only falls. If it holds steps or times, "

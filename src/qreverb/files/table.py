@@ -18,10 +18,10 @@ Column = str | int
 _JUDGED_CELLS = 50
 _NUMBER = r"( ?(no\.?|number|index|#))?"
 _HEADERS = {
-    "shot": re.compile(f"shot{_NUMBER}"),
+    "shot": re.compile(f"(shot|sample|repetition){_NUMBER}"),
     "step": re.compile(rf"(step|index|idx|pulse|frame|row|trial){_NUMBER}|#|n[or]\.?"),
     "time": re.compile(
-        r"((elapsed|local|decimal|utc) )?(t|time ?(stamp|step)?|date ?(time)?|year|quarter|month"
+        r"((elapsed|local|decimal|utc) )?(t|time ?(stamp|step)?|date ?(time)?|year|yr|quarter|month"
         r"|week|day|hour|minute|zeit|datum|jahr|temps|année|tiempo|fecha|año)"
         r"( ?[(\[].*| since .*|\W+([fpnuµμm]?s|sec|seconds|min|h|utc|gmt|local))?"
     ),
@@ -54,18 +54,22 @@ class Table:
 
     @cached_property
     def roles(self) -> dict[int, str]:
-        """What is no data: text that is a "date", and by its header a "time", "step" or "shot"."""
+        """What is no data: by its header a "time", "step" or "shot"; a "date", or "dated" text."""
         return {i: role for i, name in enumerate(self.header) if (role := self._role(i, name))}
 
     @property
     def time(self) -> str | None:
         """The name of the column of dates or times or, failing that, of step numbers."""
-        index = self.first_of("date", "time", "step")
+        index = self.first_of("date", "time", "step", "dated")
         return None if index is None else self.names[index]
 
     def first_of(self, *roles: str) -> int | None:
-        """Return the position of a column with the earliest of these ``roles`` that any has."""
-        return next((i for role in roles for i in self.roles if self.roles[i] == role), None)
+        """Return the position of a column with the earliest of these ``roles`` that any has.
+
+        One that never changes, such as the date of a run, tells no rows apart and does not count.
+        """
+        found = (i for role in roles for i in self.roles if self.roles[i] == role)
+        return next((i for i in found if len(self) == 1 or len(self.columns[i].unique()) > 1), None)
 
     def find(self, column: Column) -> int:
         """Return the position of a column."""
@@ -134,20 +138,27 @@ class Table:
         role = next((key for key, header in _HEADERS.items() if header.fullmatch(label)), None)
         if index not in self.numeric:
             first = cells.text(self.columns[index][0])
-            return "date" if cells.is_date(first) else role if first and role == "time" else None
+            if cells.is_date(first):
+                return "date"
+            return "time" if role == "time" else "dated" if re.search(cells.YEAR, first) else None
         if index in self.picked:
             return None
         if index == 0 and not name and any(self.header):  # as pandas and R write an index
             return "step" if self.is_whole(index) else "time"
         # An index may be refractive, and a pulse have a height.
-        return None if role == "step" and not self.is_whole(index) else role
+        return None if role != "time" and role and not self.is_whole(index) else role
 
 
 def numeric_columns(columns: Sequence[Any]) -> list[int]:
     """Return the positions of those among pandas' arrays that hold numbers."""
-    firsts = (column[np.flatnonzero(~column.isna())[:_JUDGED_CELLS]] for column in columns)
-    return [
-        index
-        for index, first in enumerate(firsts)
-        if len(first) and (first.dtype.kind in "iuf" or cells.are_numbers(map(cells.text, first)))
-    ]
+
+    def holds_numbers(column: Any) -> bool:
+        filled = np.flatnonzero(~column.isna())
+        if column.dtype.kind in "iuf":
+            return len(filled) > 0
+        texts = list(map(cells.text, column[filled[:_JUDGED_CELLS]]))
+        # Oscilloscopes list their settings beside the first rows, in words and numbers.
+        is_aside = 2 * len(filled) < len(column) and not all(map(cells.is_number, texts))
+        return cells.are_numbers(texts) and not is_aside
+
+    return [index for index, column in enumerate(columns) if holds_numbers(column)]

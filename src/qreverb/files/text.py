@@ -45,7 +45,9 @@ def parse_table(
         frame = _parse(text, start, file, layout, max(map(len, [layout.names, *rows])), mark)
         frame = _data_rows(frame, layout, text)
         columns = [column.array for _, column in frame.items()][: len(layout.names)]
-    return Table(source, layout.names, columns, numeric_columns(columns), frame.index, mark)
+        if not (numeric := numeric_columns(columns)):
+            raise InputError("it holds no column of numbers")
+    return Table(source, layout.names, columns, numeric, frame.index, mark)
 
 
 def follow_table(
@@ -79,7 +81,7 @@ def follow_table(
             decimal = decimal or cells.decimal_mark(numbers)
             mark = decimal or _find_decimal(numbers, layout.separator == ";")
             with contextlib.suppress(ValueError):  # Plain numbers are parsed all at once.
-                parsed = np.array(numbers, float)[:, None] if mark == "." else []
+                parsed: Any = np.array(numbers, float)[:, None] if mark == "." else []
                 for index, column in zip(layout.numeric, parsed, strict=False):
                     columns[index] = column
             yield Table(source, layout.names, columns, layout.numeric, [number], mark, (), count)
@@ -172,8 +174,8 @@ def _data_rows(frame: pd.DataFrame, layout: Layout, text: str) -> pd.DataFrame:
             if not COMMENT.match(lines[line - 1]):
                 raise InputError(f"line {line} is empty. In a single column, a value is missing")
     while width > 1 and _is_note(frame[0].iloc[-1], frame[0].iloc[0]):
-        if frame.iloc[-1].count() > 1:
-            raise InputError(f"line {frame.index[-1]} is a summary or a note. Begin it with #")
+        if frame.iloc[-1].count() > 1 or " " not in frame[0].iloc[-1].strip():
+            raise InputError(f"line {frame.index[-1]} is no row of data. {_NOTE}")
         frame = frame.iloc[:-1]
     # Between spaces, an empty cell cannot be seen, and those after it would move to the left.
     if layout.separator == " " and frame[last].hasnans:
@@ -184,6 +186,7 @@ def _data_rows(frame: pd.DataFrame, layout: Layout, text: str) -> pd.DataFrame:
 def _is_note(label: Any, first_label: Any) -> bool:
     """Tell whether a row begins with "Total", or with words where others have numbers or dates."""
     label, first_label = cells.text(label), cells.text(first_label)
-    if cells.is_number(first_label) or cells.is_date(first_label):
-        return not (cells.is_number(label) or cells.is_date(label) or cells.is_missing(label))
+    for is_alike in (cells.is_number, cells.is_date):
+        if is_alike(first_label):
+            return not (is_alike(label) or cells.is_missing(label))
     return bool(_SUMMARY.match(label)) and not _SUMMARY.match(first_label)

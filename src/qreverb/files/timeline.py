@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qreverb.errors import InputError
-from qreverb.files import dates
+from qreverb.files import cells, dates
 from qreverb.files.calendars import Calendar, find_calendar
 from qreverb.files.table import Table
 
@@ -27,19 +27,8 @@ class Timeline(NamedTuple):
     def of(cls, table: Table, index: int, date_order: str | None = None) -> "Timeline":
         """Read a column in the one way, such as day or month first, that follows a calendar."""
         texts, readings = dates.readings(table, index, date_order)
-        name, found = table.names[index], []
-        for times in readings:
-            # The file's own order comes first, since an hour repeats when the clocks go back.
-            for rows in (_in_file_order([times]), np.argsort(times, kind="stable")):
-                if calendar := find_calendar(times[rows]):
-                    is_part = times.dtype.kind == "M" and name.casefold() in dates.PARTS
-                    calendar = (
-                        calendar._replace(spelling="%YQ%q")
-                        if dates.is_quarter(texts[0])
-                        else calendar
-                    )
-                    found.append(cls("date" if is_part else name, times[rows], rows, calendar))
-                    break
+        name = table.names[index]
+        found = list(filter(None, (cls._arranged(name, times) for times in readings)))
         if len({each.following(1)[0] for each in found if each.times.dtype.kind == "M"}) > 1:
             one, other = (each.spell(each.times[-1:])[0] for each in found[:2])
             problem = f"may end on {one} or on {other}. Give --date-order dmy, mdy or ymd"
@@ -47,10 +36,21 @@ class Timeline(NamedTuple):
             problem = (
                 _unevenness(table, texts, readings) if readings else _misspelling(table, texts)
             )
-            problem += ". Correct them, or take the rows as consecutive steps with --no-time"
+            problem += ". Correct them, or add --no-time to take the rows as consecutive steps"
+        elif dates.is_quarter(texts[0]):
+            return found[0]._replace(calendar=found[0].calendar._replace(spelling="%YQ%q"))
         else:
             return found[0]
         raise InputError(f"{table.source}: the times in column {name!r} {problem}")
+
+    @classmethod
+    def _arranged(cls, name: str, times: pd.Index) -> "Timeline | None":
+        """The file's own order comes first, since an hour repeats when the clocks go back."""
+        is_part = times.dtype.kind == "M" and name.casefold() in dates.PARTS
+        for rows in (_in_file_order([times]), np.argsort(times, kind="stable")):
+            if calendar := find_calendar(times[rows]):
+                return cls("date" if is_part else name, times[rows], rows, calendar)
+        return None
 
     def following(self, count: int) -> pd.Index:
         """Return the next times."""
@@ -74,8 +74,10 @@ def chronological(table: Table, index: int, sort: bool) -> Rows:
 
     Times that run neither way stay in the file's order, unless they are to be ``sort``ed.
     """
-    if not (readings := dates.readings(table, index)[1]):
-        return np.arange(len(table))
+    texts, readings = dates.readings(table, index)
+    if not readings:  # In any spelling and language, the years show which end is the oldest.
+        years = pd.Index(texts).str.extract(cells.YEAR, expand=False).astype(float)
+        return _in_file_order([years])
     rows = _in_file_order(readings)
     is_sorted = any(times[rows].is_monotonic_increasing for times in readings)
     return (
@@ -104,5 +106,6 @@ def _unevenness(table: Table, texts: list[str], readings: list[pd.Index]) -> str
 
 def _misspelling(table: Table, texts: list[str]) -> str:
     shapes = [re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", text)) for text in texts]
-    row = next((row for row, shape in enumerate(shapes) if shape != shapes[0]), 0)
+    if (row := next((row for row, shape in enumerate(shapes) if shape != shapes[0]), None)) is None:
+        return f"are spelled like {texts[0]!r}, which is not known or gives dates that do not exist"
     return f"are not all numbers, or all dates of one spelling: {texts[row]!r} ({table.line(row)})"
