@@ -31,6 +31,7 @@ SAME = {
     "byte-order mark": "\ufeff" + CLEAN,
     "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
+    "old mac with a title": ("Run 7\n\n" + CLEAN).replace("\n", "\r"),
     "no last line end": CLEAN.strip(),
     "capitals": CLEAN.upper(),
     "units in names": CLEAN.replace("x,y", "X (mV),y [s]"),

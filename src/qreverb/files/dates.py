@@ -46,7 +46,8 @@ def readings(table: Table, index: int, order: str | None = None) -> tuple[list[s
         return texts, _as_dates(texts, orders) or _as_guessed(texts)
     found = _as_dates(texts, orders) if _DATE_AS_NUMBER.fullmatch(texts[0]) else []
     if np.isfinite(values := table.values(index)).all():
-        found.append(pd.Index(values.astype(int) if table.is_whole(index) else values))
+        is_whole = table.is_whole(index) and abs(values).max() < 2**62
+        found.append(pd.Index(values.astype(int) if is_whole else values))
     return texts, found
 
 
@@ -108,8 +109,9 @@ def _as_guessed(texts: list[str]) -> list[pd.Index]:
     """pandas knows some rarer spellings that have one reading, such as C's and 20240131T1200."""
     with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
         spelling = guess_datetime_format(texts[0]) or ""
-        if all(texts) and (spelling.startswith("%Y") or ("%b" in spelling and "%Y" in spelling)):
-            return [pd.to_datetime(texts, format=spelling).tz_localize(None)]
+        if spelling.startswith("%Y") or ("%b" in spelling and "%Y" in spelling):
+            dates = pd.to_datetime(texts, format=spelling).tz_localize(None)
+            return [] if dates.hasnans else [dates]
     return []
 
 

@@ -153,9 +153,9 @@ def numeric_columns(columns: Sequence[Any]) -> list[int]:
     """Return the positions of those among pandas' arrays that hold numbers."""
 
     def holds_numbers(column: Any) -> bool:
-        filled = np.flatnonzero(~column.isna())
         if column.dtype.kind in "iuf":
-            return len(filled) > 0
+            return not column.isna().all()
+        filled = np.flatnonzero(~column.isna())
         texts = list(map(cells.text, column[filled[:_JUDGED_CELLS]]))
         # Oscilloscopes list their settings beside the first rows, in words and numbers.
         is_aside = 2 * len(filled) < len(column) and not all(map(cells.is_number, texts))

@@ -23,6 +23,8 @@ _SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
 # A line goes on for as long as a quoted cell does.
 _QUOTED = r'(?<![^\s,;|])"(?:[^"]|""){0,4000}+"(?![^\s,;|])'
 _LINE = re.compile(rf'(?!\Z)(?:[^\r\n"]+|{_QUOTED}|")*+(?:\r\n?|\n|\Z)')
+# Lines that pandas skips correctly: it miscounts after a lone carriage return or an open quote.
+_PLAIN_LINES = re.compile(r'(?:[^"\r]+|\r\n|(?<!\w)"[^"\r\n]*"(?!\w))*+')
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average)\b", re.I)
 _COMMENTS = "#", "%", "`", "//"
 _NOTE = "If it is a note, begin it with #"
@@ -137,8 +139,7 @@ def _parse(
     if any(text.find(mark[0], start) >= 0 and text.find(mark, start) >= 0 for mark in _COMMENTS):
         lines = (" \n" if COMMENT.match(line) else line for line in _LINE.findall(text, start))
         text, start, file = "".join(lines), 0, None
-    if any(line.count('"') % 2 for line in text[:start].splitlines()):
-        file = None  # pandas would follow that quotation mark, and count the lines otherwise.
+    file = file if _PLAIN_LINES.fullmatch(text, 0, start) else None
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
