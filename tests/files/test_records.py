@@ -187,6 +187,14 @@ def test_missing_and_repeated_steps_are_named(tmp_path):
             qr.files.read_features(table(tmp_path, "step,a", np.c_[steps, EXPECTED[:4, 0]]))
 
 
+def test_states_whose_index_starts_again_are_not_interleaved(tmp_path):
+    states = qr.states.random(8, seed=0)
+    path = table(tmp_path, "index,a,b,c,d", np.c_[np.arange(8) % 4, states.reshape(8, 4)])
+    with pytest.raises(InputError, match="2 rows for each index"):
+        qr.files.read_states(path)
+    np.testing.assert_allclose(qr.files.read_states(path, time=False), states)
+
+
 def test_a_column_of_steps_gives_the_shots(tmp_path):
     rows = np.c_[np.tile(np.arange(600), 7), np.arange(7).repeat(600), RAW.reshape(-1, 3)]
     path = table(tmp_path, "shot,step,a,b,c", rows)

@@ -59,8 +59,8 @@ def fit(
         if states:
             known = as_states(given, order.lower(), hbar)
         else:
-            known = checks.table(given.source, given.load())
-        wanted = rest[0].load() if rest else None
+            known = checks.table(given.source, given.load_steps())
+        wanted = rest[0].load_steps() if rest else None
         features = qr.files.read_features(opened, vacuum=vacuum, dark=dark, hbar=scale, **layout)
     options.check_time_was_found(time, *files)
     for file in files:

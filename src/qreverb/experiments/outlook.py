@@ -27,7 +27,7 @@ METHODS = (
 
 _MAX_STEPS, _MAX_ORIGINS = 20_000, 2_000  # More change little for readouts of 100 features.
 _REFITS = 4  # so that a short series is not judged by models that know only half of it
-_ENOUGH = 8  # degrees of freedom, from which on the plain bands covered 80% of real series
+_ENOUGH = 8  # degrees of freedom, with which a band needs no widening
 _MARGIN = 1.5  # Standard errors. On short series, the smallest error is often luck.
 
 
@@ -71,9 +71,8 @@ def outlook(model: Model | str | None, series: Any, horizon: int, *, seed: int =
 
     forecasters = Forecasters(values, horizon)
     methods, eligible, n_features = _methods(model, forecasters, task, seed)
-    folds = np.array_split(
-        origins, min(_REFITS, len(origins)) if len(origins) < _MAX_ORIGINS else 1
-    )
+    n_folds = min(_REFITS, len(origins)) if len(origins) < _MAX_ORIGINS else 1
+    folds = np.array_split(origins, n_folds)
     held_out, outcomes = {}, {}
     for name, method in methods.items():
         try:

@@ -56,7 +56,7 @@ def read_states(path: Source, *, order: str = "xpxp", hbar: float = 2.0, **optio
 
 def as_states(record: Record, order: str, hbar: float) -> Array:
     """Return what ``read_states`` does, for a file that is open."""
-    values, named = record.load(), _by_names(record)
+    values, named = record.load_steps(), _by_names(record)
     if named is not None:
         values, order = values[:, named], "xpxp"
     if (matrices := _as_matrices(values)) is None:

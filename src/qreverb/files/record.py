@@ -48,6 +48,15 @@ class Record(NamedTuple):
         column_major = isinstance(values, np.ndarray) and np.isfortran(values)
         return cls(source, values.shape, lambda index: np.asarray(values[index]), column_major)
 
+    def load_steps(self) -> Array:
+        """Return all of it as ``load`` does, if no step has several rows."""
+        if self.shots:
+            raise InputError(
+                f"{self.source} has {self.shots} rows for each {self.key}, and must have one. "
+                "If the rows are consecutive steps, give --no-time"
+            )
+        return self.load()
+
     def load(self) -> Array:
         """Return all of it as float64."""
         checks.memory(self.source, math.prod(self.shape))

@@ -80,9 +80,8 @@ def chronological(table: Table, index: int, sort: bool) -> Rows:
         return _in_file_order([years])
     rows = _in_file_order(readings)
     is_sorted = any(times[rows].is_monotonic_increasing for times in readings)
-    return (
-        Timeline.of(table, index).rows if sort and not is_sorted and readings[0].is_unique else rows
-    )
+    is_shuffled = not is_sorted and readings[0].is_unique
+    return Timeline.of(table, index).rows if sort and is_shuffled else rows
 
 
 def _in_file_order(readings: list[pd.Index]) -> Rows:
