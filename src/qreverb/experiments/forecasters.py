@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from qreverb.checks import Array
 from qreverb.models.model import Model
 from qreverb.models.readouts import Ridge
+from qreverb.models.training import usual_washout
 from qreverb.reservoirs.delay_line import DelayLine
 from qreverb.tasks.forecast import ahead
 from qreverb.tasks.task import Data, Task
@@ -39,7 +40,7 @@ def learner(model: Model, task: Task) -> Learner:
 
     def learn(inputs: Array, targets: Array, origins: Origins) -> Array:
         known, later = np.split(inputs[: origins[-1] + 1], [len(targets)])
-        data = Data(known, targets, later, later, known, washout=min(100, len(known) // 10))
+        data = Data(known, targets, later, later, known, washout=usual_washout(len(known)))
         return task.trained(model, data).predict(later)[origins - len(known)]
 
     return learn

@@ -97,7 +97,7 @@ def _shown(cell: Any) -> str:
     if not isinstance(cell, float):
         return " ".join(str(cell).split())
     # A fourth decimal shows that the point in 1.234 does not mark thousands.
-    text = repr(cell).removesuffix(".0")
+    text = cells.text(cell)
     return text + "0" * ("." in text and not cells.decimal_mark([text]))
 
 

@@ -37,15 +37,15 @@ def open_hdf5(
     import h5py
 
     root = stack.enter_context(h5py.File(file, "r", rdcc_nbytes=2**26))
-    # A link is another name for a dataset, and no further one to choose from.
-    paths: list[str] = []
-    (root.visit_links if name else root.visit)(paths.append)
     if name and root.get(name, getlink=True) is not None:
         name = name.lstrip("/")
         if not is_wanted(node := root.get(name)):
             problem = "a link to nothing" if node is None else "not an array of numbers"
             raise InputError(f"{file}:{name} is {problem}")
     else:
+        # A link is another name for a dataset, and no further one to choose from.
+        paths: list[str] = []
+        (root.visit_links if name else root.visit)(paths.append)
         name = pick(file, name, [path for path in paths if is_wanted(root.get(path))])
     _check_sources(source := f"{file}:{name}", root[name])
     return _unpacked(Record.of(source, root[name]), root[name].attrs)

@@ -72,9 +72,8 @@ def find_layout(head: list[str], separator: str | None, decimal: str | None) -> 
         # All below the header is data, so that a damaged first row is reported and not dropped.
         first = next((line for line in rows if line > labels[-1]), len(head) + 1)
         is_units = all(cells.is_unit(rows[labels[-1]][i]) for i in numeric)
-        names = _names(
-            texts[labels[-1] - (is_units and labels[-1] - 1 in labels)], separator, width
-        )
+        header = labels[-1] - 1 if is_units and labels[-1] - 1 in labels else labels[-1]
+        names = _names(texts[header], separator, width)
     else:
         first = next(n for n in rows if n not in above or _is_row(n, rows[n], separator, width))
         # np.savetxt writes its header as a comment.

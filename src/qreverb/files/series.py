@@ -40,7 +40,7 @@ def as_series(
 
     Unless that ``is_even``, it shows only which end is the oldest.
     """
-    key = table.find(time) if time else table.first_of("date", "time", "step", "dated")
+    key = table.find(time) if time else table.time_index
     others = data_columns(table, key)
     index = table.find(column) if column else others[0]
     key = None if key == index else key

@@ -25,10 +25,11 @@ def as_record(table: Table, known: Sequence[str] = (), time: str | bool = True) 
     if not table.picked and all(known) and present & set(map(cells.folded, known)):
         table = replace(table, picked=[table.find(name) for name in known])
     key = table.first_of("step", "date", "time", "dated")
+    has_steps = key is not None and table.roles[key] == "step"
     if is_named := isinstance(time, str) and cells.folded(time) in present:
         key = table.find(str(time))
     columns = data_columns(table, key)
-    if time and not is_named and table.first_of("step") is None and len(table.numeric) > 1:
+    if time and not is_named and not has_steps and len(table.numeric) > 1:
         unused = [i for i in table.numeric if i not in columns and key is None]
         refuse_unnamed_times(table, [] if table.picked else columns, unused)
 

@@ -60,8 +60,12 @@ class Table:
     @property
     def time(self) -> str | None:
         """The name of the column of dates or times or, failing that, of step numbers."""
-        index = self.first_of("date", "time", "step", "dated")
-        return None if index is None else self.names[index]
+        return None if self.time_index is None else self.names[self.time_index]
+
+    @cached_property
+    def time_index(self) -> int | None:
+        """The position of the column that ``time`` names."""
+        return self.first_of("date", "time", "step", "dated")
 
     def first_of(self, *roles: str) -> int | None:
         """Return the position of a column with the earliest of these ``roles`` that any has.
@@ -146,7 +150,7 @@ class Table:
         if index == 0 and not name and any(self.header):  # as pandas and R write an index
             return "step" if self.is_whole(index) else "time"
         # An index may be refractive, and a pulse have a height.
-        return None if role != "time" and role and not self.is_whole(index) else role
+        return None if role in ("step", "shot") and not self.is_whole(index) else role
 
 
 def numeric_columns(columns: Sequence[Any]) -> list[int]:

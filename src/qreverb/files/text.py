@@ -103,7 +103,8 @@ def _head(lines: Iterator[str]) -> list[str]:
     for line in lines:
         head.append(line)
         n_lines += bool(line.strip()) and not COMMENT.match(line)
-        sizes += [len(line)] * line.lstrip(' \t"+-.')[:1].isdigit()
+        if line.lstrip(' \t"+-.')[:1].isdigit():
+            sizes.append(len(line))
         if n_lines == _HEAD_LINES or len(sizes) == _HEAD_ROWS or sum(sizes[1:]) > _HEAD_CHARACTERS:
             break
     return head

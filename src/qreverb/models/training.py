@@ -37,7 +37,7 @@ class TrainingSet:
         """Validate the inputs of ``fit``."""
         series = _as_list("inputs", inputs, notes)
         if washout is None:
-            washouts = [min(100, len(one) // 10) for one in series]
+            washouts = [usual_washout(len(one)) for one in series]
         else:
             washouts = [checks.integer("washout", washout)] * len(series)
         for one, skipped in zip(series, washouts, strict=True):
@@ -139,3 +139,8 @@ def _as_list(name: str, given: Any, notes: dict[str, Any] | None) -> list[Array]
             "a minimum of 1 is required for training"
         )
     return series
+
+
+def usual_washout(steps: int) -> int:
+    """Return the steps that are not trained on by default: a tenth, up to 100."""
+    return min(100, steps // 10)

@@ -7,6 +7,7 @@ from qreverb import checks
 from qreverb.checks import Array
 from qreverb.errors import InputError
 from qreverb.metrics import r_squared
+from qreverb.models.training import usual_washout
 from qreverb.tasks.task import Data, Task
 
 
@@ -61,7 +62,7 @@ def split_lengths(
     """Divide a series into washout, training and test steps, after ``spent`` go to horizons."""
     usable = steps - spent
     test = max(usable // 5, 2) if test is None else checks.integer("test", test, 2)
-    usual = min(100, max(usable - test, 0) // 10)
+    usual = usual_washout(max(usable - test, 0))
     washout = usual if washout is None else checks.integer("washout", washout)
     if (train := usable - test - washout) < 3:
         horizon = f", {spent} for the horizon" if spent else ""
