@@ -1,6 +1,6 @@
 import pytest
 
-from qreverb.machine import one_thread
+from qreverb.core.threads import one_thread
 
 
 @pytest.fixture(autouse=True, scope="session")

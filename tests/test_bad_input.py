@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import qreverb as qr
-from qreverb.description import parameters
+from qreverb.core.description import parameters
 from qreverb.errors import QreverbError
 
 STATES = qr.states.random(300, seed=0)
@@ -70,7 +70,7 @@ def use(thing):
             return built.data(0)
         if isinstance(built, qr.Smoother):
             return built.fit(STATES).predict(STATES[:2])
-        if isinstance(built, qr.models.model.Model):
+        if isinstance(built, qr.Model):
             return built.fit(NUMBERS, NUMBERS > 0.5).predict(NUMBERS[:2])
         return built.train(RECORD, NUMBERS)
 

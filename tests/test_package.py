@@ -33,11 +33,11 @@ def test_a_change_to_a_kernel_reaches_its_callers_in_other_files(tmp_path):
         Path(qreverb.__file__).parent, tmp_path / "qreverb", ignore=lambda *_: ["__pycache__"]
     )
     code = (
-        "import numpy as np; from qreverb.physics.noise import fill_normal\n"
+        "import numpy as np; from qreverb.gaussian.noise import fill_normal\n"
         "fill_normal(0, 0, row := np.empty(1), np.empty(1)); print(row)"
     )
     before = python(code, PYTHONPATH=str(tmp_path)).stdout
-    with (package / "physics" / "elementary.py").open("a", encoding="utf-8") as file:
+    with (package / "core" / "elementary.py").open("a", encoding="utf-8") as file:
         file.write("\nsine = inline(lambda x: 0.0)\n")
     assert python(code, PYTHONPATH=str(tmp_path)).stdout != before
 

@@ -3,9 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb import checks
-from qreverb.checks import Array
-from qreverb.errors import InputError
+from qreverb.core import Array, InputError, checks
 
 
 def nmse(truth: ArrayLike, estimate: ArrayLike, normalization: str = "variance") -> Array:

@@ -10,20 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import expm
 
-from qreverb import checks, seeds
-from qreverb.checks import Array
-from qreverb.description import argument_names
-from qreverb.errors import InputError
-from qreverb.models.cascade import Cascade
-from qreverb.models.model import Model
-from qreverb.models.reservoir_computer import ReservoirComputer
-from qreverb.models.smoother import Smoother
-from qreverb.physics import crystals
-from qreverb.reservoirs.composites import Chain, SideBySide
-from qreverb.reservoirs.echo_state import EchoStateNetwork
-from qreverb.reservoirs.gaussian_loop import MAX_SHOTS, GaussianLoop
-from qreverb.reservoirs.oscillators import CoupledOscillators
-from qreverb.states.quantities import QUANTITIES
+from qreverb.classical.echo_state import EchoStateNetwork
+from qreverb.core import Array, InputError, checks, seeds
+from qreverb.core.composites import Chain, SideBySide
+from qreverb.core.description import argument_names
+from qreverb.gaussian import crystals
+from qreverb.gaussian.loop import MAX_SHOTS, GaussianLoop
+from qreverb.gaussian.quantities import QUANTITIES
+from qreverb.learning.cascade import Cascade
+from qreverb.learning.model import Model
+from qreverb.learning.reservoir_computer import ReservoirComputer
+from qreverb.quantum.oscillators import CoupledOscillators
+from qreverb.smoothing.smoother import Smoother
 from qreverb.tasks.recall import Recall
 
 _LINEAR_GAINS = {"feedback_gain": 0.7, "input_gain": 10 ** (-4 / 3)}

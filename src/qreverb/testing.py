@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb import checks
-from qreverb.description import replace
-from qreverb.reservoirs.protocol import Reservoir, check_is_reservoir
+from qreverb.core import Reservoir, checks
+from qreverb.core.description import replace
+from qreverb.core.reservoir import check_is_reservoir
 
 
 def check_reservoir(reservoir: Reservoir, inputs: ArrayLike, *, tolerance: float = 1e-9) -> None:

@@ -14,7 +14,7 @@ import scipy.io
 import xarray as xr
 from scipy import sparse
 
-from qreverb import checks
+from qreverb.core import checks
 from qreverb.errors import InputError, SizeError
 from qreverb.files import read_array, read_features, read_table
 from qreverb.files.output import replacing

@@ -10,11 +10,11 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVR
 
 import qreverb as qr
-from qreverb import seeds
+from qreverb.core import seeds
 from qreverb.errors import InputError, QreverbError, SizeError
 from qreverb.files import encoding, saving
+from tests.core.test_contract import Leaky
 from tests.files.samples import LOOP, NETWORK, NUMBERS, STATES, fitted
-from tests.reservoirs.test_contract import Leaky
 
 STORED = Path(__file__).parents[1] / "stored"
 

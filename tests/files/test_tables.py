@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qreverb import checks
+from qreverb.core import checks
 from qreverb.errors import InputError, SizeError
 from qreverb.files import follow_table, read_array, read_features, read_table
 

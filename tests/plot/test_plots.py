@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 import qreverb as qr
 from qreverb.errors import InputError
-from tests.experiments.cases import small
+from tests.sweeps.cases import small
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from scipy.integrate import solve_ivp
 import qreverb as qr
 from qreverb import tasks
 from qreverb.errors import DivergenceError, InputError
-from qreverb.physics import signals
+from qreverb.tasks import signals
 
 TIGHT = {"method": "DOP853", "rtol": 1e-12, "atol": 1e-13}
 

@@ -13,13 +13,10 @@ import xarray as xr
 from scipy.linalg import svd
 from scipy.special import chdtri
 
-from qreverb import checks
-from qreverb.analysis import sources
-from qreverb.checks import Array
-from qreverb.errors import AccuracyWarning, InputError, SizeError
-from qreverb.machine import one_thread
-from qreverb.physics import polynomials
-from qreverb.reservoirs.protocol import Reservoir
+from qreverb.analysis import polynomials, sources
+from qreverb.core import Array, InputError, Reservoir, SizeError, checks
+from qreverb.core.threads import one_thread
+from qreverb.errors import AccuracyWarning
 
 MAX_DEGREE = 15
 MAX_COLUMNS = 32

@@ -6,11 +6,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from qreverb import checks, seeds
 from qreverb.analysis import sources
-from qreverb.checks import Array
-from qreverb.errors import DivergenceError, InputError
-from qreverb.reservoirs.protocol import Reservoir
+from qreverb.core import Array, DivergenceError, InputError, Reservoir, checks, seeds
 
 _HISTORY_STEPS, _RANDOM_HISTORIES = 50, 4
 

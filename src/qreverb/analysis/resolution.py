@@ -8,11 +8,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.linalg import block_diag, svd
 
-from qreverb import checks
 from qreverb.analysis import sources
-from qreverb.checks import Array
-from qreverb.errors import InputError
-from qreverb.reservoirs.protocol import Reservoir
+from qreverb.core import Array, InputError, Reservoir, checks
 
 # So many that rare outcomes occur, and so few that the noise is far above rounding.
 _PROBE_SHOTS = 10**14

@@ -4,13 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from qreverb import checks, seeds
-from qreverb.checks import Array
-from qreverb.description import is_described, parameters, replace
-from qreverb.errors import InputError
-from qreverb.reservoirs.encoding import Encoded
-from qreverb.reservoirs.protocol import Reservoir
-from qreverb.reservoirs.scaling import adapt
+from qreverb.core import Array, InputError, Reservoir, checks, seeds
+from qreverb.core.description import is_described, parameters, replace
+from qreverb.gaussian.encoding import Encoded
+from qreverb.learning.scaling import adapt
 
 
 def prepare(reservoir: Reservoir, inputs: Any, steps: int, seed: int) -> tuple[Reservoir, Array]:

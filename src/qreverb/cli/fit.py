@@ -40,7 +40,7 @@ def fit(
     as_json: options.Json = False,
 ) -> None:
     """Train a model on a measured record, save it, and report its held-out error."""
-    from qreverb import checks
+    from qreverb.core import checks
     from qreverb.files.arrays import as_states, open_record
 
     options.check_output(out, force, record, states, inputs, targets, vacuum, dark)

@@ -37,7 +37,7 @@ def forecast(
     as_json: options.Json = False,
 ) -> None:
     """Forecast a series, by the method that does best on its held-out past."""
-    from qreverb import checks
+    from qreverb.core import checks
     from qreverb.files.opening import locate
     from qreverb.files.output import replacing, write_rows
     from qreverb.files.series import as_series

@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from qreverb.experiments.results import summarize
+from qreverb.sweeps.results import summarize
 
 
 def score_name(quantity: str) -> str:

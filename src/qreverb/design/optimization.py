@@ -7,15 +7,13 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, expm_frechet
 from scipy.optimize import minimize
 
-from qreverb import checks, seeds
-from qreverb.checks import Array
+from qreverb.core import Array, DivergenceError, checks, seeds
+from qreverb.core.threads import one_thread
 from qreverb.design.problem import Problem
-from qreverb.errors import DivergenceError
-from qreverb.machine import one_thread
-from qreverb.models.smoother_training import MAX_SHOTS
-from qreverb.physics import crystals
-from qreverb.physics.loop import optics
-from qreverb.reservoirs.gaussian_loop import GaussianLoop
+from qreverb.gaussian import crystals
+from qreverb.gaussian.loop import GaussianLoop
+from qreverb.gaussian.propagation import optics
+from qreverb.smoothing.identification import MAX_SHOTS
 from qreverb.tasks.recall import Recall
 
 _MAX_GAIN = 0.99

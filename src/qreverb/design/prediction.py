@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from qreverb import checks
-from qreverb.checks import Array
+from qreverb.core import Array, InputError, checks
+from qreverb.core.threads import one_thread
 from qreverb.design.problem import Problem
-from qreverb.errors import InputError
-from qreverb.machine import one_thread
-from qreverb.models.smoother_estimates import principal_axes
-from qreverb.models.smoother_training import MAX_SHOTS
-from qreverb.physics import kalman
-from qreverb.physics.gaussian import from_elements
-from qreverb.reservoirs.gaussian_loop import GaussianLoop
+from qreverb.gaussian.algebra import from_elements
+from qreverb.gaussian.loop import GaussianLoop
+from qreverb.smoothing import kalman
+from qreverb.smoothing.identification import MAX_SHOTS
+from qreverb.smoothing.posterior import principal_axes
 from qreverb.tasks.recall import Recall
 
 

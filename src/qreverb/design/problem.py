@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from qreverb import checks
-from qreverb.checks import Array
-from qreverb.errors import InputError
-from qreverb.models.smoother_estimates import evaluate
-from qreverb.models.smoother_prior import Coordinates, Dynamics
-from qreverb.physics import gaussian
-from qreverb.physics.information import Information
-from qreverb.physics.loop import Optics
-from qreverb.reservoirs.gaussian_loop import GaussianLoop
-from qreverb.states.quantities import QUANTITIES
+from qreverb.core import Array, InputError, checks
+from qreverb.design.information import Information
+from qreverb.gaussian import algebra
+from qreverb.gaussian.loop import GaussianLoop
+from qreverb.gaussian.propagation import Optics
+from qreverb.gaussian.quantities import QUANTITIES
+from qreverb.smoothing.posterior import evaluate
+from qreverb.smoothing.prior import Coordinates, Dynamics
 from qreverb.tasks.recall import Recall
 
 _STEPS = 2000
@@ -59,5 +57,5 @@ class Problem:
         truth, shift = self._truth(states), np.tensordot(errors, self.basis, 1)
         moved = [states + shift, states - shift]
         if not (quantity.linear and quantity.output == "raw"):
-            moved = list(map(gaussian.project, moved))
+            moved = list(map(algebra.project, moved))
         return float(np.mean([self.task.score(truth, evaluate(name, m))["error"] for m in moved]))

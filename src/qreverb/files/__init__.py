@@ -1,5 +1,16 @@
-"""A lab's records, from files to features. The public names are listed in ``__init__.pyi``."""
+"""Reading arrays, tables and a lab's records. Each name loads on first use."""
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# Users find every reader here, also those that ``lab`` builds on this package.
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    "qreverb",
+    submod_attrs={
+        "files.arrays": ["read_array", "read_states"],
+        "files.tables": ["read_table"],
+        "files.text": ["follow_table"],
+        "lab.counts": ["photon_probabilities"],
+        "lab.features": ["read_features"],
+        "lab.homodyne": ["homodyne_covariances"],
+    },
+)

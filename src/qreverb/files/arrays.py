@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from qreverb import checks
-from qreverb.checks import Array
-from qreverb.errors import InputError
+from qreverb.core import Array, InputError, checks
 from qreverb.files.containers import OPENERS, open_container
 from qreverb.files.opening import Source, locate
 from qreverb.files.record import Record
-from qreverb.physics.gaussian import from_elements
-from qreverb.states.conventions import from_convention
-from qreverb.states.physicality import check_state_series, has_state_shape
+from qreverb.gaussian.algebra import from_elements
+from qreverb.gaussian.conventions import from_convention
+from qreverb.gaussian.physicality import check_state_series, has_state_shape
 
 _ELEMENT = re.compile(r"(?:[^\W_]+_|[vcσ])?([xqp])(\d{0,3})_?([xqp])(\d{0,3})", re.I)
 

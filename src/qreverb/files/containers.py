@@ -12,8 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from qreverb import checks
-from qreverb.errors import InputError
+from qreverb.core import InputError, checks
 from qreverb.files.hdf5 import open_hdf5, open_netcdf
 from qreverb.files.matlab import open_matlab
 from qreverb.files.opening import pick, reading

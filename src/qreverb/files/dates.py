@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from qreverb import checks
+from qreverb.core import checks
 from qreverb.files import cells
 from qreverb.files.table import Table
 

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from qreverb.description import parameters
-from qreverb.errors import InputError
+from qreverb.core import InputError
+from qreverb.core.description import parameters
 
 Thing = TypeVar("Thing")
 
@@ -32,20 +32,23 @@ def register(thing: Thing) -> Thing:
 def _own_types() -> dict[str, Any]:
     """The names of these classes and of their arguments are part of the file format."""
     import qreverb as qr
-    from qreverb.models import classifier, model, readouts, smoother, smoother_estimates
-    from qreverb.models import smoother_stages as stages
-    from qreverb.physics import network, regression
-    from qreverb.reservoirs import composites, driven, echo_state, gaussian_loop, scaling
+    from qreverb.classical import echo_state, network
+    from qreverb.core import memoryless
+    from qreverb.gaussian import encoding, loop
+    from qreverb.learning import classifier, model, readouts, regression
+    from qreverb.quantum import system
+    from qreverb.smoothing import filter as stages
+    from qreverb.smoothing import posterior, smoother
 
     types = (
         *(qr.ReservoirComputer, qr.Cascade, qr.Classifier, qr.Smoother),
         *(qr.LeastSquares, qr.Ridge, qr.ValidatedRidge, readouts.Experience, regression.Summary),
         *(model.Fit, model.Trained, model.Stream, smoother.SmootherStream),
-        *(qr.GaussianLoop, gaussian_loop.LoopState, qr.Encoded, qr.Measured, qr.DelayLine),
+        *(qr.GaussianLoop, loop.LoopState, qr.Encoded, qr.Measured, qr.DelayLine),
         *(qr.EchoStateNetwork, echo_state.NetworkState, network.Weights),
-        *(qr.CoupledOscillators, qr.CoupledQubits, qr.OpenSystem, driven.DrivenState),
-        *(qr.Chain, qr.SideBySide, composites.Identity, composites.Linear, composites.AsStates),
-        *(scaling.Scaler, classifier.RunningMean, smoother_estimates.PosteriorMean),
+        *(qr.CoupledOscillators, qr.CoupledQubits, qr.OpenSystem, system.DrivenState),
+        *(qr.Chain, qr.SideBySide, memoryless.Identity, memoryless.Linear, encoding.AsStates),
+        *(memoryless.Scaler, classifier.RunningMean, posterior.PosteriorMean),
         *(stages.Kalman, stages.KalmanState, stages.AtDelays, stages.DelayState),
     )
     return {kind.__name__: kind for kind in types}

@@ -13,8 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from qreverb import checks
-from qreverb.errors import InputError
+from qreverb.core import InputError, checks
 from qreverb.files import cells
 from qreverb.files.containers import OPENERS, open_container
 from qreverb.files.opening import pick

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from qreverb.errors import InputError
+from qreverb.core import InputError
 from qreverb.files.opening import pick
 from qreverb.files.record import Record
 

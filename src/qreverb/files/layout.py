@@ -6,7 +6,7 @@ import re
 import statistics
 from typing import NamedTuple
 
-from qreverb.errors import InputError
+from qreverb.core import InputError
 from qreverb.files import cells
 
 NO_MARK = "\x01"

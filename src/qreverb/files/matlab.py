@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qreverb import checks
+from qreverb.core import checks
 from qreverb.files import hdf5
 from qreverb.files.opening import pick
 from qreverb.files.record import Record

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from tokenize import TokenError
 
-from qreverb.errors import InputError, QreverbError
+from qreverb.core import InputError, QreverbError
 from qreverb.files.cells import folded
 
 Source = str | os.PathLike[str]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from qreverb import checks
+from qreverb.core import checks
 from qreverb.files import cells
 
 

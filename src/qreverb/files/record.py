@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qreverb import checks
-from qreverb.checks import Array
-from qreverb.errors import InputError
+from qreverb.core import Array, InputError, checks
 
 
 class Record(NamedTuple):

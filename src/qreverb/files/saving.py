@@ -9,14 +9,12 @@ from typing import Any
 from numpy.lib import format as npy
 
 import qreverb
-from qreverb import checks
-from qreverb.errors import InputError, QreverbError, SizeError
+from qreverb.core import InputError, QreverbError, Reservoir, SizeError, checks
 from qreverb.files.containers import read_member
 from qreverb.files.encoding import Encoder, decode
 from qreverb.files.opening import DAMAGE
 from qreverb.files.output import replacing
-from qreverb.models.model import Model, Stream
-from qreverb.reservoirs.protocol import Reservoir
+from qreverb.learning.model import Model, Stream
 
 FORMAT = 1
 MAX_JSON_BYTES = 2**24

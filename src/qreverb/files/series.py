@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from qreverb.checks import Array
-from qreverb.errors import InputError
+from qreverb.core import Array, InputError
 from qreverb.files.calendars import Calendar
 from qreverb.files.steps import data_columns, refuse_unnamed_times
 from qreverb.files.table import Table

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from qreverb.errors import InputError
+from qreverb.core import InputError
 from qreverb.files import cells, timeline
 from qreverb.files.record import Record
 from qreverb.files.table import Table

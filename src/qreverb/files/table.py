@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qreverb import checks
-from qreverb.checks import Array
-from qreverb.errors import InputError
+from qreverb.core import Array, InputError, checks
 from qreverb.files import cells
 
 Column = str | int

@@ -7,7 +7,7 @@ from typing import Any
 
 import charset_normalizer
 
-from qreverb import checks
+from qreverb.core import checks
 from qreverb.files.frames import READERS, TOO_LARGE
 from qreverb.files.opening import Source, locate, reading
 from qreverb.files.table import Table

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qreverb import checks
-from qreverb.errors import InputError
+from qreverb.core import InputError, checks
 from qreverb.files import cells
 from qreverb.files.layout import COMMENT, NO_MARK, Layout, find_layout, split
 from qreverb.files.table import Table, numeric_columns

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qreverb.errors import InputError
+from qreverb.core import InputError
 from qreverb.files import cells, dates
 from qreverb.files.calendars import Calendar, find_calendar
 from qreverb.files.table import Table

@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 import qreverb
-from qreverb import checks
-from qreverb.errors import InputError
+from qreverb.core import InputError, checks
 from qreverb.papers import (
     hybrid_baselines,
     hybrid_link,

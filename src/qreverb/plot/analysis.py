@@ -5,8 +5,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from qreverb import analysis, checks
-from qreverb.errors import InputError
+from qreverb import analysis
+from qreverb.core import InputError, checks
 from qreverb.plot.style import COLORS, axes, plain, styles
 
 

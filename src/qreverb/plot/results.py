@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 
-from qreverb import checks
-from qreverb.errors import InputError
-from qreverb.experiments.results import summarize
+from qreverb.core import InputError, checks
 from qreverb.plot.style import axes, plain, styles
+from qreverb.sweeps.results import summarize
 
 
 def curves(

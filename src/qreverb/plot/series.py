@@ -4,9 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from qreverb import checks
-from qreverb.checks import Array
-from qreverb.errors import InputError
+from qreverb.core import Array, InputError, checks
 from qreverb.plot.style import COLORS, axes, plain
 
 

@@ -6,10 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from qreverb import checks
-from qreverb.errors import InputError
+from qreverb.core import InputError, checks
+from qreverb.gaussian.physicality import check_states, flatten
 from qreverb.plot.style import axes, plain, styles
-from qreverb.states.physicality import check_states, flatten
 
 
 def ellipses(

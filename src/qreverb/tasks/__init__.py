@@ -1,6 +1,6 @@
 """Tasks: what a model is trained on, and how it is scored."""
 
-from qreverb.tasks.comparison import baselines
+from qreverb.tasks.baseline_models import baselines
 from qreverb.tasks.forecast import Forecast, Lorenz, MackeyGlass, ahead
 from qreverb.tasks.generated import ChannelEqualization, DelayedRecall, Narma, Parity, SineSquare
 from qreverb.tasks.recall import Recall

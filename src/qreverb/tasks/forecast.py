@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb import checks, seeds
-from qreverb.checks import Array
-from qreverb.errors import InputError
+from qreverb.core import Array, InputError, checks, seeds
+from qreverb.core.sharing import shared
+from qreverb.learning.model import Model
 from qreverb.metrics import nmse, nrmse
-from qreverb.models.model import Model
-from qreverb.physics import signals
-from qreverb.sharing import shared
+from qreverb.tasks import signals
 from qreverb.tasks.series import split_lengths
 from qreverb.tasks.task import Data, Task, Trial, as_tuple, check_steps
 

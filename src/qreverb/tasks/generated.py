@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from qreverb import checks, seeds
-from qreverb.checks import Array
-from qreverb.errors import DivergenceError, InputError
+from qreverb.core import Array, DivergenceError, InputError, checks, seeds
 from qreverb.metrics import nmse
-from qreverb.physics import signals
+from qreverb.tasks import signals
 from qreverb.tasks.task import Data, Task, as_tuple, check_steps
 
 _MAX_DRAWS = 100

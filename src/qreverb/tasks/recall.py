@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from qreverb import checks, seeds, states
-from qreverb.checks import Array
-from qreverb.errors import InputError
+from qreverb import states
+from qreverb.core import Array, InputError, checks, seeds
+from qreverb.core.sharing import shared
+from qreverb.gaussian import algebra
+from qreverb.gaussian.physicality import check_state_series, flatten
+from qreverb.gaussian.quantities import QUANTITIES
+from qreverb.learning.alignment import align
 from qreverb.metrics import nmse
-from qreverb.physics import gaussian
-from qreverb.reservoirs.alignment import align
-from qreverb.sharing import shared
-from qreverb.states.physicality import check_state_series, flatten
-from qreverb.states.quantities import QUANTITIES
 from qreverb.tasks.task import Data, Task, as_tuple, check_steps
 
 Sampler = Callable[[int, np.random.Generator], Array]
@@ -172,7 +171,7 @@ class Recall(Task):
         targets = _delayed(quantity.function, inputs, self.delays)
         if isinstance(self.delay, int):
             targets = targets[:, 0]
-        linked = quantity.function if quantity.linear and targets.ndim < 3 else gaussian.elements
+        linked = quantity.function if quantity.linear and targets.ndim < 3 else algebra.elements
         link = _delayed(linked, inputs, self.link_delays)[:split].reshape(split, -1)
         truth = targets[split:].clip(0) if quantity.output == "nonnegative" else targets[split:]
         fed, known = (inputs, None) if self.record is None else (self.record, inputs[:split])
@@ -230,7 +229,7 @@ def _delayed(function: Callable[[Array], Array], inputs: Array, delays: tuple[in
 
 def _raw_fidelity(truth: Array, estimate: Array) -> Array:
     if truth.shape[1] == 2:
-        return gaussian.fidelity(truth, estimate)
+        return algebra.fidelity(truth, estimate)
     physical, fidelity = states.is_physical(estimate), np.full(len(truth), np.nan)
-    fidelity[physical] = gaussian.fidelity(truth[physical], estimate[physical])
+    fidelity[physical] = algebra.fidelity(truth[physical], estimate[physical])
     return fidelity

@@ -3,11 +3,9 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from qreverb import checks
-from qreverb.checks import Array
-from qreverb.errors import InputError
+from qreverb.core import Array, InputError, checks
+from qreverb.learning.training import usual_washout
 from qreverb.metrics import r_squared
-from qreverb.models.training import usual_washout
 from qreverb.tasks.task import Data, Task
 
 

@@ -4,13 +4,10 @@ import abc
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from qreverb import checks
-from qreverb.checks import Array
-from qreverb.description import Description
-from qreverb.errors import InputError
-from qreverb.models.cascade import Cascade
-from qreverb.models.model import Model, constrain
-from qreverb.models.smoother import Smoother
+from qreverb.core import Array, Description, InputError, checks
+from qreverb.learning.cascade import Cascade
+from qreverb.learning.model import Model, constrain
+from qreverb.smoothing.smoother import Smoother
 
 _MAX_STEPS = 10**7
 

@@ -1,0 +1,1 @@
+"""Classical reservoirs: the echo state network and the delay line."""

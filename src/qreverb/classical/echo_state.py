@@ -1,0 +1,196 @@
+"""The echo state network: the hybrid paper's, and the usual kind."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qreverb.classical import closed_loop, network
+from qreverb.core import Array, DivergenceError, InputError, Reservoir, checks, seeds
+from qreverb.core.memoryless import Linear, Scaler
+from qreverb.core.sharing import shared
+
+MAX_UNITS = 100_000
+
+
+class NetworkState(NamedTuple):
+    """The activations, and what the checks on later inputs need to know of earlier ones."""
+
+    units: Array
+    step: int
+    n_inputs: int
+    peak_drive: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EchoStateNetwork(Reservoir):
+    """A random recurrent network: x ← (1 - a) x + a f(ρ W x + ι C u + b), from x = 0.
+
+    Inputs have shape (T,) or (T, ...), and the features are the activations x. The entries of W,
+    C and b are uniform in [-1, 1] before scaling.
+
+    Args:
+        n_units: The number of neurons.
+        feedback_gain: ρ.
+        input_gain: ι.
+        activation: f, "tanh" or "softplus".
+        scaling: "radius" scales W to unit spectral radius and leaves C as drawn. "norm" scales
+            both to a largest singular value of 1, which the hybrid paper's settings need.
+        leak_rate: a, above 0 and at most 1.
+        bias: The scale of b. By default 0.3 for tanh, which has no even terms without it, and
+            0 for softplus.
+        density: The share of the units that feed each unit. By default all of them with
+            ``scaling="norm"``, and 10 of them otherwise.
+        seed: Fixes the weights. If omitted, one is drawn and recorded.
+
+    >>> EchoStateNetwork(n_units=200, seed=0).transform([0.1, 0.5, -0.2]).shape
+    (3, 200)
+    """
+
+    n_units: int = 100
+    feedback_gain: float = 0.85
+    input_gain: float = 0.35
+    activation: str = "tanh"
+    scaling: str = "radius"
+    leak_rate: float = 1.0
+    bias: float | None = None
+    density: float | None = None
+    seed: int = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        self._store(
+            n_units=checks.integer("n_units", self.n_units, 1, MAX_UNITS),
+            feedback_gain=checks.number("feedback_gain", self.feedback_gain, 0),
+            input_gain=checks.number("input_gain", self.input_gain, 0),
+            activation=checks.choice("activation", self.activation, ("tanh", "softplus")),
+            scaling=checks.choice("scaling", self.scaling, ("radius", "norm")),
+            leak_rate=checks.positive("leak_rate", self.leak_rate, 1),
+            bias=None if self.bias is None else checks.number("bias", self.bias, 0),
+            density=None if self.density is None else checks.positive("density", self.density, 1),
+            seed=seeds.resolve(self.seed),
+        )
+        checks.memory("the weights", 3 * self.n_units * self._n_sources, "Lower the density")
+
+    @property
+    def n_features(self) -> int:
+        """The number of features a step."""
+        return self.n_units
+
+    @property
+    def input_range(self) -> tuple[float, float]:
+        return -1.0, 1.0
+
+    def matrices(self, n_inputs: int) -> tuple[Array, Array, Array]:
+        """Return ρ W, ι C and b, for inputs of ``n_inputs`` columns."""
+        checks.memory("the weight matrix", self.n_units**2)
+        feedback = self.feedback_gain * network.as_matrix(self._weights, self.n_units)
+        coercion = self._input_weights(checks.integer("n_inputs", n_inputs, 1))
+        return feedback, coercion.T.copy(), self._bias.copy()
+
+    def start(self, series: int = 0) -> NetworkState:
+        return NetworkState(np.zeros(self.n_units), 0, 0, self.n_units * (1.0 + (self.bias or 0)))
+
+    def run(
+        self, inputs: ArrayLike, state: NetworkState | None = None
+    ) -> tuple[Array, NetworkState]:
+        columns = checks.table("inputs", inputs)
+        state = self._resume(state, NetworkState)
+        steps, width = columns.shape
+        if len(state.units) != self.n_units:
+            raise InputError(f"state has {len(state.units)} units, the network {self.n_units}")
+        if not steps:
+            return np.empty((0, self.n_units)), state
+        if not width or state.n_inputs not in (0, width):
+            raise InputError(f"inputs must have {state.n_inputs or 'some'} columns, got {width}")
+        checks.memory("the features", (steps + width) * self.n_units, "Run it in chunks")
+        series = np.dot(columns, self._input_weights(width))
+        values, sources, scale = self._weights
+        neurons = self._bias, self.leak_rate, self.activation == "softplus", state.peak_drive
+        done, peak = network.recur(
+            series, state.units, values, sources, self.feedback_gain * scale, *neurons
+        )
+        if done < steps:
+            raise DivergenceError(
+                f"the echo state network diverged at step {state.step + done}. "
+                f"Lower feedback_gain from {self.feedback_gain:g}"
+                + (', or use scaling="norm"' if self.scaling == "radius" else "")
+            )
+        return series, NetworkState(series[-1].copy(), state.step + steps, width, peak)
+
+    def run_closed(
+        self,
+        outputs: Array,
+        bounds: tuple[Array, Array],
+        state: NetworkState,
+        scaler: Scaler,
+        out: Linear,
+    ) -> None:
+        """Fill each row of ``outputs`` with the readout ``out`` after being fed the row before."""
+        coercion = self._input_weights(outputs.shape[1])
+        matrix, offset = scaler.gain.reshape(-1, 1) * coercion, scaler.offset * coercion.sum(axis=0)
+        values, sources, scale = self._weights
+        closed_loop.iterate(
+            outputs,
+            bounds,
+            state.units,
+            (scaler.origin.flatten(), matrix, offset),
+            (out.weights.T.copy(), out.bias),
+            (values, sources, self.feedback_gain * scale),
+            (self._bias, self.leak_rate, self.activation == "softplus", state.peak_drive),
+        )
+
+    _drawn = "_weights", "_bias", "_input_weights_by_width"
+
+    def _restore(
+        self, _weights: network.Weights, _bias: Array, _input_weights_by_width: dict[int, Array]
+    ) -> None:
+        if not network.fits(_weights, self.n_units):
+            raise InputError(f"the weights are not those of {self.n_units} units")
+        for width, weights in _input_weights_by_width.items():
+            checks.shaped("the input weights", weights, width, self.n_units)
+        self._store(
+            _weights=_weights,
+            _bias=checks.shaped("the bias", _bias, self.n_units),
+            _input_weights_by_width=_input_weights_by_width,
+        )
+
+    @property
+    def _n_sources(self) -> int:
+        if self.density is None:
+            return self.n_units if self.scaling == "norm" else min(self.n_units, 10)
+        return max(1, round(self.density * self.n_units))
+
+    @cached_property
+    def _weights(self) -> network.Weights:
+        return _draw_feedback(self.seed, self.n_units, self._n_sources, self.scaling == "norm")
+
+    @cached_property
+    def _bias(self) -> Array:
+        scale = 0.3 * (self.activation == "tanh") if self.bias is None else self.bias
+        if not scale:
+            return np.zeros(self.n_units)
+        return seeds.generator(self.seed, "bias").uniform(-scale, scale, self.n_units)
+
+    @cached_property
+    def _input_weights_by_width(self) -> dict[int, Array]:
+        return {}
+
+    def _input_weights(self, width: int) -> Array:
+        """Return (ι C)ᵀ. Its shape is known only once inputs arrive."""
+        if width not in self._input_weights_by_width:
+            drawn = _draw_coercion(self.seed, self.n_units, width, self.scaling == "norm")
+            self._input_weights_by_width[width] = self.input_gain * drawn
+        return self._input_weights_by_width[width]
+
+
+@shared
+def _draw_feedback(seed: int, n_units: int, n_sources: int, by_norm: bool) -> network.Weights:
+    return network.draw_weights(seeds.generator(seed, "feedback"), n_units, n_sources, by_norm)
+
+
+@shared
+def _draw_coercion(seed: int, n_units: int, width: int, by_norm: bool) -> Array:
+    drawn = seeds.generator(seed, "coercion").uniform(-1, 1, (width, n_units))
+    return drawn / network.largest_singular_value(drawn) if by_norm else drawn

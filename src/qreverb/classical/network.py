@@ -1,0 +1,207 @@
+"""The weights and the recurrence of an echo state network."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qreverb.core import Array
+from qreverb.core.compiled import inline, kernel
+from qreverb.core.elementary import softplus, tanh
+from qreverb.core.threads import one_thread
+
+_PADDING = 8
+_MAX_DIRECT_SIZE = 150
+_RUNAWAY = 1e6
+_SQUARINGS, _POWER = 36, 16
+
+
+class Weights(NamedTuple):
+    """The matrix ``scale`` × ``values``.
+
+    A large network waits on memory, so the values are drawn as float32, which halves the wait.
+    All arithmetic on them is float64. Dense values are transposed and padded with zeros, and
+    ``sources`` is empty. Sparse ones have a row a unit, and ``sources`` holds their columns.
+    """
+
+    values: NDArray[np.float32]
+    sources: NDArray[np.uint32]
+    scale: float
+
+
+def draw_weights(rng: np.random.Generator, n_units: int, n_sources: int, by_norm: bool) -> Weights:
+    """Draw ``n_sources`` uniform weights into each unit, scaled to unit norm or spectral radius."""
+    values = 2 * rng.random((n_units, n_sources), dtype=np.float32) - 1
+    if n_sources == n_units:
+        return _dense(values, 1 / _size(values.astype(float), by_norm))
+    from scipy.sparse import csr_array
+
+    if is_full := 8 * n_sources >= n_units:
+        sources = np.sort(rng.random((n_units, n_units)).argsort()[:, :n_sources])
+    else:
+        # Sorted draws, each moved up by its rank, are all different.
+        sources = np.sort(rng.integers(n_units - n_sources + 1, size=values.shape))
+        sources += np.arange(n_sources)
+    starts = np.arange(n_units + 1) * n_sources
+    matrix = csr_array((values.ravel(), sources.ravel(), starts), (n_units, n_units), dtype=float)
+    # With one source each, the units form rings, whose equal eigenvalues defeat an iteration.
+    rings = n_sources == 1 and not by_norm
+    scale = 1 / (
+        _ring_radius(values[:, 0], sources[:, 0])
+        if rings
+        else _size(matrix.toarray() if n_units <= _MAX_DIRECT_SIZE else matrix, by_norm)
+    )
+    if is_full:
+        return _dense(matrix.toarray(), scale)
+    return Weights(values, sources.astype(np.uint32), scale)
+
+
+def fits(weights: Weights, n_units: int) -> bool:
+    """Tell whether ``recur`` would stay within its arrays."""
+    values, sources, _ = weights
+    if (values.dtype.name, sources.dtype.name, sources.ndim) != ("float32", "uint32", 2):
+        return False
+    if not sources.size:
+        return values.shape == (n_units + -n_units % _PADDING,) * 2
+    return values.shape == sources.shape and len(values) == n_units and int(sources.max()) < n_units
+
+
+def as_matrix(weights: Weights, n_units: int) -> Array:
+    """Return the weights as an ordinary square matrix."""
+    if not weights.sources.size:
+        return weights.scale * weights.values[:n_units, :n_units].T.astype(float)
+    matrix = np.zeros((n_units, n_units))
+    np.put_along_axis(matrix, weights.sources.astype(int), weights.values, axis=1)
+    return weights.scale * matrix
+
+
+def largest_singular_value(matrix: Array) -> float:
+    """Return the spectral norm, from the smaller Gram matrix."""
+    gram = matrix.T @ matrix if len(matrix) > matrix.shape[1] else matrix @ matrix.T
+    return float(np.sqrt(np.linalg.eigvalsh(gram)[-1]))
+
+
+def _dense(matrix: NDArray[np.floating], scale: float) -> Weights:
+    size = len(matrix)
+    values = np.zeros((size + -size % _PADDING,) * 2, np.float32)
+    values[:size, :size] = matrix.T
+    return Weights(values, np.empty((0, 0), np.uint32), scale)
+
+
+@one_thread()
+def _size(matrix: Array, by_norm: bool) -> float:
+    size = matrix.shape[0]
+    if size <= _MAX_DIRECT_SIZE:
+        if by_norm:
+            return largest_singular_value(matrix)
+        return _radius_by_squaring(matrix)
+    from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigs, eigsh
+
+    operator = aslinearoperator(matrix)
+    settings = {"v0": np.ones(size), "tol": 1e-9, "return_eigenvectors": False}
+    if by_norm:
+        return float(np.sqrt(eigsh(operator.T @ operator, k=1, **settings)[0]))
+
+    # Eigenvalues crowd at the rim of a disc, where Arnoldi may miss the largest. A power of the
+    # matrix spreads them out.
+    def power(vector: Array) -> Array:
+        for _ in range(_POWER):
+            vector = matrix @ vector
+        return vector
+
+    spread = LinearOperator(matrix.shape, power, dtype=float)
+    return float(np.abs(eigs(spread, k=4, ncv=24, **settings)).max() ** (1 / _POWER))
+
+
+def _ring_radius(values: NDArray[np.float32], sources: NDArray[np.intp]) -> float:
+    """Return the largest geometric mean of the weights along a path of 2ⁿ steps."""
+    logarithms = np.log(np.abs(values.astype(float)))
+    for _ in range(_SQUARINGS):
+        logarithms, sources = (logarithms + logarithms[sources]) / 2, sources[sources]
+    return math.exp(logarithms.max())
+
+
+def _radius_by_squaring(matrix: Array) -> float:
+    """Return the limit of |Aⁿ|^(1 / n), which takes a third of the time of all the eigenvalues."""
+    logarithm = 0.0
+    for count in range(_SQUARINGS):
+        norm = math.sqrt(np.vdot(matrix, matrix))
+        logarithm += math.log(norm) / 2**count
+        matrix = np.dot(matrix, matrix)
+        matrix *= norm**-2
+    return math.exp(logarithm)
+
+
+@kernel
+def recur(
+    series: Array,
+    before: Array,
+    values: NDArray[np.float32],
+    sources: NDArray[np.uint32],
+    gain: float,
+    bias: Array,
+    leak_rate: float,
+    use_softplus: bool,
+    peak: float,
+) -> tuple[int, float]:
+    """Overwrite each step's drive in ``series`` with the activations, starting from ``before``.
+
+    Return the number of steps before the network ran away (all, if it did not), and ``peak``
+    updated to the largest drive so far. Running away means outgrowing that a million times.
+    """
+    n_units = series.shape[1]
+    units, total = np.zeros(len(values)), np.zeros(len(values))
+    for i in range(n_units):
+        units[i] = before[i]
+    for t in range(len(series)):
+        if sources.size:
+            _multiply_sparse(values, sources, units, total)
+        else:
+            _multiply_dense(values, units, total)
+        drive = 0.0
+        for i in range(n_units):
+            drive += abs(series[t, i])
+            total[i] = gain * total[i] + series[t, i] + bias[i]
+        if use_softplus:
+            for i in range(len(units)):
+                units[i] = (1 - leak_rate) * units[i] + leak_rate * softplus(total[i])
+        else:
+            for i in range(len(units)):
+                units[i] = (1 - leak_rate) * units[i] + leak_rate * tanh(total[i])
+        activity = 0.0
+        for i in range(n_units):
+            series[t, i] = units[i]
+            activity += abs(units[i])
+        peak = max(peak, drive)
+        if not activity < _RUNAWAY * peak:
+            return t, peak
+    return len(series), peak
+
+
+@inline
+def _multiply_dense(columns: NDArray[np.float32], units: Array, total: Array) -> None:
+    for i in range(len(total)):
+        total[i] = 0
+    for first in range(len(units) // _PADDING):
+        j = first * _PADDING
+        u0, u1, u2, u3 = units[j], units[j + 1], units[j + 2], units[j + 3]
+        u4, u5, u6, u7 = units[j + 4], units[j + 5], units[j + 6], units[j + 7]
+        for i in range(len(total)):
+            low = columns[j, i] * u0 + columns[j + 1, i] * u1 + columns[j + 2, i] * u2
+            middle = columns[j + 3, i] * u3 + columns[j + 4, i] * u4 + columns[j + 5, i] * u5
+            total[i] += low + middle + columns[j + 6, i] * u6 + columns[j + 7, i] * u7
+
+
+@inline
+def _multiply_sparse(
+    values: NDArray[np.float32], sources: NDArray[np.uint32], units: Array, total: Array
+) -> None:
+    """Two rows at a time, so that neither sum waits for its own last term."""
+    for pair in range((len(total) + 1) // 2):
+        i, j = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, len(total) - 1))
+        first, second = 0.0, 0.0
+        for k in range(values.shape[1]):
+            first += values[i, k] * units[sources[i, k]]
+            second += values[j, k] * units[sources[j, k]]
+        total[i], total[j] = first, second

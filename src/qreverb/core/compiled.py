@@ -1,0 +1,67 @@
+"""The Numba settings that every kernel shares."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+INTERPRETED: bool = numba.config.DISABLE_JIT
+"""Whether NUMBA_DISABLE_JIT asks for kernels to run as plain Python, as a debugger needs."""
+
+# Division does not test for zero and sums may be reordered, or no loop would vectorize.
+# NaN and infinity keep their meaning, so kernels can detect them.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first call and, if it can, cache it on disk."""
+    if INTERPRETED:
+        return np.errstate(all="ignore")(function)
+    compiled = numba.njit(fastmath={"contract", "reassoc", "nsz"}, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # No folder can be written to, not even the home.
+        compiled.enable_caching()
+        # Numba looks only at the kernel's own file, though it holds the code of those it calls.
+        compiled._cache._cache_file._source_stamp = _all_kernels()
+    return compiled
+
+
+def inline(function: Function) -> Function:
+    """Compile a small function into its callers' loops, with its arithmetic in written order."""
+    return numba.njit(forceinline=True, fastmath={"contract"}, **_OPTIONS)(function)
+
+
+@functools.cache
+def _all_kernels() -> str:
+    """Return a hash of every file that has to do with compiled code."""
+    sources = (file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py")))
+    compiled = (text for text in sources if b"core.compiled" in text or b"from numba" in text)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Says once why the first call is slow. Numba sends no event when the cache answers."""
+
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("qreverb.") and not self.announced:
+            self.announced = True
+            logging.getLogger("qreverb").warning(
+                "qreverb: compiling for this machine. It takes some seconds, the first time only."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

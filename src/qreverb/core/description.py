@@ -1,0 +1,121 @@
+"""One description for each object: the arguments of its constructor.
+
+An object keeps each argument in an attribute of the same name, as dataclasses and scikit-learn's
+estimators do. Copies with changes, new realizations and job identity all follow from that.
+"""
+
+import functools
+import inspect
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar
+
+from qreverb.core import seeds
+from qreverb.errors import InputError
+
+Described = TypeVar("Described")
+
+
+class Description:
+    """Base of the objects that their constructor's arguments describe in full."""
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some arguments changed. ``a__b`` reaches argument ``b`` of ``a``."""
+        return replace(self, **changes)
+
+    def _store(self, **values: Any) -> None:
+        """Keep validated arguments on a frozen dataclass."""
+        vars(self).update(values)
+
+
+def parameters(thing: Any) -> dict[str, Any]:
+    """Return the arguments that would build ``thing`` again."""
+    try:
+        return {name: getattr(thing, name) for name in argument_names(thing.__class__)}
+    except AttributeError as error:
+        raise InputError(
+            f"{type(thing).__name__} must keep its argument {error.name!r} in an attribute of "
+            "that name, so that it can be copied and reseeded. A dataclass does"
+        ) from error
+
+
+def is_described(thing: Any) -> bool:
+    """Tell reservoirs, models, tasks and estimators, users' own included, from plain values."""
+    return isinstance(thing, Description) or is_estimator(thing)
+
+
+def is_estimator(thing: Any) -> bool:
+    """Tell what follows scikit-learn's conventions, as models do too."""
+    return hasattr(type(thing), "get_params")
+
+
+def is_own(thing: Any) -> bool:
+    """Tell qreverb's classes and functions from all others, their subclasses and wrappers too."""
+    module = str(getattr(thing, "__module__", ""))
+    found = getattr(sys.modules.get(module), str(getattr(thing, "__name__", "")), None)
+    return found is thing and module.startswith("qreverb.")
+
+
+def replace(thing: Described, **changes: Any) -> Described:
+    """Build ``thing`` again with some arguments changed."""
+    arguments = parameters(thing)
+    nested: dict[str, dict[str, Any]] = {}
+    for path, value in changes.items():
+        name, _, rest = path.partition("__")
+        if name not in arguments:
+            raise InputError(
+                f"{type(thing).__name__} has no parameter {name!r}. It has: {', '.join(arguments)}"
+            )
+        if rest:
+            nested.setdefault(name, {})[rest] = value
+        else:
+            arguments[name] = value
+    for name, inner in nested.items():
+        arguments[name] = replace(arguments[name], **inner)
+    return type(thing)(**arguments)
+
+
+def reseed(thing: Described, seed: int, *address: int | str) -> Described:
+    """Return a new realization of ``thing``: its n-th seed becomes the one at (*address, n).
+
+    Models that start with the same reservoir get the same draw of it, so comparisons are paired.
+    """
+    stages = itertools.count()
+    return _redrawn(thing, lambda: seeds.derive(seed, *address, next(stages)))
+
+
+def seeds_in(thing: Any) -> Iterator[int]:
+    """Yield every seed in ``thing`` and its parts."""
+    if hasattr(thing, "seed"):
+        yield thing.seed
+    parts = vars(thing).values() if isinstance(thing, Description) else ()
+    for part in thing if isinstance(thing, tuple) else parts:
+        if isinstance(part, tuple) or is_described(part):
+            yield from seeds_in(part)
+
+
+def _redrawn(thing: Any, next_seed: Callable[[], int]) -> Any:
+    def redraw(name: str, value: Any) -> Any:
+        if name == "seed":
+            return next_seed()
+        if name == "random_state" and value is None:
+            return next_seed() % seeds.RANDOM_STATES
+        if type(value) in (tuple, list):
+            return type(value)(redraw("", part) for part in value)
+        return _redrawn(value, next_seed) if _has_seeds_to_redraw(value) else value
+
+    return type(thing)(**{name: redraw(name, value) for name, value in parameters(thing).items()})
+
+
+def _has_seeds_to_redraw(part: Any) -> bool:
+    """A part that has been trained is kept, since building it again would lose its training."""
+    if is_estimator(part):
+        return not any(name.endswith("_") for name in vars(part).keys() - parameters(part).keys())
+    return isinstance(part, Description) and not getattr(part, "keeps_seeds", False)
+
+
+@functools.cache
+def argument_names(kind: type) -> tuple[str, ...]:
+    """Return the names of the arguments of a constructor."""
+    return tuple(inspect.signature(kind).parameters)

@@ -1,0 +1,74 @@
+"""What every reservoir does."""
+
+import abc
+from typing import Any, TypeVar
+
+from numpy.typing import ArrayLike
+
+from qreverb.core import checks
+from qreverb.core.checks import Array
+from qreverb.core.description import Description
+from qreverb.errors import InputError
+
+State = TypeVar("State")
+
+
+class Reservoir(Description, abc.ABC):
+    """A frozen description of a driven system. Running it changes nothing.
+
+    To write your own, subclass this as a frozen dataclass and implement ``run``. Call the field
+    that fixes its random draws ``seed``, and ``evaluate`` will redraw it for each realization.
+    ``qreverb.testing.check_reservoir`` tests the result.
+    """
+
+    @property
+    def takes_states(self) -> bool:
+        """Whether the inputs must be covariance matrices of Gaussian states."""
+        return False
+
+    @property
+    def input_range(self) -> tuple[float, float] | None:
+        """Where models scale classical inputs to, or None to have them as given.
+
+        Inputs of one sign suit most physical systems, whose readings lose the sign of the drive.
+        """
+        return 0.0, 1.0
+
+    @abc.abstractmethod
+    def run(self, inputs: ArrayLike, state: Any = None) -> tuple[Array, Any]:
+        """Return the features of one series, shape (T, n_features), and the state after it.
+
+        The state holds all that evolves, the position in the noise too. Pass it back to
+        continue: chunks then equal a whole run. None stands for ``start()``.
+        """
+
+    def start(self, series: int = 0) -> Any:
+        """Return the state at rest. Each value of ``series`` has its own measurement noise."""
+        return None
+
+    def transform(self, inputs: Any) -> Any:
+        """Return the features of a series from rest, or a list of them for a list of arrays."""
+        if checks.is_several(inputs):
+            return [self.run(one, self.start(index))[0] for index, one in enumerate(inputs)]
+        return self.run(inputs)[0]
+
+    def _resume(self, state: Any, kind: type[State]) -> State:
+        """Return the state to run from."""
+        if state is None:
+            return self.start()
+        if not isinstance(state, kind):
+            raise InputError(
+                f"state must be None or come from {type(self).__name__}.run, "
+                f"got {type(state).__name__}"
+            )
+        return state
+
+
+def check_is_reservoir(name: str, value: Any) -> Reservoir:
+    """Refuse what is not a reservoir, before it fails somewhere less clear."""
+    if not isinstance(value, Reservoir):
+        raise InputError(
+            f"{name} must be a reservoir (an instance of a subclass of qreverb.Reservoir), "
+            f"got {type(value).__name__}"
+        )
+    return value

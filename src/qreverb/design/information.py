@@ -1,0 +1,84 @@
+"""What a loop's measurements tell about its recent inputs, and how that changes with its optics.
+
+The input k steps back adds V_k X V_kᵀ to the measured covariance, with V_0 = D and
+V_k = C A^(k−1) B in the notation of ``loop``. One shot at covariance Σ carries the Fisher
+information tr(Σ⁻¹ H Σ⁻¹ H′) / 2 about the weights of two such patterns H and H′. Σ is taken at
+its mean over the inputs.
+"""
+
+import numpy as np
+from scipy.linalg import solve_discrete_lyapunov
+
+from qreverb.core import Array
+from qreverb.gaussian.algebra import elements
+from qreverb.gaussian.propagation import Optics, input_basis
+
+
+class Information:
+    """The Fisher information of one shot a step about a window of inputs, oldest first.
+
+    Args:
+        system: A stable loop.
+        mean: The mean input.
+        basis: What each of the d coordinates adds to it.
+        length: The number of inputs in the window. Older ones count as known.
+
+    Attributes:
+        matrix: The information, of shape (length d, length d).
+        whitener: The W for which W Σ Wᵀ = I.
+        patterns: W H Wᵀ for each input and coordinate, of shape (length, d, N, N).
+        brightness: The mean trace of the loop's covariance over that of what enters it.
+    """
+
+    def __init__(self, system: Optics, mean: Array, basis: Array, length: int) -> None:
+        self._a, self._b = a, b = np.hsplit(system.loop, 2)
+        self._c, self._d = c, d = np.hsplit(system.detector, 2)
+        copies = input_basis(len(mean), len(c))
+        self._inputs = np.tensordot(elements(basis), copies[:-1], 1)
+        self._entering = entering = np.tensordot(elements(mean), copies[:-1], 1) + copies[-1]
+        self._stored = solve_discrete_lyapunov(a, b @ entering @ b.T + system.loss * np.eye(len(a)))
+        level = c @ self._stored @ c.T + d @ entering @ d.T + system.floor * np.eye(len(c))
+        self.whitener = np.linalg.inv(np.linalg.cholesky(level))
+
+        self._seen = np.empty((length - 1, *c.shape))  # C Aᵏ
+        for lag in range(length - 1):
+            self._seen[lag] = self._seen[lag - 1] @ a if lag else c
+        views = self.whitener @ np.concatenate([self._seen[::-1] @ b, [d]])
+        self._halves = views[:, None] @ self._inputs
+        self.patterns = self._halves @ views[:, None].mT
+        rows = self.patterns.reshape(length * len(basis), -1)
+        self.matrix = _add_along_diagonals(rows @ rows.T / 2, len(basis))
+        self.brightness = float(np.trace(self._stored) / np.trace(entering))
+
+    def gradient(self, by_matrix: Array, by_brightness: float) -> tuple[Array, Array]:
+        """Return a function's derivatives by ``system.loop`` and by ``system.detector``.
+
+        The arguments are its derivatives by ``matrix``, which must be symmetric, and by
+        ``brightness``. This is the constructor's chain rule, from its last line to its first.
+        """
+        a, b, c, d, whitener = self._a, self._b, self._c, self._d, self.whitener
+        by_products = _add_along_diagonals(by_matrix[::-1, ::-1], len(self._inputs))[::-1, ::-1]
+        rows = self.patterns.reshape(len(by_products), -1)
+        by_patterns = (by_products @ rows).reshape(self.patterns.shape)
+        by_views = 2 * whitener.T @ (by_patterns @ self._halves).sum(axis=1)[::-1]
+        by_level = -whitener.T @ (by_patterns @ self.patterns).sum(axis=(0, 1)) @ whitener
+        by_level = (by_level + by_level.T) / 2
+
+        by_seen = by_views[1:] @ b.T
+        for lag in reversed(range(1, len(by_seen))):
+            by_seen[lag - 1] += by_seen[lag] @ a.T
+        by_trace = by_brightness / np.trace(self._entering) * np.eye(len(a))
+        by_source = solve_discrete_lyapunov(a.T, c.T @ by_level @ c + by_trace)
+        by_a = (self._seen[:-1].mT @ by_seen[1:]).sum(axis=0) + 2 * by_source @ a @ self._stored
+        by_b = (self._seen.mT @ by_views[1:]).sum(axis=0) + 2 * by_source @ b @ self._entering
+        by_c = by_seen[0] + 2 * by_level @ c @ self._stored
+        by_d = by_views[0] + 2 * by_level @ d @ self._entering
+        return np.hstack([by_a, by_b]), np.hstack([by_c, by_d])
+
+
+def _add_along_diagonals(products: Array, size: int) -> Array:
+    """Add to each block the later ones on its diagonal: each earlier step saw the same lags."""
+    total = products.copy()
+    for begin in reversed(range(0, len(total) - size, size)):
+        total[begin : begin + size, :-size] += total[begin + size : begin + 2 * size, size:]
+    return total

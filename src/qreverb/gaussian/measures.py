@@ -1,0 +1,68 @@
+"""Properties of states. Matrices that are not physical are refused."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qreverb.core import Array, InputError, checks
+from qreverb.gaussian import algebra
+from qreverb.gaussian.families import check_broadcast
+from qreverb.gaussian.physicality import check_states, flatten
+
+
+def fidelity(first: ArrayLike, second: ArrayLike) -> Array:
+    """Return the squared fidelity (tr √(√ρ ρ′ √ρ))². Leading axes broadcast.
+
+    >>> print(fidelity(np.eye(2), 3 * np.eye(2)))
+    0.5
+    """
+    given = {"first": check_states("first", first), "second": check_states("second", second)}
+    a, b = check_broadcast(given)
+    values = algebra.fidelity(_exactly_physical(a), _exactly_physical(b))
+    return np.minimum(values, 1).reshape(a.shape[:-2])[()]
+
+
+def purity(states: ArrayLike) -> Array:
+    """Return tr ρ² = 1 / √det σ."""
+    matrices = check_states("states", states)
+    values = np.maximum(algebra.determinant(flatten(matrices)), 1) ** -0.5
+    return values.reshape(matrices.shape[:-2])[()]
+
+
+def energy(states: ArrayLike) -> Array:
+    """Return Σ (⟨n⟩ + 1/2) = tr σ / 4, in units of ħω."""
+    return np.trace(check_states("states", states), axis1=-2, axis2=-1) / 4
+
+
+def symplectic_eigenvalues(states: ArrayLike) -> Array:
+    """Return the k symplectic eigenvalues, smallest first. A pure state's are all 1."""
+    matrices = check_states("states", states)
+    values = algebra.symplectic_eigenvalues(_exactly_physical(matrices))
+    return values.reshape(*matrices.shape[:-2], matrices.shape[-1] // 2)
+
+
+def log_negativity(states: ArrayLike, modes: int | Sequence[int] | None = None) -> Array:
+    """Return the logarithmic negativity, in bits, between ``modes`` and the other modes.
+
+    By default ``modes`` is the first ⌊k / 2⌋.
+
+    >>> from qreverb.states import two_mode_squeezed_thermal
+    >>> print(log_negativity(two_mode_squeezed_thermal(squeezing=0.5)).round(6))
+    1.442695
+    """
+    matrices = check_states("states", states)
+    n_modes = matrices.shape[-1] // 2
+    chosen = range(n_modes // 2) if modes is None else modes
+    side = sorted(set(np.ravel(checks.integers("modes", chosen, 0, n_modes - 1)).tolist()))
+    if not 0 < len(side) < n_modes:
+        raise InputError(
+            f"entanglement needs modes on both sides, got modes {side} of a {n_modes}-mode state"
+        )
+    values = algebra.signed_log_negativity(_exactly_physical(matrices), side)
+    return np.maximum(values, 0).reshape(matrices.shape[:-2])[()]
+
+
+def _exactly_physical(matrices: Array) -> Array:
+    """Remove the violations that validation lets pass, whose square roots would be NaN."""
+    return algebra.project(flatten(matrices))

@@ -1,0 +1,69 @@
+"""A device's record as features, whether it is raw or already reduced."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from qreverb.core import Array, InputError
+from qreverb.files.arrays import open_record
+from qreverb.gaussian.algebra import elements
+from qreverb.gaussian.loop import MAX_MODES
+from qreverb.lab.counts import photon_probabilities
+from qreverb.lab.homodyne import homodyne_covariances
+from qreverb.lab.shots import AXES
+
+
+def read_features(
+    record: Any,
+    *,
+    vacuum: Any = None,
+    dark: Any = None,
+    hbar: float | None = None,
+    levels: int | None = None,
+    axes: str = AXES,
+    shots: int | None = None,
+    time: str | bool = True,
+    **text_options: Any,
+) -> Array:
+    """Return the features of a record, a row a step.
+
+    With ``vacuum`` or ``hbar`` it holds homodyne samples: see ``homodyne_covariances``. With
+    ``levels`` it holds photon counts: see ``photon_probabilities``. Otherwise it holds features
+    already, as a row or a covariance matrix a step.
+
+    A table's column of steps or times is no feature, and puts the rows in order. It is known by
+    its header. ``time="name"`` names it, and ``time=False`` takes the rows as consecutive steps.
+    Further options are those of ``read_array``.
+    """
+    is_homodyne = any(each is not None for each in (vacuum, dark, hbar))
+    if is_homodyne and levels is not None:
+        raise InputError("a record holds homodyne samples (vacuum) or counts (levels), not both")
+    text_options["time"] = time
+    with open_record(record, **text_options) as opened:
+        if levels is not None:
+            return photon_probabilities(opened, levels, axes=axes, shots=shots)
+        if is_homodyne:
+            with contextlib.ExitStack() as stack:
+                vacuum, dark = (
+                    None
+                    if each is None
+                    else stack.enter_context(open_record(each, name, opened.names, **text_options))
+                    for name, each in (("vacuum", vacuum), ("dark", dark))
+                )
+                return homodyne_covariances(
+                    opened, vacuum=vacuum, dark=dark, hbar=hbar, axes=axes, shots=shots
+                )
+        shape = opened.shape
+        if len(shape) in (1, 2) and shots is None and not opened.shots:
+            return opened.load().reshape(shape[0], -1)
+        # MATLAB's users stack matrices along the last axis.
+        for axis, square in ((0, shape[1:]), (-1, shape[:-1])):
+            if len(shape) == 3 and square[0] == square[1] <= MAX_MODES:
+                matrices = np.moveaxis(opened.load(), axis, 0)
+                if np.allclose(matrices, matrices.mT):
+                    return elements(matrices)
+        raise InputError(
+            f"{opened.source}, of shape {shape}, seems to hold single shots. Give vacuum (a record "
+            "with the signal blocked) for homodyne samples, or levels for photon counts"
+        )

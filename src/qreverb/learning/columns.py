@@ -1,0 +1,54 @@
+"""The columns of a DataFrame go by their names, not by their places."""
+
+from typing import Any
+
+from qreverb.core import Array, InputError, checks
+
+Names = tuple[str | int, ...]
+
+NOTE = "column_names"
+"""Where a fitted model's notes keep the names of its "inputs" and "targets"."""
+
+
+def names_of(given: Any) -> Names:
+    """Return the names of the columns of a table, or of the first in a list. Arrays have none."""
+    table = given[0] if checks.is_several(given) else given
+    # An Arrow table's ``columns`` are its data.
+    attribute = "column_names" if hasattr(type(table), "column_names") else "columns"
+    return tuple(name if type(name) is int else str(name) for name in getattr(table, attribute, ()))
+
+
+def noted(**tables: Any) -> dict[str, Any]:
+    """Return the note of these tables' names, if they have any."""
+    names = {role: found for role, table in tables.items() if (found := names_of(table))}
+    return {NOTE: names} if names else {}
+
+
+def known(notes: dict[str, Any] | None, role: str) -> Names:
+    """Return the names that ``noted`` kept."""
+    return notes.get(NOTE, {}).get(role, ()) if notes else ()
+
+
+def are_shuffled(notes: dict[str, Any] | None) -> bool:
+    """Tell whether the targets have the inputs' names in another order."""
+    inputs, targets = known(notes, "inputs"), known(notes, "targets")
+    return inputs != targets and set(inputs) == set(targets)
+
+
+def ordered(name: str, given: Any, expected: Names) -> Array:
+    """Return one series, with its columns in the ``expected`` order if it has names too."""
+    series = checks.series(name, given)
+    if not expected or (found := names_of(given)) in ((), expected):
+        return series
+    places = {column: place for place, column in enumerate(found)}
+    if len(found) == len(expected) == len(places) and places.keys() == set(expected):
+        return series.take([places[column] for column in expected], axis=1)
+    if tuple(range(len(found))) in (found, expected):  # pandas numbers columns that have no names
+        return series
+    missing = [column for column in expected if column not in places]
+    extra = [column for column in found if column not in expected]
+    problems = {f"lack {missing[:5]}": missing, f"have {extra[:5]} in addition": extra}
+    raise InputError(
+        f"{name} must have the columns that training began with, but they "
+        + (" and ".join(text for text, wrong in problems.items() if wrong) or "repeat a name")
+    )

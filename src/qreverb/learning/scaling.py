@@ -1,0 +1,41 @@
+"""Bringing raw inputs into the range where a reservoir works well."""
+
+import numpy as np
+
+from qreverb.core import Array, Reservoir
+from qreverb.core.composites import Chain, SideBySide
+from qreverb.core.memoryless import Identity, Scaler
+from qreverb.gaussian.encoding import Encoded
+
+
+def extremes(series: list[Array]) -> tuple[Array, Array]:
+    """Return the smallest and largest value of each element of a step."""
+    joined = np.concatenate([one.reshape(len(one), *one.shape[1:] or (1,)) for one in series])
+    return joined.min(axis=0), joined.max(axis=0)
+
+
+def width(low: Array, high: Array) -> Array:
+    """Return high - low. A column that is constant but for rounding takes its own size, or 1."""
+    size = np.maximum(np.abs(low), np.abs(high))
+    return np.where(high - low > 1e-14 * size, high - low, np.where(size > 0, size, 1))
+
+
+def adapt(reservoir: Reservoir, series: list[Array]) -> Reservoir:
+    """Return ``reservoir`` behind the scaling, and if need be the encoding, that ``series`` need.
+
+    It comes back itself where nothing is to be done: for states, and for measured features.
+    """
+    if isinstance(reservoir, Chain | SideBySide):
+        members = list(reservoir.reservoirs)
+        for index, member in enumerate(members):
+            members[index] = adapt(member, series)
+            if isinstance(reservoir, Chain) and not isinstance(member, Identity):
+                break
+        unchanged = all(new is old for new, old in zip(members, reservoir.reservoirs, strict=True))
+        return reservoir if unchanged else type(reservoir)(members)
+    if reservoir.input_range is None or (reservoir.takes_states and series[0].ndim > 2):
+        return reservoir
+    fed = Encoded(reservoir) if reservoir.takes_states else reservoir
+    (low, high), (bottom, top) = extremes(series), reservoir.input_range
+    scaler = Scaler(low / 2 + high / 2, (top - bottom) / width(low, high), (bottom + top) / 2)
+    return Chain([scaler, fed])

@@ -1,1 +1,0 @@
-"""Numerical kernels. They take arrays and numbers that their callers have validated."""

@@ -1,0 +1,1 @@
+"""Driven quantum systems. Each is an evolution, read by an instrument."""

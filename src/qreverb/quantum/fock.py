@@ -1,0 +1,126 @@
+"""Truncated Fock spaces of several modes, and what can be measured in them.
+
+A space is given by its ``cutoffs``: each mode holds fewer photons than its own entry, and all
+together hold fewer than the last entry. The limit on the total halves the dimension for two
+modes and divides it by six for three, and the states that it drops are the least populated.
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse, special
+
+from qreverb.core import Array
+from qreverb.quantum.solvers.bands import Complex, Indices, Operator
+
+Cutoffs: TypeAlias = tuple[int, ...]
+
+MEASURES = "probabilities", "photons", "quadratures"
+
+
+def box(n_modes: int, cutoff: int) -> Cutoffs:
+    """Return the cutoffs of the usual product space, with no limit on the total."""
+    return (cutoff,) * n_modes + (n_modes * (cutoff - 1) + 2,)
+
+
+def dimension(cutoffs: Cutoffs) -> float:
+    """Count the states without listing them."""
+    by_total = np.ones(1)
+    for cutoff in cutoffs[:-1]:
+        by_total = np.convolve(by_total, np.ones(cutoff))[: cutoffs[-1]]
+    return float(by_total.sum())
+
+
+class FockSpace:
+    """The states |n_1, n_2, ...⟩ within some cutoffs, last mode fastest.
+
+    >>> FockSpace((3, 2, 3)).photons.tolist()
+    [[0, 0], [0, 1], [1, 0], [1, 1], [2, 0]]
+    """
+
+    def __init__(self, cutoffs: Cutoffs) -> None:
+        self.cutoffs = cutoffs
+        photons = np.zeros((1, 0), np.int64)
+        for cutoff in cutoffs[:-1]:
+            state, count = np.nonzero(
+                photons.sum(axis=1)[:, None] + np.arange(cutoff) < cutoffs[-1]
+            )
+            photons = np.column_stack([photons[state], count])
+        self.photons: Indices = photons
+        self.size = len(photons)
+        self._index = {state: index for index, state in enumerate(map(tuple, photons.tolist()))}
+
+    def find(self, photons: Indices) -> Indices:
+        """Return the index of each row of photon numbers, or -1 where it lies outside."""
+        return np.array([self._index.get(tuple(state), -1) for state in photons.tolist()], np.int64)
+
+    @functools.cached_property
+    def lowering(self) -> list[Operator]:
+        """The annihilation operator of each mode."""
+        operators = []
+        for counts, one in zip(
+            self.photons.T, np.eye(self.photons.shape[1], dtype=int), strict=True
+        ):
+            (upper,) = np.nonzero(counts)
+            entries = np.sqrt(counts[upper]), (self.find(self.photons[upper] - one), upper)
+            operators.append(sparse.csr_array(entries, shape=(self.size, self.size)))
+        return operators
+
+    def embed(self, density: Complex, source: "FockSpace") -> Complex:
+        """Return a density matrix of another space in this one, less what lies outside."""
+        places = self.find(source.photons)
+        inside = places >= 0
+        embedded = np.zeros((self.size, self.size), complex)
+        embedded[np.ix_(places[inside], places[inside])] = density[np.ix_(inside, inside)]
+        return embedded
+
+    def edges(self) -> Operator:
+        """Return the readout of the population on the last level below each cutoff."""
+        counts = np.column_stack([self.photons, self.photons.sum(axis=1)])
+        return diagonal_readout((counts == np.array(self.cutoffs) - 1).T)
+
+    def readout(self, measure: str, levels: int, efficiency: Array) -> Operator:
+        """Return the readout of one of ``MEASURES`` behind a loss, or of all "populations"."""
+        if measure == "populations":
+            return diagonal_readout(sparse.eye_array(self.size))
+        if measure == "photons":
+            return diagonal_readout((efficiency * self.photons).T)
+        if measure == "quadratures":
+            fields = [2 * np.sqrt(e) * a for e, a in zip(efficiency, self.lowering, strict=True)]
+            return operator_readout([phase * field for field in fields for phase in (1, -1j)])
+        outcomes, states, weights = (
+            np.zeros(self.size, int),
+            np.arange(self.size),
+            np.ones(self.size),
+        )
+        for counts, kept in zip(self.photons.T, efficiency, strict=True):
+            chances = _thinning(levels, counts.max() + 1, kept)[counts[states]]
+            entry, seen = np.nonzero(chances)
+            outcomes, states = outcomes[entry] * levels + seen, states[entry]
+            weights = weights[entry] * chances[entry, seen]
+        shape = levels ** len(efficiency), self.size
+        return diagonal_readout(sparse.coo_array((weights, (outcomes, states)), shape=shape))
+
+
+def diagonal_readout(weights: Operator) -> Operator:
+    """Return the readout of weighted sums of populations, one for each row of ``weights``."""
+    entries = sparse.coo_array(weights, dtype=float)
+    n_values, size = entries.shape
+    places = entries.coords[0], entries.coords[1].astype(np.int64) * (size + 1)
+    return sparse.csr_array((entries.data, places), shape=(n_values, size**2))
+
+
+def operator_readout(operators: Iterable[Operator]) -> Operator:
+    """Return the readout of Re tr(O ρ) for each operator."""
+    return sparse.vstack([sparse.coo_array(one.T).reshape((1, -1)) for one in operators], "csr")
+
+
+def _thinning(levels: int, cutoff: int, efficiency: float) -> Array:
+    """Return the binomial chance that m < levels of n < cutoff photons are seen, indexed [n, m]."""
+    present, seen = np.ogrid[:cutoff, :levels]
+    lost = np.maximum(present - seen, 0)
+    ways = special.gammaln(present + 1) - special.gammaln(seen + 1) - special.gammaln(lost + 1)
+    chance = special.xlogy(seen, efficiency) + special.xlog1py(lost, -efficiency)
+    return np.exp(np.where(seen <= present, ways + chance, -np.inf))

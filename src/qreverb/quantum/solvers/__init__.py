@@ -1,0 +1,1 @@
+"""Ways to evolve a quantum state through the holds of its inputs."""

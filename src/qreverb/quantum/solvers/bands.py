@@ -1,0 +1,142 @@
+"""The operators of a Lindblad equation, laid out for a kernel that works on tiles.
+
+Within a block of 8 rows, a sparse operator is a few *bands*: pieces of diagonals, each 8 weights
+and the column of the first. Ladder operators have one or two bands a block in any sensible order
+of the basis, and a dense matrix wastes almost nothing. A band is real or imaginary, because most
+physical terms are one or the other and then cost half.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from qreverb.core import Array
+from qreverb.quantum.solvers.tiles import WIDTH
+
+Operator: TypeAlias = Any
+"""A ``scipy.sparse`` array."""
+Indices: TypeAlias = NDArray[np.int64]
+Complex: TypeAlias = NDArray[np.complex128]
+
+
+class Bands(NamedTuple):
+    """Block b has the real bands ``starts[2b] : starts[2b + 1]``, and imaginary ones after them."""
+
+    starts: Indices
+    sources: Indices
+    weights: Array
+
+
+class Layout(NamedTuple):
+    """Where a Hermitian matrix lies in a flat buffer.
+
+    A row holds its real parts, then its imaginary parts, then a gap that keeps rows from sharing
+    cache sets. Only tiles on and above the diagonal are kept, and the ``halo`` below it that bands
+    reach. Bands also reach up to 7 rows past either end, with zero weight, so there are margins.
+    """
+
+    n_blocks: int
+    halo: int
+    imaginary: int
+    stride: int
+    origin: int
+    size: int
+
+
+class Generator(NamedTuple):
+    """The map ρ → A ρ + ρ A† + Σ C ρ C†, where A depends linearly on the input."""
+
+    layout: Layout
+    drift: Bands
+    """A off its diagonal. The weights have one layer for no input, then one for each channel."""
+    diagonal: Array
+    """The diagonal of A in the same layers, each its real and then its imaginary parts."""
+    dephasing: Array
+    """The C that are real and diagonal, one a row."""
+    jumps: Bands
+    """The other C, one below the other."""
+    jumps_beside: Bands
+    """The same, side by side, to act on strips that hold 8 rows of each C ρ."""
+
+
+def pack(drifts: Sequence[Operator], jumps: Sequence[Operator]) -> Generator:
+    """Lay out A = drifts[0] + Σ u_j drifts[j] and the jump operators."""
+    n_blocks = -(-drifts[0].shape[0] // WIDTH)
+    padded = n_blocks * WIDTH
+    dephasing = [jump.diagonal().real for jump in jumps if _is_real_diagonal(jump)]
+    moves = [_entries(jump) for jump in jumps if not _is_real_diagonal(jump)]
+    layers = [_entries(drift - sparse.diags_array(drift.diagonal())) for drift in drifts]
+    reach = max(np.abs(rows - columns).max(initial=0) for rows, columns, _ in layers + moves)
+    layout = _layout(n_blocks, halo=int(-(-reach // WIDTH)) * (2 if moves else 1))
+    below = [(r + index * padded, c, v) for index, (r, c, v) in enumerate(moves)]
+    beside = [(r, c + index * WIDTH * layout.stride, v) for index, (r, c, v) in enumerate(moves)]
+    diagonals = _padded([drift.diagonal() for drift in drifts], padded)
+    return Generator(
+        layout,
+        _bands(layers, n_blocks),
+        np.hstack([diagonals.real, diagonals.imag]),
+        _padded(dephasing, padded).real.copy(),
+        _merged(_bands(below, n_blocks * len(moves))),
+        _merged(_bands(beside, n_blocks)),
+    )
+
+
+def pack_readout(readout: Operator, dimension: int, layout: Layout) -> Bands:
+    """Turn a matrix M that gives the values Re(M vec ρ) into weights on a buffer, a row a value."""
+    values, places, weights = _entries(readout)
+    rows, columns = np.divmod(places, dimension)
+    upper = layout.origin + np.minimum(rows, columns) * layout.stride + np.maximum(rows, columns)
+    both = np.concatenate([weights.real, np.sign(rows - columns) * weights.imag])
+    where = np.tile(values, 2), np.concatenate([upper, upper + layout.imaginary])
+    packed = sparse.csr_array((both, where), shape=(readout.shape[0], layout.size))
+    packed.eliminate_zeros()
+    return Bands(packed.indptr.astype(np.int64), packed.indices.astype(np.int64), packed.data)
+
+
+def _layout(n_blocks: int, halo: int) -> Layout:
+    stride = (2 * n_blocks + 1) * WIDTH
+    margin = WIDTH * stride
+    return Layout(n_blocks, halo, n_blocks * WIDTH, stride, margin, (n_blocks + 2) * margin)
+
+
+def _bands(layers: Sequence[tuple[Indices, Indices, Complex]], n_blocks: int) -> Bands:
+    """Find the bands that any layer uses, and each layer's weights on them."""
+    found = [np.empty((5, 0))]
+    for layer, (rows, columns, values) in enumerate(layers):
+        block, lane = np.divmod(rows, WIDTH)
+        for part, weights in enumerate([values.real, values.imag]):
+            table = [2 * block + part, columns - lane, np.full_like(lane, layer), lane, weights]
+            found.append(np.array(table)[:, weights != 0])
+    entries = np.hstack(found)
+    group, source, in_layer, lane = entries[:4].astype(np.int64)
+    key = group * (source.max(initial=0) + 2 * WIDTH) + source
+    _, first, band = np.unique(key, return_index=True, return_inverse=True)
+    weights = np.zeros((len(layers), len(first) * WIDTH))
+    weights[in_layer, band * WIDTH + lane] = entries[4]
+    return Bands(np.searchsorted(group[first], np.arange(2 * n_blocks + 1)), source[first], weights)
+
+
+def _merged(bands: Bands) -> Bands:
+    return bands._replace(weights=bands.weights.sum(axis=0))
+
+
+def _entries(operator: Operator) -> tuple[Indices, Indices, Complex]:
+    entries = sparse.csr_array(operator).tocoo()
+    kept = entries.data != 0
+    rows, columns = (index[kept].astype(np.int64) for index in entries.coords)
+    return rows, columns, entries.data[kept].astype(complex)
+
+
+def _is_real_diagonal(operator: Operator) -> bool:
+    rows, columns, values = _entries(operator)
+    return bool((rows == columns).all() and not values.imag.any())
+
+
+def _padded(vectors: Sequence[Any], length: int) -> Complex:
+    rows = np.zeros((len(vectors), length), complex)
+    for row, vector in zip(rows, vectors, strict=True):
+        row[: len(vector)] = vector
+    return rows

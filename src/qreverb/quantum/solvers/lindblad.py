@@ -1,0 +1,252 @@
+"""The Lindblad equation under an input that is constant for each hold.
+
+dρ/dt = −i [H + Σ u_j H_j, ρ] + Σ (C ρ C† − {C† C, ρ} / 2)
+"""
+
+import functools
+import inspect
+import itertools
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from qreverb.core import Array, DivergenceError, SizeError, checks
+from qreverb.quantum.solvers import bands, faber
+from qreverb.quantum.solvers.bands import Bands, Complex, Operator
+from qreverb.quantum.solvers.spectra import EnergySpread, fastest_decay
+from qreverb.quantum.solvers.tiles import WIDTH
+
+UNITS_HINT = (
+    "Rates are angular (2π × Hz) and in the inverse unit of hold, and frequencies are in the frame "
+    "of the drive: detunings, if the drive is resonant"
+)
+MAX_RADIANS = 1e8
+"""The most that the fastest frequency or decay may advance in one hold."""
+
+# Five complex work matrices, and the density matrices that come in and go out.
+_FLOATS_AN_ELEMENT = 16
+# A hold is cut into pieces this long, in decay times and in radians.
+_PIECE_DECAY, _PIECE_RADIANS = 20.0, 600.0
+# From this many tiles and bands, a term takes long enough to return to Python after each.
+_LARGE_WORK = 40_000
+# Uneven, so that no periodic motion hides between them.
+_WATCH_TIMES = np.sqrt(np.arange(1, 7) / 7) ** 3
+
+
+def fits(dimension: float) -> bool:
+    """Tell whether the work matrices of a Hilbert space fit in memory."""
+    return 8 * _FLOATS_AN_ELEMENT * dimension**2 <= checks.MAX_BYTES
+
+
+def check_dimension(dimension: float, hint: str = "") -> None:
+    """Refuse a Hilbert space that does not fit."""
+    size = min(dimension, 1e100)
+    checks.memory(f"A system of {size:.4g} basis states", _FLOATS_AN_ELEMENT * size**2, hint)
+
+
+class Lindblad:
+    """An equation and its readout, prepared once. Threads may share it.
+
+    Args:
+        hamiltonian: H, sparse.
+        drives: The H_j.
+        jumps: The C.
+        readout: The sparse matrix M that gives the values Re(M vec ρ), with ρ taken row by row.
+        n_watched: How many of the first values are not sampled but watched for their peak.
+    """
+
+    def __init__(
+        self,
+        hamiltonian: Operator,
+        drives: Sequence[Operator],
+        jumps: Sequence[Operator],
+        readout: Operator,
+        n_watched: int = 0,
+    ) -> None:
+        self.dimension: int = hamiltonian.shape[0]
+        self.n_watched, self.n_sampled = n_watched, readout.shape[0] - n_watched
+        loss = sum((jump.conj().T @ jump for jump in jumps), 0 * hamiltonian)
+        drifts = [-1j * hamiltonian - loss / 2, *(-1j * drive for drive in drives)]
+        self.generator = bands.pack(drifts, jumps)
+        self.readout = bands.pack_readout(readout, self.dimension, self.generator.layout)
+        self.spread = EnergySpread(hamiltonian, drives)
+        self.decay = fastest_decay(jumps)
+
+    def evolve(
+        self, density: Complex, inputs: Array, hold: float, samples: int, limit: float = math.inf
+    ) -> tuple[Array, Array, Complex]:
+        """Run from ``density`` through inputs of shape (T, n_drives).
+
+        A smaller ``density`` is the top left corner of one that is otherwise zero.
+
+        Returns the values, shape (T, samples, n_sampled), the peak of each watched value, and the
+        last density matrix. A hold in which a watched value passes ``limit`` ends the run: the
+        peaks include that hold, but the values and the density matrix stop before it.
+        """
+        values = np.empty((len(inputs), samples, self.n_sampled))
+        spreads = self.spread(inputs)
+        _check_radians(hold * max(spreads.max(initial=0), self.decay))
+        with _Evolution(self, density) as evolution:
+            for step, spread in enumerate(spreads.tolist()):
+                if not evolution.hold(inputs[step], spread, hold, values[step], limit):
+                    values = values[:step]
+                    break
+            return values, evolution.peaks, evolution.density()
+
+
+class _Evolution:
+    """The work space of one run."""
+
+    def __init__(self, equation: Lindblad, density: Complex) -> None:
+        self.equation = equation
+        layout, drift, diagonal, dephasing, jumps, jumps_beside = equation.generator
+        # A hold or a piece of one may be taken back, so it never writes over its start.
+        self.buffers = [_aligned_zeros(layout.size) for _ in range(3)]
+        self.state = self.buffers[0]
+        self.terms = _aligned_zeros(2 * layout.size)
+        real, imag = self._planes(len(density))
+        real[:], imag[:] = density.real, density.imag
+        self.factors = np.ones(len(diagonal))
+        self.weights, self.diagonal = drift.weights[0].copy(), diagonal[0].copy()
+        driven = Bands(drift.starts, drift.sources, self.weights)
+        self.operators = layout, driven, self.diagonal, dephasing, jumps, jumps_beside
+        n_terms = inspect.unwrap(faber.max_terms)(_PIECE_RADIANS + _PIECE_DECAY)  # not compiled
+        self.coefficients, self.norms = np.empty(n_terms), np.empty((n_terms, layout.n_blocks))
+        self.readings = np.empty((n_terms, equation.n_watched + equation.n_sampled))
+        self.last, self.peaks = np.empty(self.readings.shape[1]), np.zeros(equation.n_watched)
+        self.watched = np.empty((len(_WATCH_TIMES) + 1, equation.n_watched))
+        n_bands = len(drift.sources) + len(jumps.sources) + layout.n_blocks
+        self.is_large = n_bands * layout.n_blocks >= _LARGE_WORK
+        self.shares = _share_rows(layout.n_blocks, _n_threads() if self.is_large else 1)
+        strips = (len(jumps.starts) // (2 * layout.n_blocks) + 2) * layout.origin
+        self.strips = [_aligned_zeros(strips) for _ in self.shares]
+        self.pool = ThreadPoolExecutor(len(self.shares) - 1) if len(self.shares) > 1 else None
+
+    def __enter__(self) -> "_Evolution":
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        if self.pool:
+            self.pool.shutdown()
+
+    def density(self) -> Complex:
+        real, imag = self._planes(size := self.equation.dimension)
+        density, lower = np.empty((size, size), complex), np.tri(size, k=-1, dtype=bool)
+        density.real, density.imag = np.where(lower, real.T, real), np.where(lower, -imag.T, imag)
+        return density
+
+    def hold(self, drive: Array, spread: float, duration: float, out: Array, limit: float) -> bool:
+        """Advance by one hold and write its samples, unless a watched value passes ``limit``."""
+        self.factors[1:] = drive
+        np.dot(self.factors, self.equation.generator.drift.weights, out=self.weights)
+        np.dot(self.factors, self.equation.generator.diagonal, out=self.diagonal)
+        decay = self.equation.decay / 2
+        axes = decay, max(1.02 * spread + 0.5 * decay, 1e-3 / duration)
+        n_pieces = math.ceil(duration * max(decay / _PIECE_DECAY, axes[1] / _PIECE_RADIANS))
+        state, piece = self.state, 0
+        while piece < n_pieces:
+            result = next(b for b in self.buffers if b is not state and b is not self.state)
+            # Sample i is at (i + 1) / samples of the hold, so these lie inside the piece.
+            inside = range(piece * len(out) // n_pieces, ((piece + 1) * len(out) - 1) // n_pieces)
+            extents = axes[0] * duration / n_pieces, axes[1] * duration / n_pieces
+            readings = self._sum(state, result, axes, extents, bool(inside))
+            if readings is None:
+                if max(extents) < 1e-3:
+                    raise DivergenceError(f"The Lindblad equation overflowed. {UNITS_HINT}")
+                piece, n_pieces = 2 * piece, 2 * n_pieces
+                continue
+            faber.read(self.equation.readout, result, self.last)
+            if self.equation.n_watched and self._watch(readings, extents) > limit:
+                return False
+            if inside:
+                fractions = (np.array(inside) + 1) * n_pieces / len(out) - piece
+                values = np.empty((len(inside), len(self.last)))
+                faber.interpolate(*extents, fractions, readings, self.coefficients, values)
+                out[inside.start : inside.stop] = values[:, self.equation.n_watched :]
+            state, piece = result, piece + 1
+            if piece * len(out) % n_pieces == 0:
+                out[piece * len(out) // n_pieces - 1] = self.last[self.equation.n_watched :]
+        self.state = state
+        return True
+
+    def _sum(
+        self,
+        start: Array,
+        result: Array,
+        axes: tuple[float, float],
+        extents: tuple[float, float],
+        sampled: bool,
+    ) -> Array | None:
+        """Sum one series. Return what its terms read, or None if it must be cut shorter."""
+        count = faber.fill_coefficients(*extents, self.coefficients)
+        n_read = len(self.last) if sampled else self.equation.n_watched
+        add = functools.partial(
+            faber.add_terms,
+            *self.operators,
+            self.equation.readout,
+            *(start, self.terms, result, self.norms, self.readings, n_read),
+            *(self.coefficients[:count], *axes),
+        )
+        if self.is_large:
+            verdict = next(filter(None, (self._add_one(add, order) for order in range(count))))
+        else:
+            verdict = add(self.strips[0], (0, count), self.shares[0])
+        if verdict == faber.DIVERGED:
+            return None
+        faber.conserve(result, self.terms, self.coefficients[:verdict], *axes)
+        return self.readings[:verdict]
+
+    def _add_one(self, add: Any, order: int) -> int:
+        """Add one term on all threads. Python runs between terms, so Ctrl-C gets through."""
+        mine, *others = zip(self.strips, itertools.repeat((order, order + 1)), self.shares)
+        waiting = [self.pool.submit(add, *job) for job in others] if self.pool else []
+        verdict = add(*mine)
+        for future in waiting:
+            future.result()
+        return verdict
+
+    def _watch(self, readings: Array, extents: tuple[float, float]) -> float:
+        faber.interpolate(*extents, _WATCH_TIMES, readings, self.coefficients, self.watched)
+        self.watched[-1] = self.last[: len(self.peaks)]
+        np.maximum(self.peaks, self.watched.max(axis=0), out=self.peaks)
+        return max(self.peaks.tolist())
+
+    def _planes(self, size: int) -> tuple[Array, Array]:
+        layout = self.equation.generator.layout
+        rows = self.state.reshape(-1, layout.stride)[WIDTH : WIDTH + size]
+        return rows[:, :size], rows[:, layout.imaginary : layout.imaginary + size]
+
+
+def _check_radians(radians: float) -> None:
+    if not radians <= MAX_RADIANS:
+        raise SizeError(
+            f"One hold spans {radians:.3g} radians of the fastest motion, and the limit is "
+            f"{MAX_RADIANS:g}. Check the size of the inputs. {UNITS_HINT}"
+        )
+
+
+def _aligned_zeros(size: int) -> Array:
+    """Return zeros that begin on a cache line, so that a tile's rows do not straddle two."""
+    spare = np.zeros(size + WIDTH)
+    return spare[-spare.ctypes.data // 8 % WIDTH :][:size]
+
+
+def _share_rows(n_blocks: int, n_threads: int) -> list[tuple[int, int]]:
+    """Cut the upper triangle into ranges of block rows of equal area."""
+    n_shares = max(1, min(n_threads, n_blocks // 16))
+    cuts = [round(n_blocks * (1 - math.sqrt(1 - i / n_shares))) for i in range(n_shares + 1)]
+    return list(itertools.pairwise(cuts))
+
+
+def _n_threads() -> int:
+    """Follow the limit on BLAS threads, which is how sweeps and users ask for fewer cores."""
+    return min((library["num_threads"] for library in _blas().info()), default=1)
+
+
+@functools.cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,169 @@
+"""Tiles: 8 × 8 blocks of a real matrix that Numba keeps in vector registers.
+
+Numba vectorizes only innermost loops, so a sum over a number of terms known at run time goes
+through memory once a term. A tile is a value like any other: it takes ``+``, ``-`` and ``*``
+element by element, and LLVM maps it onto whatever vectors the processor has. Nothing here checks
+bounds.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from qreverb.core.compiled import INTERPRETED
+
+WIDTH = 8
+
+_ROW = ir.VectorType(ir.DoubleType(), WIDTH)
+_ROWS = ir.ArrayType(_ROW, WIDTH)
+_FUSE = ("contract", "nsz")
+
+
+class _Tile(types.Type):  # type: ignore[misc]
+    """Numba's name for a tile."""
+
+
+_TILE = _Tile("Tile")
+register_model(_Tile)(lambda manager, kind: models.PrimitiveModel(manager, kind, _ROWS))
+
+
+def _primitive(result: Any, emit: Callable[..., Any]) -> Any:
+    """Make a function for kernels out of one that emits its instructions."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = emit(builder, *arguments)
+        return context.get_dummy_value() if value is None else value
+
+    typings = (
+        lambda context, a: (result(a), generate),
+        lambda context, a, b: (result(a, b), generate),
+        lambda context, a, b, c: (result(a, b, c), generate),
+        lambda context, a, b, c, d: (result(a, b, c, d), generate),
+    )
+    return intrinsic(typings[emit.__code__.co_argcount - 2])
+
+
+def _join(builder: Any, rows: Iterable[Any]) -> Any:
+    return cgutils.pack_array(builder, list(rows))
+
+
+def _split(builder: Any, tile: Any) -> list[Any]:
+    return cgutils.unpack_tuple(builder, tile, WIDTH)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), WIDTH)(lanes))
+
+
+def _repeat(builder: Any, number: Any) -> Any:
+    row = builder.insert_element(_ROW(ir.Undefined), number, ir.IntType(32)(0))
+    return _shuffle(builder, row, row, [0] * WIDTH)
+
+
+def _row_pointers(builder: Any, data: Any, start: Any, stride: Any) -> list[Any]:
+    first = builder.gep(data, [start])
+    rows = (builder.gep(first, [builder.mul(stride, stride.type(row))]) for row in range(WIDTH))
+    return [builder.bitcast(row, _ROW.as_pointer()) for row in rows]
+
+
+def _load(builder: Any, data: Any, start: Any, stride: Any) -> Any:
+    """Read the tile whose row r begins at ``data[start + r * stride]``."""
+    rows = _row_pointers(builder, data, start, stride)
+    return _join(builder, (builder.load(row, align=8, typ=_ROW) for row in rows))
+
+
+def _store(builder: Any, data: Any, start: Any, stride: Any, tile: Any) -> None:
+    """Write a tile where ``load`` would read it."""
+    places = _row_pointers(builder, data, start, stride)
+    for row, place in zip(_split(builder, tile), places, strict=True):
+        builder.store(row, place, align=8)
+
+
+def _down(builder: Any, data: Any, start: Any) -> Any:
+    """Return the tile whose row r is filled with ``data[start + r]``."""
+    first = builder.gep(data, [start])
+    numbers = (builder.load(builder.gep(first, [start.type(row)])) for row in range(WIDTH))
+    return _join(builder, (_repeat(builder, number) for number in numbers))
+
+
+def _full(builder: Any, number: Any) -> Any:
+    """Return the tile filled with one float."""
+    return _join(builder, [_repeat(builder, number)] * WIDTH)
+
+
+def _transpose(builder: Any, tile: Any) -> Any:
+    """Return the transpose. Each round swaps one bit of the row index with that of the column."""
+    rows = _split(builder, tile)
+    for bit in (1, 2, 4):
+        low = [lane - bit + WIDTH if lane & bit else lane for lane in range(WIDTH)]
+        high = [lane + bit for lane in low]
+        rows = [
+            _shuffle(builder, rows[row & ~bit], rows[row | bit], high if row & bit else low)
+            for row in range(WIDTH)
+        ]
+    return _join(builder, rows)
+
+
+def _total(builder: Any, tile: Any) -> Any:
+    """Return the sum of the elements."""
+    rows = _split(builder, tile)
+    while len(rows) > 1:
+        rows = [builder.fadd(*pair) for pair in zip(rows[::2], rows[1::2], strict=True)]
+    (row,) = rows
+    for bit in (4, 2, 1):
+        row = builder.fadd(row, _shuffle(builder, row, row, [lane ^ bit for lane in range(WIDTH)]))
+    return builder.extract_element(row, ir.IntType(32)(0))
+
+
+def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        pairs = zip(_split(builder, left), _split(builder, right), strict=True)
+        return _join(builder, (getattr(builder, instruction)(*pair, flags=_FUSE) for pair in pairs))
+
+    combine = _primitive(_TILE, emit)
+
+    def choose(left, right):  # type: ignore[no-untyped-def]
+        return (lambda left, right: combine(left, right)) if left == right == _TILE else None
+
+    overload(symbol, jit_options={"forceinline": True})(choose)
+
+
+def _pointer(context: Any, array: Any) -> Any:
+    """Return an array's data. Unlike an array, a pointer is passed on with no reference count."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_array(array)(context, builder, arguments[0]).data
+
+    return types.CPointer(array.dtype)(array), generate
+
+
+def _places(start: int, stride: int) -> Any:
+    return start + stride * np.arange(WIDTH)[:, None] + np.arange(WIDTH)
+
+
+if INTERPRETED:  # Then a pointer is a flat array, and a tile a square one.
+    pointer: Any = np.ravel
+    load: Any = lambda data, start, stride: data[_places(start, stride)]  # noqa: E731
+    store: Any = lambda data, start, stride, tile: data.put(_places(start, stride), tile)  # noqa: E731
+    down: Any = lambda data, start: load(data, start, 0).T  # noqa: E731
+    full: Any = functools.partial(np.full, (WIDTH, WIDTH))
+    transpose: Any = np.transpose
+    total: Any = np.sum
+else:
+    pointer = intrinsic(_pointer)
+    load = _primitive(_TILE, _load)
+    store = _primitive(types.none, _store)
+    down = _primitive(_TILE, _down)
+    full = _primitive(_TILE, _full)
+    transpose = _primitive(_TILE, _transpose)
+    total = _primitive(types.float64, _total)
+    _define(operator.add, "fadd")
+    _define(operator.sub, "fsub")
+    _define(operator.mul, "fmul")

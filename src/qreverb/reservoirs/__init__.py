@@ -1,1 +1,0 @@
-"""Reservoirs: fixed dynamical systems that turn a series of inputs into features."""

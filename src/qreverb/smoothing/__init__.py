@@ -1,0 +1,1 @@
+"""The smoother: a learned linear response, a prior on the inputs, and a Kalman filter."""

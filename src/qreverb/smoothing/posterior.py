@@ -1,0 +1,153 @@
+"""From the posterior of a state to the estimate of a quantity, and its interval."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qreverb.core import Array, InputError, Reservoir, checks
+from qreverb.gaussian import algebra
+from qreverb.gaussian.physicality import flatten
+from qreverb.gaussian.quantities import QUANTITIES, Quantity
+
+StateFunction = Callable[[Array], ArrayLike]
+
+_FLOATS_AT_ONCE = 2**17
+_WORTH_CORRECTING = 0.95  # of the squared error
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorMean(Reservoir):
+    """Turns rows of posteriors, from ``AtDelays``, into the posterior means of a quantity.
+
+    Args:
+        mean: The state at coordinates 0.
+        basis: What each of the d coordinates adds to it.
+        quantity: A name, or a function of a stack of states.
+        level: If given, a row holds the estimates, then the lower and then the upper ends of
+            intervals of this probability.
+        correction: If given, four rows with a value for each output: an offset and a gain for
+            the estimates, and the range that this must not take them out of.
+    """
+
+    mean: Array
+    basis: Array
+    quantity: str | StateFunction
+    level: float | None = None
+    correction: Array | None = None
+
+    def corrected(self, posteriors: Array, truth: Array) -> "PosteriorMean":
+        """Return a copy that shrinks its estimates toward the truth's mean, where that is better.
+
+        A wide Gaussian posterior reaches far outside the physical states, and its projection onto
+        them is biased. Uncorrected, it can be worse than a constant.
+        """
+        estimate = self.run(posteriors)[0]
+        deviation, spread = estimate - estimate.mean(axis=0), estimate.var(axis=0)
+        gain = np.clip((deviation * truth).mean(axis=0) / np.where(spread > 0, spread, 1), 0, 1)
+        offset = (truth - gain * estimate).mean(axis=0)
+        before, after = (
+            np.square(each - truth).sum(0) for each in (estimate, offset + gain * estimate)
+        )
+        better = after < _WORTH_CORRECTING * before
+        ends = truth.min(axis=0), truth.max(axis=0)
+        rows = np.array([np.where(better, offset, 0), np.where(better, gain, 1), *ends])
+        return self.replace(correction=rows) if better.any() else self
+
+    def run(self, inputs: ArrayLike, state: None = None) -> tuple[Array, None]:
+        rows, size = checks.table("inputs", inputs), len(self.basis)
+        posteriors = rows.reshape(-1, size, size + 1)
+        width = self._values(np.zeros((1, size))).size
+        parts = 1 if self.level is None else 3
+        checks.memory("the estimates", parts * len(posteriors) * width, "Run it in chunks")
+        results = np.empty((parts, len(posteriors), width))
+        at_once = _FLOATS_AT_ONCE // (2 * self.mean.size * (size + width)) + 1
+        for begin in range(0, len(posteriors), at_once):
+            block = slice(begin, begin + at_once)
+            results[:, block] = self._estimate(posteriors[block, :, -1], posteriors[block, :, :-1])
+        per_step = rows.shape[1] // (size * (size + 1)) * width
+        estimate, *ends = results.reshape(parts, len(rows), per_step)
+        if self.correction is not None:
+            offset, gain, least, most = self.correction
+            bounds = np.minimum(least, estimate), np.maximum(most, estimate)
+            estimate = np.clip(offset + gain * estimate, *bounds)
+        widened = (
+            widen(end, estimate) for widen, end in zip((np.minimum, np.maximum), ends, strict=False)
+        )
+        return np.hstack([estimate, *widened]), None
+
+    def _estimate(self, centers: Array, covariances: Array) -> list[Array]:
+        if not resolve(self.quantity).linear:
+            return self._estimate_nonlinear(centers[:, None], principal_axes(covariances))
+        estimate = self._values(centers)
+        if self.level is None:
+            return [estimate]
+        function = resolve(self.quantity).function
+        slopes = np.reshape(function(self.basis), (len(self.basis), -1))
+        middle = np.ravel(function(self.mean[None])) + centers @ slopes
+        reach = self._radius * np.linalg.norm(principal_axes(covariances) @ slopes, axis=1)
+        return [estimate, middle - reach, middle + reach]
+
+    def _estimate_nonlinear(self, centers: Array, axes: Array) -> list[Array]:
+        """Average over 2d points that have the posterior's first three moments.
+
+        The interval is the quantity's range over the posterior's ellipsoid. It is sought along
+        the axes and the direction of steepest change, so it follows skew and kinks.
+        """
+        size, both_ways = axes.shape[1], np.concatenate([axes, -axes], axis=1)
+        values = self._values(centers + math.sqrt(size) * both_ways)
+        least = resolve(self.quantity).least
+        estimate = np.maximum(values, least).mean(axis=1)
+        if self.level is None:
+            return [estimate]
+        slopes = (values[:, :size] - values[:, size:]).mT
+        lengths = np.linalg.norm(slopes, axis=2, keepdims=True)
+        steepest = slopes / np.maximum(lengths, np.finfo(float).tiny) @ axes
+        steps = np.concatenate([both_ways, steepest, -steepest], axis=1)
+        ends = np.maximum(self._values(centers + self._radius * steps), least)
+        return [estimate, ends.min(axis=1), ends.max(axis=1)]
+
+    @property
+    def _radius(self) -> float:
+        return NormalDist().inv_cdf((1 + (self.level or 0)) / 2)
+
+    def _values(self, points: Array) -> Array:
+        """Return the quantity, flattened, of the physical state at each point (..., d)."""
+        size = len(self.basis)
+        states = points.reshape(-1, size) @ self.basis.reshape(size, -1) + self.mean.ravel()
+        physical = algebra.project(flatten(states.reshape(-1, *self.mean.shape)))
+        return evaluate(self.quantity, physical).reshape(*points.shape[:-1], -1)
+
+
+def resolve(quantity: str | StateFunction) -> Quantity:
+    """Return what is known of a quantity."""
+    if callable(quantity):
+        return Quantity(lambda states: np.asarray(quantity(states)), linear=False)
+    return QUANTITIES[checks.choice("quantity, if not a function,", quantity, QUANTITIES)]
+
+
+def evaluate(quantity: str | StateFunction, states: Array) -> Array:
+    """Return the quantity of each of a stack of physical states."""
+    if quantity == "entanglement" and states.shape[1] < 4:
+        raise InputError("entanglement needs states of two or more modes, got one")
+    values = checks.array("the values of quantity", resolve(quantity).function(states))
+    if values.shape[:1] != states.shape[:1] or not values.size:
+        raise InputError(
+            f"quantity must return a value for each state of a stack: given shape {states.shape}, "
+            f"it returned {values.shape}"
+        )
+    return values
+
+
+def principal_axes(covariances: Array) -> Array:
+    """Return rows whose outer products add up to each covariance, raised above its rounding."""
+    rounding = 1e-13 * np.einsum("tii->t", covariances)[:, None, None]
+    try:
+        return np.linalg.cholesky(covariances + rounding * np.eye(covariances.shape[1])).mT
+    except np.linalg.LinAlgError:
+        # Beside a direction that the device hides, an exactly known one is all rounding.
+        variances, axes = np.linalg.eigh(covariances + covariances.mT)
+        return np.sqrt(np.abs(variances) / 2)[..., None] * axes.mT

@@ -1,0 +1,74 @@
+"""What the training inputs say about later ones, before anything is measured."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qreverb.core import Array, InputError
+from qreverb.gaussian import algebra
+from qreverb.gaussian.physicality import TOLERANCE
+
+
+class Coordinates(NamedTuple):
+    """States as ``mean + Σ u_j basis[j]``, where the u_j are uncorrelated and of variance 1.
+
+    A family of states with few parameters has few coordinates.
+    """
+
+    mean: Array
+    basis: Array
+
+    @classmethod
+    def spanning(cls, states: Array) -> "Coordinates":
+        """Return the principal axes of the states."""
+        values = algebra.elements(states)
+        mean = values.mean(axis=0)
+        variances, axes = np.linalg.eigh((values - mean).T @ (values - mean) / len(values))
+        varies = variances > TOLERANCE**2 * (mean @ mean + variances[-1])
+        if not varies.any():
+            raise InputError("the known states must vary, but all of them are the same")
+        basis = (axes[:, varies] * np.sqrt(variances[varies])).T
+        return cls(algebra.from_elements(mean), algebra.from_elements(basis))
+
+    def of(self, states: Array) -> Array:
+        """Return u for each state."""
+        axes = algebra.elements(self.basis)
+        return algebra.elements(states - self.mean) @ (axes.T / (axes**2).sum(axis=1))
+
+
+class Dynamics(NamedTuple):
+    """A vector autoregression of the coordinates. Independent inputs have order 0.
+
+    Attributes:
+        moments: The covariance of order + 1 inputs in a row, oldest first.
+        order: How many earlier inputs tell something about the next.
+    """
+
+    moments: Array
+    order: int
+
+    @classmethod
+    def learn(cls, series: list[Array], max_order: int) -> "Dynamics":
+        """Solve the Yule-Walker equations, at the order that Schwarz's criterion prefers."""
+        steps, size = sum(map(len, series)), series[0].shape[1]
+        lags = np.arange(min(max_order, steps // (10 * size)) + 1)
+        products = [sum(u[lag:].T @ u[: max(len(u) - lag, 0)] for u in series) for lag in lags]
+        blocks = [[products[i - j] if i > j else products[j - i].T for j in lags] for i in lags]
+        moments = np.block(blocks) / steps
+        pivots = np.linalg.cholesky(moments).diagonal().reshape(-1, size)
+        cost = 2 * steps * np.log(pivots).sum(axis=1) + lags * size**2 * np.log(steps)
+        order = int(cost.argmin())
+        return cls(moments[: (order + 1) * size, : (order + 1) * size], order)
+
+    def information(self, length: int) -> tuple[Array, Array]:
+        """Return what the older inputs say of a window's newest, and the whole window's prior.
+
+        Both are inverse covariances, of shape (length d, length d), with length > order.
+        """
+        span, size = len(self.moments), len(self.moments) // (self.order + 1)
+        whitener = np.linalg.inv(np.linalg.cholesky(self.moments))
+        rows = np.zeros((length * size, length * size))
+        rows[:span, :span] = whitener
+        for end in range(span + size, len(rows) + 1, size):
+            rows[end - size : end, end - span : end] = whitener[-size:]
+        return rows[-size:].T @ rows[-size:], rows.T @ rows

@@ -1,0 +1,202 @@
+"""Past states, with error bars, from the whole record of a linear optical device."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qreverb.core import Array, InputError, Reservoir, checks
+from qreverb.core.composites import Chain
+from qreverb.core.reservoir import check_is_reservoir
+from qreverb.core.sharing import shared
+from qreverb.gaussian.physicality import check_state_series
+from qreverb.learning import columns
+from qreverb.learning.alignment import align
+from qreverb.learning.measured import Measured
+from qreverb.learning.model import Model, Stream
+from qreverb.learning.training import TrainingSet, drive
+from qreverb.smoothing.filter import AtDelays
+from qreverb.smoothing.identification import learn
+from qreverb.smoothing.posterior import PosteriorMean, StateFunction, evaluate, resolve
+
+MAX_DELAY = 10**6
+_SETTLING = 64  # steps in which the smoother forgets how it was started
+_ROUGH, _CHECKED = 0.03, 2000  # an NMSE, and the steps on which such estimates are corrected
+
+_evaluate = shared(evaluate)
+
+
+class Interval(NamedTuple):
+    """Estimates and the ends of their intervals. Each has the shape that ``predict`` returns."""
+
+    estimate: Array
+    low: Array
+    high: Array
+
+
+class SmootherStream(Stream):
+    """A stream that can give intervals too. ``push`` and ``push_interval`` may alternate."""
+
+    def push_interval(self, inputs: ArrayLike, level: float = 0.95) -> Interval:
+        """Advance as ``push`` does, and return the estimates with their intervals."""
+        level = checks.probability("level", level)
+        *stages, last = self.trained.pipeline.reservoirs  # type: ignore[attr-defined]
+        widened = self.trained.replace(
+            pipeline=Chain([*stages, last.replace(level=level)]), output="raw"
+        )
+        outputs, self.state = widened.run(self._ordered(inputs), self.state)
+        parts = outputs.reshape(len(outputs), 3, *self.trained.output_shape)
+        if self.trained.output == "nonnegative":
+            parts = np.maximum(parts, 0)
+        return Interval(*parts.swapaxes(0, 1))
+
+
+@dataclass(eq=False)
+class Smoother(Model):
+    """Recalls past states, or any function of one, by fixed-lag Kalman smoothing.
+
+    A Gaussian device is linear in its inputs' covariances. The smoother learns that response, the
+    noise and the inputs' own statistics from the training record, and never looks inside
+    ``first``. Each estimate then uses every measurement up to the present step.
+
+    Args:
+        first: A reservoir whose features are upper triangles of measured covariances, row by
+            row: a ``GaussianLoop``, or ``Measured()`` for a lab's record.
+        quantity: One of those of ``tasks.Recall``, or a function from a stack of states
+            (count, 2k, 2k) to a value, or an array of them, for each.
+        delay: How many steps back. A list gives an axis of delays, after that of time.
+        length: K, how many inputs are inferred jointly. By default the record decides. An
+            estimate improves up to delay K - 1, and is the same at all longer delays.
+        washout: See ``Model``.
+        output: See ``Model``. Estimates come from physical states in any case.
+
+    After ``fit``, ``length_`` is K and ``shots_`` the number of shots that the noise amounts to.
+
+    >>> import qreverb as qr
+    >>> states = qr.states.random(2100, seed=0)
+    >>> model = Smoother(qr.GaussianLoop(seed=0), "purity", delay=3).fit(states[:2000])
+    >>> estimate, low, high = model.interval(states[2000:])
+    >>> truth = qr.states.purity(states[1997:-3])
+    >>> bool(np.abs(estimate - truth).mean() < 0.01), bool(np.mean(truth < high) > 0.9)
+    (True, True)
+    """
+
+    first: Reservoir
+    quantity: str | StateFunction = "state"
+    delay: int | Sequence[int] = 0
+    _: KW_ONLY
+    length: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_is_reservoir("first", self.first)
+        resolve(self.quantity)
+        self._delays()
+        if self.length is not None:
+            checks.integer("length", self.length, 1, MAX_DELAY)
+
+    def fit(self, inputs: Any, targets: Any = None, *, states: Any = None) -> Self:
+        """Learn from one series, or from a list of arrays.
+
+        Args:
+            inputs: What ``first`` is fed.
+            targets: Not needed, since the states fix them. If given, they are checked against
+                ``quantity`` and ``delay``.
+            states: The known state that entered the device at each step, not delayed. By default
+                the inputs, if those are states.
+        """
+        data = TrainingSet.of(inputs, self.washout, columns.noted(inputs=inputs))
+        delays = self._delays()
+        known = self._known_states(data, states)
+        if isinstance(self.first, Measured) and self.first.check_alignment:
+            for record, entered in zip(data.inputs, known, strict=True):
+                align(record, entered)
+        values = _evaluate(self.quantity, known[-1])
+        if targets is not None:
+            self._check_targets(data, targets, values)
+        starts = [self.first.start(index) for index in range(len(data.inputs))]
+        features, reached = drive(self.first, data.inputs, starts)
+        coordinates, kalman = learn(
+            known, features, data.washouts, self.length and int(self.length)
+        )
+
+        length = len(kalman.response)
+        stages = [kalman, AtDelays(delays, length, len(coordinates.basis))]
+        # Whole multiples, so that a sweep's delays share the run.
+        recent = _SETTLING * (2 + (kalman.reach + max(delays) - _SETTLING // 2) // _SETTLING)
+        posteriors, settled = Chain(stages).run(features[-1][-recent:])
+        last = PosteriorMean(*coordinates, self.quantity)
+        if self._is_rough(last, posteriors, values):
+            posteriors = Chain(stages).run(features[-1][-_CHECKED - recent :])[0]
+            truth = self._truth(values, len(posteriors) - kalman.reach - max(delays))
+            last = last.corrected(posteriors[-len(truth) :], truth)
+        pipeline = Chain([self.first, *stages, last])
+        example = values[-1:] if np.ndim(self.delay) == 0 else values[None, [-1] * len(delays)]
+        self._finish(pipeline, (reached, *settled, None), data, example)
+        self.length_, self.shots_ = length, kalman.shots
+        return self
+
+    def interval(self, inputs: Any, level: float = 0.95) -> Any:
+        """Return ``predict(inputs)`` with intervals that hold the truth with this probability.
+
+        The result is an ``Interval``, or a list of them for a list of arrays. For states, each
+        element has its own interval.
+        """
+        if checks.is_several(inputs):
+            return [self.stream(i).push_interval(one, level) for i, one in enumerate(inputs)]
+        return self.stream().push_interval(inputs, level)
+
+    def stream(self, series: int | None = None, *, raw: bool = False) -> SmootherStream:
+        plain = super().stream(series, raw=raw)
+        return SmootherStream(plain.trained, plain.state, notes=plain.notes)
+
+    def _delays(self) -> tuple[int, ...]:
+        delays = checks.integers("delay", self.delay, 0, MAX_DELAY)
+        if delays == ():
+            raise InputError("delay must list one or more delays, got none")
+        return delays if isinstance(delays, tuple) else (delays,)
+
+    def _truth(self, values: Array, steps: int) -> Array:
+        """Return the targets of the last ``steps`` steps, or of as many as have them."""
+        delays = self._delays()
+        steps = max(min(steps, len(values) - max(delays)), 0)
+        truth = values[np.arange(-steps, 0)[:, None] - delays]
+        least = resolve(self.quantity).least
+        return np.maximum(truth, least).reshape(steps, len(delays) * values[0].size)
+
+    def _is_rough(self, last: PosteriorMean, posteriors: Array, values: Array) -> bool:
+        """Tell from a few steps whether the estimates are poor enough to need a longer check."""
+        if self.quantity == "state" or len(values) < 4 * _SETTLING + max(self._delays()):
+            return False
+        truth = self._truth(values, _SETTLING // 2)
+        errors = np.square(last.run(posteriors[-len(truth) :])[0] - truth).mean(axis=0)
+        return bool((errors > _ROUGH * self._truth(values, _CHECKED).var(axis=0)).any())
+
+    def _known_states(self, data: TrainingSet, states: Any) -> list[Array]:
+        if states is None and self.first.takes_states:
+            return [check_state_series("inputs", one) for one in data.inputs]
+        if states is None:
+            raise InputError(
+                f"the inputs of {type(self.first).__name__} are not states, so the smoother needs "
+                "the states that entered the device: fit(measurements, states=known)"
+            )
+        data.targets("states", states)
+        series = states if checks.is_several(states) else [states]
+        return [check_state_series("states", one) for one in series]
+
+    def _check_targets(self, data: TrainingSet, targets: Any, values: Array) -> None:
+        """Compare the last steps. A model for another task would score badly, and not say why."""
+        given = data.targets("targets", targets)
+        truth = self._truth(values, min(len(values) - data.washouts[-1], 100))
+        expected = truth.ravel()
+        found = np.maximum(given[len(given) - len(truth) :].ravel(), resolve(self.quantity).least)
+        if found.shape != expected.shape or not np.allclose(
+            found, expected, rtol=0, atol=1e-3 * np.abs(values).max()
+        ):
+            name = getattr(self.quantity, "__name__", self.quantity)
+            raise InputError(
+                f"targets must be the smoother's quantity ({name}) of the states at its delay "
+                f"({self.delay}). It needs no targets; for other ones, use a Cascade"
+            )

@@ -1,0 +1,32 @@
+"""Zero-mean Gaussian states, as covariance matrices of shape (..., 2k, 2k).
+
+Quadratures are ordered x1, p1, x2, p2, and the vacuum is the identity. Every function works on
+any number of leading axes.
+"""
+
+from qreverb.gaussian.conventions import from_convention, to_convention
+from qreverb.gaussian.families import random, squeezed_thermal, two_mode_squeezed_thermal, vacuum
+from qreverb.gaussian.measures import (
+    energy,
+    fidelity,
+    log_negativity,
+    purity,
+    symplectic_eigenvalues,
+)
+from qreverb.gaussian.physicality import is_physical, make_physical
+
+__all__ = [
+    "energy",
+    "fidelity",
+    "from_convention",
+    "is_physical",
+    "log_negativity",
+    "make_physical",
+    "purity",
+    "random",
+    "squeezed_thermal",
+    "symplectic_eigenvalues",
+    "to_convention",
+    "two_mode_squeezed_thermal",
+    "vacuum",
+]

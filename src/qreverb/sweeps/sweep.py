@@ -1,0 +1,143 @@
+"""Evaluating models over many random realizations, at one point or over a grid."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import xarray as xr
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import MofNCompleteColumn, Progress
+
+from qreverb.core import DivergenceError, InputError, QreverbError, checks, seeds
+from qreverb.errors import SweepWarning
+from qreverb.learning.model import Model
+from qreverb.sweeps import job_warnings
+from qreverb.sweeps.grid import Grid
+from qreverb.sweeps.jobs import Job, Outcome
+from qreverb.sweeps.journal import open_journal
+from qreverb.sweeps.ledger import Ledger
+from qreverb.sweeps.points import Point, survey
+from qreverb.sweeps.results import Results
+from qreverb.sweeps.workers import run_jobs
+from qreverb.tasks.task import Task
+
+
+def evaluate(model: Model, task: Task, **options: Any) -> xr.Dataset:
+    """Score a model on a task over many realizations: a ``sweep`` of one point, with its options.
+
+    >>> import qreverb as qr
+    >>> task = qr.tasks.Recall("trace", delay=2)
+    >>> result = evaluate(qr.presets.hybrid(task), task, realizations=5, seed=0, workers=1)
+    >>> bool(result["error"].mean("realization") < 0.02)
+    True
+    """
+    return sweep(lambda: (model, task), {}, **options)
+
+
+def sweep(
+    case: Callable[..., tuple[Model, Task]],
+    grid: Mapping[str, Any],
+    *,
+    realizations: int = 100,
+    seed: int | None = None,
+    workers: int | None = None,
+    executor: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | str = False,
+) -> xr.Dataset:
+    """Score ``case(**point)``, a model and a task, at every point of a grid.
+
+    Each realization redraws the task's data and replaces every seed in the model. The draws
+    depend on ``seed`` and the realization alone, so all points are paired.
+
+    Args:
+        case: Returns (model, task) for one value of each axis. It is called for each point in this
+            process and, if what it returns holds your own code, again for each job, where it runs.
+        grid: For each axis, a list of values or a dict of label: value.
+        realizations: How many to run at each point.
+        seed: If omitted, one is drawn and recorded, in the checkpoint too.
+        workers: How many jobs run at once. By default all the cores, or all of the executor.
+        executor: A Dask client or a ``concurrent.futures`` executor.
+        checkpoint: A folder that keeps finished jobs. The same call then resumes.
+        progress: True or a title, to show a progress bar on a terminal.
+
+    Returns:
+        The "error" and other scores of every realization, the reason for each "failure" (whose
+        scores are infinite), each job's "warning" and library "versions", and the "description"
+        of each point.
+    """
+    checks.instance("case", case, Callable, "a function that returns (model, task)")
+    realizations = checks.integer("realizations", realizations, 1)
+    workers = None if workers is None else checks.integer("workers", workers, 1)
+    root = checks.integer("seed", seeds.resolve(seed), 0, 2**63 - 1)
+    axes = Grid(grid, realizations)
+    points, columns = survey(case, axes)
+    results = Results(axes, columns)
+
+    with (
+        open_journal(checkpoint) as journal,
+        _progress_bar(progress, axes.size * realizations) as show,
+    ):
+        root = journal.drawn_seed(root) if seed is None else root
+        ledger = Ledger(journal, points, root, realizations)
+        replayed: list[tuple[Job, Outcome]] = []
+        run_jobs(ledger.replays(), root, workers, executor, replayed.extend)
+        changed = ledger.resume({job.address: outcome for job, outcome in replayed})
+        _tell_of_changes(changed, axes, journal.upgraded and any(p.user_code for p in points))
+        results.admit(outcome for point in ledger.outcomes for outcome in point.values())
+
+        def report(finished: list[tuple[Job, Outcome]]) -> None:
+            ledger.record(finished)
+            results.admit(outcome for _, outcome in finished)
+            show(ledger.n_done)
+
+        show(ledger.n_done)
+        obstacle = run_jobs(ledger.missing(), root, workers, executor, report)
+
+    outcomes = [point[index] for point in ledger.outcomes for index in range(realizations)]
+    _refuse_a_mistake([outcome.failure for outcome in outcomes])
+    if obstacle:
+        warnings.warn(
+            f"the sweep could not use every core, since {obstacle}", SweepWarning, stacklevel=2
+        )
+    result = results.assemble(outcomes, [point.description for point in points], root)
+    if "," in (versions := result.attrs.get("qreverb_version", "")):
+        message = f"the checkpoint mixes jobs of qreverb {versions}. Their results may differ"
+        warnings.warn(message, SweepWarning, stacklevel=2)
+    job_warnings.raise_again((outcome.warnings for outcome in outcomes), stacklevel=2)
+    return result
+
+
+def _tell_of_changes(changed: list[Point], axes: Grid, from_format_1: bool) -> None:
+    if changed:
+        where = f" at {len(changed)} points, first {axes.labels_at(changed[0].number)}"
+        reason = f"your code no longer gives the stored results{where if axes.labels else ''}"
+    elif from_format_1:
+        reason = "its format, 1, has nothing to check your own code against"
+    else:
+        return
+    message = f"jobs of the checkpoint are computed again, since {reason}"
+    warnings.warn(message, SweepWarning, stacklevel=3)
+
+
+def _refuse_a_mistake(failures: list[str]) -> None:
+    """If nothing ran at all, and not because it diverged, the call itself is wrong."""
+    if all(failure and not failure.startswith(DivergenceError.__name__) for failure in failures):
+        kind, _, reason = failures[0].partition(": ")
+        if kind == InputError.__name__:
+            raise InputError(reason)
+        raise QreverbError(f"every realization failed, the first with {failures[0]}")
+
+
+@contextlib.contextmanager
+def _progress_bar(title: bool | str, total: int) -> Iterator[Callable[[int], None]]:
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    hidden = not (title and (console.is_terminal or console.is_jupyter))
+    with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
+        name = escape(title) if isinstance(title, str) else "realizations"
+        row = bar.add_task(name, total=total)
+        yield lambda count: bar.update(row, completed=count)
