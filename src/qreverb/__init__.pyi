@@ -13,6 +13,7 @@ from .classical.delay_line import DelayLine as DelayLine
 from .classical.echo_state import EchoStateNetwork as EchoStateNetwork
 from .core.composites import Chain as Chain
 from .core.composites import SideBySide as SideBySide
+from .core.description import Description as Description
 from .core.reservoir import Reservoir as Reservoir
 from .files.encoding import register as register
 from .files.saving import load as load
@@ -20,7 +21,8 @@ from .files.saving import save as save
 from .forecasts.outlook import outlook as outlook
 from .gaussian.encoding import Encoded as Encoded
 from .gaussian.loop import GaussianLoop as GaussianLoop
-from .lab.fitting import Estimates as Estimates
+from .gaussian.system import GaussianSystem as GaussianSystem
+from .lab.estimates import Estimates as Estimates
 from .lab.fitting import fit_record as fit_record
 from .learning.alignment import align as align
 from .learning.alignment import find_offset as find_offset
@@ -28,19 +30,23 @@ from .learning.cascade import Cascade as Cascade
 from .learning.classifier import Classifier as Classifier
 from .learning.measured import Measured as Measured
 from .learning.model import Model as Model
+from .learning.readout_model import ReadoutModel as ReadoutModel
 from .learning.readouts import LeastSquares as LeastSquares
 from .learning.readouts import Ridge as Ridge
 from .learning.readouts import ValidatedRidge as ValidatedRidge
 from .learning.reservoir_computer import ReservoirComputer as ReservoirComputer
+from .learning.stream import Stream as Stream
 from .quantum.open_system import OpenSystem as OpenSystem
 from .quantum.oscillators import CoupledOscillators as CoupledOscillators
 from .quantum.qubits import CoupledQubits as CoupledQubits
+from .quantum.system import DrivenSystem as DrivenSystem
 from .smoothing.smoother import Smoother as Smoother
+from .smoothing.smoother import SmootherStream as SmootherStream
+from .sweeps.comparison import compare as compare
 from .sweeps.experiment_file import run_experiment as run_experiment
 from .sweeps.jobs import trial as trial
 from .sweeps.results import summarize as summarize
 from .sweeps.sweep import evaluate as evaluate
 from .sweeps.sweep import sweep as sweep
-from .tasks.baseline_models import compare as compare
 
 __version__: str

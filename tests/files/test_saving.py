@@ -1,7 +1,10 @@
+import copy
 import json
 import subprocess
 import sys
 import zipfile
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +13,9 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVR
 
 import qreverb as qr
-from qreverb.core import seeds
 from qreverb.errors import InputError, QreverbError, SizeError
 from qreverb.files import encoding, saving
+from qreverb.files.tags import TAGS
 from tests.core.test_contract import Leaky
 from tests.files.samples import LOOP, NETWORK, NUMBERS, STATES, fitted
 
@@ -92,21 +95,75 @@ def test_a_stream_goes_on_in_a_new_process(samples, tmp_path):
         np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), outputs)
 
 
-def test_matrices_are_stored_and_not_drawn_again(samples, path, monkeypatch):
+def test_matrices_are_stored_and_not_drawn_again(samples, path):
     model, inputs = samples["cascade"]
-    expected = model.predict(inputs)
-    monkeypatch.setattr(seeds, "generator", None)
-    np.testing.assert_array_equal(qr.load(path).predict(inputs), expected)
+    repack(path, replacing(b'"seed": 0', b'"seed": 7'), seal=True)
+    repack(path, replacing(b'"seed": 1', b'"seed": 8'), seal=True)
+    np.testing.assert_array_equal(qr.load(path).predict(inputs), model.predict(inputs))
 
 
+@pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize("file", sorted(STORED.glob("model-*/*.qrv")), ids=lambda file: file.stem)
-def test_stored_files_of_every_format_still_give_their_outputs(file):
+def test_stored_files_of_every_format_still_give_their_outputs(file, saved_again, tmp_path):
     thing, record = qr.load(file), np.load(file.with_suffix(".npz"))
-    found = (thing if "stream" in file.stem else thing.stream()).push(record["inputs"])
+    if saved_again:
+        qr.save(thing, tmp_path / "again")
+        thing = qr.load(tmp_path / "again")
+    live = thing if "stream" in file.stem else thing.stream()
+    if "forecast" in record:
+        np.testing.assert_allclose(live.forecast(50), record["forecast"], rtol=1e-6)
+    found = live.push(record["inputs"])
     if found.dtype.kind == "U":
         assert found.tolist() == record["outputs"].tolist()
     else:
         np.testing.assert_allclose(found, record["outputs"], rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["cascade", "two-loops", "all", "sequences"])
+def test_a_model_of_format_1_goes_on_as_one_that_is_fitted_now(samples, name):
+    (model, inputs), old = samples[name], qr.load(STORED / "model-1" / f"{name}.qrv")
+    new = copy.copy(model)
+    targets = ["up"] if name == "sequences" else [inputs]
+    found, expected = (each.partial_fit([inputs], targets) for each in (old, new))
+    np.testing.assert_allclose(
+        *(m.predict([inputs], raw=True) for m in (found, expected)), atol=1e-5
+    )
+    assert old.fit_.trained.pipeline.names == new.fit_.trained.pipeline.names
+
+
+def test_files_do_not_depend_on_the_names_of_classes(path):
+    script = (
+        "import sys, qreverb as qr; from qreverb.files.tags import TAGS\n"
+        "for kind in TAGS.values(): kind.__name__ = 'Renamed'\n"
+        "qr.save(qr.load(sys.argv[1]), sys.argv[1])"
+    )
+    before = zipfile.Path(path, "model.json").read_text()
+    subprocess.run([sys.executable, "-c", script, path], check=True)
+    assert zipfile.Path(path, "model.json").read_text() == before
+
+
+@dataclass(frozen=True)
+class Drawn(qr.Reservoir):
+    """Has no seed, so only its exported state can bring its gains back."""
+
+    @cached_property
+    def gains(self):
+        return np.random.default_rng().random(3)
+
+    def run(self, inputs, state=None):
+        return np.outer(inputs, self.gains), None
+
+    def export_state(self):
+        return {"gains": self.gains}
+
+    def import_state(self, values):
+        vars(self).update(values)
+
+
+def test_own_types_can_give_and_take_their_state(path):
+    qr.register(Drawn)
+    qr.save(reservoir := Drawn(), path)
+    np.testing.assert_array_equal(qr.load(path).transform([1.0]), reservoir.transform([1.0]))
 
 
 def test_the_stored_files_of_this_format_hold_every_type():
@@ -114,7 +171,7 @@ def test_the_stored_files_of_this_format_hold_every_type():
         zipfile.Path(file, "model.json").read_text()
         for file in STORED.glob(f"model-{saving.FORMAT}/*.qrv")
     ]
-    assert [name for name in encoding._own_types() if f'"{name}"' not in "".join(texts)] == []
+    assert [name for name in TAGS if f'"{name}"' not in "".join(texts)] == []
 
 
 def spread(states):
@@ -163,9 +220,9 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "seal", "cause"),
     [
-        (replacing(b'"format": 1', b'"format": 2'), False, "format 2, from a newer"),
+        (replacing(b'"format": 2', b'"format": 3'), False, "format 3, from a newer"),
         (replacing(b'"shots": 1000', b'"shots": 2000'), False, "altered"),
-        (replacing(b'"Cascade"', b'"os.system"'), True, "not one of qreverb's types"),
+        (replacing(b'"cascade"', b'"os.system"'), True, "not one of qreverb's types"),
         (replacing(b'"n_units": 5', b'"n_units": 50'), True, "not those of 50 units"),
         (
             lambda m: m.update({"0.npy": m["0.npy"].replace(b"(2, 4, 4)", b"(9999999,)")}),
@@ -208,7 +265,7 @@ def test_random_damage_gives_the_same_model_or_an_error(samples, path):
 @pytest.mark.parametrize("name", ["smoother", "all"])
 def test_any_description_loads_or_gets_an_error_of_ours(samples, path, name):
     rng, refused = np.random.default_rng(0), 0
-    strange = [None, -1, 1e300, "x", [], {}, {"array": 0}, {"array": 10**6}, {"type": "Chain"}]
+    strange = [None, -1, 1e300, "x", [], {}, {"array": 0}, {"array": 10**6}, {"type": "chain"}]
 
     def scramble(members):
         node = manifest = json.loads(members["model.json"])

@@ -5,6 +5,7 @@ import pytest
 
 import qreverb as qr
 from qreverb.errors import DivergenceError, InputError
+from qreverb.learning import steadying
 
 WAVE = 40 + 7 * np.sin(0.3 * np.arange(700))
 NETWORK = qr.EchoStateNetwork(n_units=40, seed=0)
@@ -141,3 +142,27 @@ def test_default_forecasts_of_mackey_glass_stay_on_the_attractor():
 
     assert survivors(None) >= 7
     assert survivors(qr.ValidatedRidge(steady=False)) <= 4
+
+
+def test_only_a_forecast_makes_trial_forecasts(monkeypatch):
+    series, trials, forecast = qr.tasks.MackeyGlass().draw(3000, 1), [], steadying.forecast
+    monkeypatch.setattr(steadying, "forecast", lambda *given: trials.append(1) or forecast(*given))
+    model = trained(qr.ReservoirComputer(qr.EchoStateNetwork(seed=1)), series)
+    plain = trained(model.replace(readout=qr.ValidatedRidge(steady=False)), series)
+    assert not trials
+    first, n_trials = model.forecast(500), len(trials)
+    assert np.array_equal(model.stream().forecast(500), first)
+    assert len(trials) == n_trials > 1
+    assert np.array_equal(model.readout_.weights, plain.readout_.weights)
+    steadied = model.steadied()
+    assert steadied.strengths_ > model.strengths_
+    assert np.allclose(by_hand(steadied.stream(), series[-1], 50), first[:50], atol=1e-6)
+
+
+def test_a_trend_that_begins_online_is_not_steadied_away():
+    steps = np.arange(3000.0)
+    series = np.sin(0.3 * steps) + 0.002 * steps
+    model = qr.ReservoirComputer(qr.DelayLine(4, 1))
+    for begin in range(0, 2000, 50):
+        model.partial_fit(series[begin : begin + 50], series[begin + 1 : begin + 51])
+    assert np.array_equal(model.steadied().strengths_, model.strengths_)

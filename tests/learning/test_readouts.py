@@ -48,7 +48,7 @@ def test_blocks_and_shapes_match_independent_solvers(rows, split, strength):
         expected = np.linalg.pinv(centered, rcond=1e-10) @ (targets - targets.mean(0))
     design = Design(features[:, split:].copy(), Design(features[:, :split].copy()))
     readout = qr.Ridge(strength)
-    for linear in (readout.train(features, targets), readout.solve(design, targets)):
+    for linear in (readout.train(features, targets), readout.learn(design, targets)[0]):
         assert_allclose(linear.weights, expected, atol=1e-9)
         assert_allclose(linear.transform(features).mean(0), targets.mean(0))
 

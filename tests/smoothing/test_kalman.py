@@ -25,14 +25,14 @@ def test_equals_conditioning_one_large_gaussian(n_modes, length, size, n_disturb
 
     order = int(memory > 0)
     span, kept = (order + 1) * size, (length - 1) * size
-    transition, prior = Dynamics(covariance[:span, :span], order).information(length)
-    carried = np.pad((prior - transition)[:kept, :kept], (0, 1))
+    prior = Dynamics(covariance[:span, :span], order).prior(length)
+    carried = np.pad((prior.window - prior.transition)[:kept, :kept], (0, 1))
     patterns = from_elements(np.concatenate([disturbances, *responses]))
     found = np.empty((steps, length, size, size + 1))
     # A step a call, so that the noise stays as given and does not follow the misfit.
     for now in (slice(step, step + 1) for step in range(steps)):
-        noise = from_elements(measured[now]), levels[now], shots
-        kalman.smooth(patterns, *noise, transition, prior, carried, found[now], 1.0)
+        seen = kalman.Measurements(patterns, from_elements(measured[now]), levels[now], shots)
+        kalman.smooth(seen, prior, carried, found[now], 1.0)
 
     truths = reference.posteriors(responses, disturbances, measured, levels, shots, covariance)
     for step, (mean, spread) in enumerate(truths):

@@ -232,8 +232,8 @@ def test_a_sweep_over_delay_learns_once_and_changes_nothing(monkeypatch):
         return qr.presets.smoother(task), task
 
     alone = [qr.trial(*case(delay), seed=0).scores["error"] for delay in (0, 3, 12)]
-    calls, choose = [], identification._choose
-    monkeypatch.setattr(identification, "_choose", lambda r: calls.append(1) or choose(r))
+    calls, choose = [], identification._choose_length
+    monkeypatch.setattr(identification, "_choose_length", lambda r: calls.append(1) or choose(r))
     result = qr.sweep(case, {"delay": [0, 3, 12]}, realizations=1, seed=0, workers=1)
     np.testing.assert_allclose(result["error"].values.ravel(), alone, rtol=1e-9)
     assert len(calls) == 1

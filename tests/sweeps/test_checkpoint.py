@@ -43,7 +43,7 @@ def test_an_omitted_seed_is_kept(resume, log):
 
 def test_jobs_of_our_own_types_are_not_even_replayed(resume, monkeypatch):
     first = resume(small, {"delay": [0, 1]})
-    monkeypatch.setattr(jobs, "trial", None)
+    monkeypatch.setattr(jobs, "_trial", None)
     xr.testing.assert_identical(resume(small, {"delay": [0, 1]}), first)
 
 
@@ -174,7 +174,7 @@ def test_stored_checkpoints_of_every_format_resume_with_no_work(
     resume, tmp_path, folder, monkeypatch
 ):
     shutil.copytree(folder, tmp_path / "kept")
-    monkeypatch.setattr(jobs, "trial", None)
+    monkeypatch.setattr(jobs, "_trial", None)
     stored = xr.load_dataset(folder / "result.nc")
     for _ in range(2):
         found = resume(small, {"delay": [0, 1]}, realizations=2, seed=None)
@@ -204,3 +204,15 @@ def test_format_1_is_not_trusted_on_the_users_code(resume, log, tmp_path):
     shutil.copytree(ROOT / "tests/stored/checkpoint-1", tmp_path / "kept")
     with pytest.warns(SweepWarning, match="its format, 1"):
         resume(logged(log), {"label": [0]})
+
+
+@pytest.mark.parametrize("name", ["cascade", "smoother", "all"])
+def test_format_1_keeps_the_jobs_of_a_fitted_model_as_reservoir(
+    resume, tmp_path, monkeypatch, name
+):
+    shutil.copytree(ROOT / "tests/stored/checkpoint-1-frozen", tmp_path / "kept")
+    monkeypatch.setattr(jobs, "_trial", None)
+    model = qr.ReservoirComputer(qr.load(ROOT / f"tests/stored/model-1/{name}.qrv").as_reservoir())
+    lengths = {"washout": 10, "train": 60, "test": 20}
+    task = qr.tasks.Narma(3, **lengths) if name == "all" else qr.tasks.Recall("trace", **lengths)
+    assert resume(lambda: (model, task), {}, realizations=1).attrs["qreverb_version"] == "0.1.0"

@@ -8,7 +8,7 @@ import xarray as xr
 
 import qreverb as qr
 from qreverb.errors import InputError, QreverbError, SizeError
-from qreverb.gaussian import propagation
+from qreverb.gaussian import channel
 from qreverb.learning import least_squares
 from tests.sweeps.cases import SHORT, Logged, logged, runs, small
 
@@ -67,7 +67,7 @@ def test_common_work_is_done_once(monkeypatch):
 
         monkeypatch.setattr(module, name, counted)
 
-    count(propagation, "_run_steps", "trajectories")
+    count(channel, "_run_steps", "trajectories")
     count(least_squares, "_extend", "factorizations")
     grid = {"delay": [1, 2], "shots": [100, 1000, None], "n_units": [4, 8]}
     qr.sweep(small, grid, realizations=1, seed=0, workers=1)

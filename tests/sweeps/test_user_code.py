@@ -23,7 +23,7 @@ from sklearn.svm import SVR
 
 import qreverb as qr
 from qreverb.errors import InputError, SweepWarning
-from qreverb.gaussian import propagation
+from qreverb.gaussian import channel
 from tests.sweeps.cases import SHORT, Logged, runs, small, wait_for, with_inputs
 
 SETTINGS = {}
@@ -184,10 +184,8 @@ def test_every_kind_differs_from_point_to_point_and_runs_in_other_processes(resu
 
 @pytest.mark.parametrize("readout", ["least_squares", Ridge()])
 def test_our_part_of_the_work_is_still_shared(resume, monkeypatch, readout):
-    calls, run_steps = [], propagation._run_steps
-    monkeypatch.setattr(
-        propagation, "_run_steps", lambda *given: calls.append(1) or run_steps(*given)
-    )
+    calls, run_steps = [], channel._run_steps
+    monkeypatch.setattr(channel, "_run_steps", lambda *given: calls.append(1) or run_steps(*given))
 
     def case(delay):
         model, task = on_long_series(functools.partial(thermal, 1))

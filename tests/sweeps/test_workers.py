@@ -15,7 +15,6 @@ from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import qreverb as qr
-from qreverb.core import threads
 from qreverb.errors import AccuracyWarning, QreverbError
 from tests.sweeps.cases import Logged, logged, runs, small, truncated, wait_for
 
@@ -201,10 +200,7 @@ def test_blas_has_one_thread_in_jobs():
     assert result["error"].item() == 1
 
 
-def test_blas_has_one_thread_in_a_later_thread_too(monkeypatch):
-    # Leave the limit that all other tests run under.
-    monkeypatch.setattr(threads._ONE_THREAD, "users", 0)
-    monkeypatch.setattr(threads._ONE_THREAD, "made", contextlib.ExitStack())
+def test_blas_has_one_thread_in_a_later_thread_too():
     with threadpool_limits(2), ThreadPoolExecutor(1) as pool:
         for executor in (None, pool):
             result = qr.evaluate(small()[0], CountsThreads(""), realizations=1, executor=executor)

@@ -10,6 +10,7 @@ from scipy.linalg import block_diag, svd
 
 from qreverb.analysis import sources
 from qreverb.core import Array, InputError, Reservoir, checks
+from qreverb.gaussian.wishart import one_shot_covariance
 
 # So many that rare outcomes occur, and so few that the noise is far above rounding.
 _PROBE_SHOTS = 10**14
@@ -128,12 +129,11 @@ def _wishart(triangles: Array, shots: float) -> Array:
     i, j = np.triu_indices(size)
     if len(i) != triangles.shape[1] or triangles[:, i == j].min() < 0:
         raise InputError("covariances must be upper triangles, row by row, with positive variances")
-    place = np.empty((size, size), int)
-    place[i, j] = place[j, i] = np.arange(len(i))
     moments = triangles.T @ triangles / len(triangles)
-    crossed = moments[place[i][:, i], place[j][:, j]] + moments[place[i][:, j], place[j][:, i]]
     # Products of measured values hold the noise's own covariance, which this takes out again.
-    return (crossed - 2 * moments / shots) / ((1 - 1 / shots) * (1 + 2 / shots))
+    return (one_shot_covariance(moments) - 2 * moments / shots) / (
+        (1 - 1 / shots) * (1 + 2 / shots)
+    )
 
 
 _LAWS = {"probabilities": _multinomial, "covariances": _wishart}

@@ -6,7 +6,9 @@ import numpy as np
 
 from qreverb.core import Array, InputError, Reservoir, checks, seeds
 from qreverb.core.description import is_described, parameters, replace
+from qreverb.core.stages import Stage
 from qreverb.gaussian.encoding import Encoded
+from qreverb.learning.data import usual_washout
 from qreverb.learning.scaling import adapt
 
 
@@ -38,7 +40,7 @@ def records(source: Any) -> list[Array]:
 def check_washout(washout: int | None, steps: int, most: int) -> int:
     """Return the steps to leave out: by default a tenth of them, and at most ``most``."""
     if washout is None:
-        return min(steps // 10, most)
+        return usual_washout(steps, most)
     return checks.integer(f"washout, in a series of {steps} steps,", washout, 0, steps - 1)
 
 
@@ -56,7 +58,7 @@ def with_shots(thing: Any, shots: int | None) -> Any:
     """Return a copy of a reservoir in which every part that has ``shots`` has this many."""
     if type(thing) in (tuple, list):
         return type(thing)(with_shots(part, shots) for part in thing)
-    if not isinstance(thing, Reservoir):
+    if not isinstance(thing, Reservoir | Stage):
         return thing
     arguments = {name: with_shots(value, shots) for name, value in parameters(thing).items()}
     return replace(thing, **arguments | ({"shots": shots} if "shots" in arguments else {}))

@@ -38,6 +38,8 @@ class DelayLine(Reservoir):
     stride: int = 1
     max_features: int | None = None
 
+    input_range = -1.0, 1.0
+
     def __post_init__(self) -> None:
         self._store(
             taps=checks.integer("taps", self.taps, 1, MAX_FEATURES),
@@ -46,10 +48,6 @@ class DelayLine(Reservoir):
         )
         if self.max_features is not None:
             self._store(max_features=checks.integer("max_features", self.max_features, 1))
-
-    @property
-    def input_range(self) -> tuple[float, float]:
-        return -1.0, 1.0
 
     def size(self, n_inputs: int = 1) -> int:
         """Return the number of features for inputs of ``n_inputs`` columns."""

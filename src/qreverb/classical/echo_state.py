@@ -1,16 +1,15 @@
 """The echo state network: the hybrid paper's, and the usual kind."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb.classical import closed_loop, network
+from qreverb.classical import recurrence, weights
 from qreverb.core import Array, DivergenceError, InputError, Reservoir, checks, seeds
 from qreverb.core.memoryless import Linear, Scaler
-from qreverb.core.sharing import shared
 
 MAX_UNITS = 100_000
 
@@ -59,6 +58,8 @@ class EchoStateNetwork(Reservoir):
     density: float | None = None
     seed: int = None  # type: ignore[assignment]
 
+    input_range = -1.0, 1.0
+
     def __post_init__(self) -> None:
         self._store(
             n_units=checks.integer("n_units", self.n_units, 1, MAX_UNITS),
@@ -79,13 +80,13 @@ class EchoStateNetwork(Reservoir):
         return self.n_units
 
     @property
-    def input_range(self) -> tuple[float, float]:
-        return -1.0, 1.0
+    def expects_vacuum_units(self) -> bool:
+        return self.scaling == "norm"
 
     def matrices(self, n_inputs: int) -> tuple[Array, Array, Array]:
         """Return ρ W, ι C and b, for inputs of ``n_inputs`` columns."""
         checks.memory("the weight matrix", self.n_units**2)
-        feedback = self.feedback_gain * network.as_matrix(self._weights, self.n_units)
+        feedback = self.feedback_gain * weights.as_matrix(self._weights, self.n_units)
         coercion = self._input_weights(checks.integer("n_inputs", n_inputs, 1))
         return feedback, coercion.T.copy(), self._bias.copy()
 
@@ -106,11 +107,7 @@ class EchoStateNetwork(Reservoir):
             raise InputError(f"inputs must have {state.n_inputs or 'some'} columns, got {width}")
         checks.memory("the features", (steps + width) * self.n_units, "Run it in chunks")
         series = np.dot(columns, self._input_weights(width))
-        values, sources, scale = self._weights
-        neurons = self._bias, self.leak_rate, self.activation == "softplus", state.peak_drive
-        done, peak = network.recur(
-            series, state.units, values, sources, self.feedback_gain * scale, *neurons
-        )
+        done, peak = recurrence.recur(self._neurons, series, state.units, state.peak_drive)
         if done < steps:
             raise DivergenceError(
                 f"the echo state network diverged at step {state.step + done}. "
@@ -120,41 +117,37 @@ class EchoStateNetwork(Reservoir):
         return series, NetworkState(series[-1].copy(), state.step + steps, width, peak)
 
     def run_closed(
-        self,
-        outputs: Array,
-        bounds: tuple[Array, Array],
-        state: NetworkState,
-        scaler: Scaler,
-        out: Linear,
+        self, scaler: Scaler, readout: Linear, state: NetworkState, outputs: Array, bounds: Array
     ) -> None:
-        """Fill each row of ``outputs`` with the readout ``out`` after being fed the row before."""
+        # What ``learning.forecasting`` does step by step, with no return to Python in between.
         coercion = self._input_weights(outputs.shape[1])
-        matrix, offset = scaler.gain.reshape(-1, 1) * coercion, scaler.offset * coercion.sum(axis=0)
-        values, sources, scale = self._weights
-        closed_loop.iterate(
-            outputs,
-            bounds,
-            state.units,
-            (scaler.origin.flatten(), matrix, offset),
-            (out.weights.T.copy(), out.bias),
-            (values, sources, self.feedback_gain * scale),
-            (self._bias, self.leak_rate, self.activation == "softplus", state.peak_drive),
+        loop = recurrence.ClosedLoop(
+            readout=readout.weights.T.copy(),
+            intercept=readout.bias,
+            origin=scaler.origin.flatten(),
+            feed=scaler.gain.reshape(-1, 1) * coercion,
+            offset=scaler.offset * coercion.sum(axis=0),
         )
+        recurrence.recur_closed(self._neurons, loop, outputs, bounds, state.units, state.peak_drive)
 
-    _drawn = "_weights", "_bias", "_input_weights_by_width"
+    def export_state(self) -> dict[str, Any]:
+        drawn = {"feedback": self._weights, "bias": self._bias, "input": self._by_width}
+        return super().export_state() | drawn
 
-    def _restore(
-        self, _weights: network.Weights, _bias: Array, _input_weights_by_width: dict[int, Array]
-    ) -> None:
-        if not network.fits(_weights, self.n_units):
+    def import_state(self, values: dict[str, Any]) -> None:
+        super().import_state(values)
+        if not weights.fits(values["feedback"], self.n_units):
             raise InputError(f"the weights are not those of {self.n_units} units")
-        for width, weights in _input_weights_by_width.items():
-            checks.shaped("the input weights", weights, width, self.n_units)
-        self._store(
-            _weights=_weights,
-            _bias=checks.shaped("the bias", _bias, self.n_units),
-            _input_weights_by_width=_input_weights_by_width,
-        )
+        for width, matrix in values["input"].items():
+            self._by_width[width] = checks.shaped("the input weights", matrix, width, self.n_units)
+        bias = checks.shaped("the bias", values["bias"], self.n_units)
+        self._store(_weights=values["feedback"], _bias=bias)
+
+    @cached_property
+    def _neurons(self) -> recurrence.Neurons:
+        values, sources, scale = self._weights
+        gain, softplus = self.feedback_gain * scale, self.activation == "softplus"
+        return recurrence.Neurons(values, sources, gain, self._bias, self.leak_rate, softplus)
 
     @property
     def _n_sources(self) -> int:
@@ -163,7 +156,7 @@ class EchoStateNetwork(Reservoir):
         return max(1, round(self.density * self.n_units))
 
     @cached_property
-    def _weights(self) -> network.Weights:
+    def _weights(self) -> weights.Weights:
         return _draw_feedback(self.seed, self.n_units, self._n_sources, self.scaling == "norm")
 
     @cached_property
@@ -174,23 +167,23 @@ class EchoStateNetwork(Reservoir):
         return seeds.generator(self.seed, "bias").uniform(-scale, scale, self.n_units)
 
     @cached_property
-    def _input_weights_by_width(self) -> dict[int, Array]:
+    def _by_width(self) -> dict[int, Array]:
         return {}
 
     def _input_weights(self, width: int) -> Array:
         """Return (ι C)ᵀ. Its shape is known only once inputs arrive."""
-        if width not in self._input_weights_by_width:
+        if width not in self._by_width:
             drawn = _draw_coercion(self.seed, self.n_units, width, self.scaling == "norm")
-            self._input_weights_by_width[width] = self.input_gain * drawn
-        return self._input_weights_by_width[width]
+            self._by_width[width] = self.input_gain * drawn
+        return self._by_width[width]
 
 
-@shared
-def _draw_feedback(seed: int, n_units: int, n_sources: int, by_norm: bool) -> network.Weights:
-    return network.draw_weights(seeds.generator(seed, "feedback"), n_units, n_sources, by_norm)
+@lru_cache(maxsize=seeds.DRAWS_KEPT)
+def _draw_feedback(seed: int, n_units: int, n_sources: int, by_norm: bool) -> weights.Weights:
+    return weights.draw_weights(seeds.generator(seed, "feedback"), n_units, n_sources, by_norm)
 
 
-@shared
+@lru_cache(maxsize=seeds.DRAWS_KEPT)
 def _draw_coercion(seed: int, n_units: int, width: int, by_norm: bool) -> Array:
     drawn = seeds.generator(seed, "coercion").uniform(-1, 1, (width, n_units))
-    return drawn / network.largest_singular_value(drawn) if by_norm else drawn
+    return drawn / weights.largest_singular_value(drawn) if by_norm else drawn

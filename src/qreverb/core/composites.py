@@ -1,5 +1,6 @@
-"""Reservoirs made of reservoirs, and the memoryless pieces that models join them with."""
+"""Reservoirs made of reservoirs."""
 
+import abc
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,23 +10,50 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qreverb.core import seeds
+from qreverb.core.cache import Cache, Staged
 from qreverb.core.checks import Array
 from qreverb.core.description import seeds_in
 from qreverb.core.reservoir import Reservoir, check_is_reservoir
-from qreverb.core.sharing import shared
 from qreverb.errors import InputError
 
 
-@shared
-def run_shared(reservoir: Reservoir, inputs: ArrayLike, state: Any) -> tuple[Array, Any]:
-    """Run a reservoir, once for all the points of a sweep that give it the same inputs."""
-    return reservoir.run(inputs, state)
+class Composite(Staged):
+    """Its state is the tuple of its members' states."""
+
+    @property
+    @abc.abstractmethod
+    def _members(self) -> Sequence[Reservoir]: ...
+
+    @property
+    def takes_states(self) -> bool:
+        return self._members[0].takes_states
+
+    def start(self, series: int = 0) -> tuple[Any, ...]:
+        return tuple(self._start_member(index, series) for index in range(len(self._members)))
+
+    def _start_member(self, index: int, series: int) -> Any:
+        """A member with the seed of an earlier one would replay its noise, so it gets another."""
+        own = self._seeds[index]
+        if any(own & earlier for earlier in self._seeds[:index]):
+            series = seeds.derive(series, "member", self._address(index))
+        return self._members[index].start(series)
+
+    def _address(self, index: int) -> int:
+        return index
+
+    @cached_property
+    def _seeds(self) -> list[set[int]]:
+        return [set(seeds_in(member)) for member in self._members]
+
+    def _states(self, state: Any) -> tuple[Any, ...]:
+        states = self._resume(state, tuple)
+        if len(states) != len(self._members):
+            raise InputError(f"state must come from this {type(self).__name__}'s run")
+        return states
 
 
 @dataclass(frozen=True, eq=False)
-class _Composite(Reservoir):
-    """Its state is the tuple of its members' states."""
-
+class _Listed(Composite):
     reservoirs: Sequence[Reservoir]
 
     def __post_init__(self) -> None:
@@ -36,44 +64,23 @@ class _Composite(Reservoir):
         members = (check_is_reservoir("each member", member) for member in self.reservoirs)
         self._store(reservoirs=tuple(members))
 
-    def start(self, series: int = 0) -> tuple[Any, ...]:
-        return tuple(
-            member.start(seeds.derive(series, "member", index) if repeats else series)
-            for index, (member, repeats) in enumerate(
-                zip(self.reservoirs, self._repeats_a_seed, strict=True)
-            )
-        )
-
-    @cached_property
-    def _repeats_a_seed(self) -> list[bool]:
-        """Which members would replay the noise of an earlier one, if not moved to other noise."""
-        each = [set(seeds_in(member)) for member in self.reservoirs]
-        return [any(own & other for other in each[:index]) for index, own in enumerate(each)]
-
-    def _with_states(self, state: Any) -> zip:  # type: ignore[type-arg]
-        states = self._resume(state, tuple)
-        if len(states) != len(self.reservoirs):
-            raise InputError(f"state must come from this {type(self).__name__}'s run")
-        return zip(self.reservoirs, states, strict=True)
+    @property
+    def _members(self) -> Sequence[Reservoir]:
+        return self.reservoirs
 
 
-class Chain(_Composite):
+class Chain(_Listed):
     """Reservoirs in series: each is fed the features of the one before, with no training."""
 
-    @property
-    def takes_states(self) -> bool:
-        return self.reservoirs[0].takes_states
-
-    def run(self, inputs: ArrayLike, state: Any = None) -> tuple[Array, tuple[Any, ...]]:
-        features: Any = inputs
+    def run_with(self, cache: Cache, inputs: Any, state: Any) -> tuple[Array, tuple[Any, ...]]:
         after = []
-        for member, before in self._with_states(state):
-            features, reached = run_shared(member, features, before)
+        for member, before in zip(self.reservoirs, self._states(state), strict=True):
+            inputs, reached = cache.run(member, inputs, before)
             after.append(reached)
-        return features, tuple(after)
+        return inputs, tuple(after)
 
 
-class SideBySide(_Composite):
+class SideBySide(_Listed):
     """Reservoirs that are all fed the same inputs. Their features are joined in order.
 
     >>> import qreverb as qr
@@ -86,7 +93,13 @@ class SideBySide(_Composite):
     def takes_states(self) -> bool:
         return any(member.takes_states for member in self.reservoirs)
 
-    def run(self, inputs: ArrayLike, state: Any = None) -> tuple[Array, tuple[Any, ...]]:
-        runs = [run_shared(member, inputs, before) for member, before in self._with_states(state)]
+    def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, Any]:
+        members = zip(self.reservoirs, self._states(state), strict=True)
+        runs = [cache.run(member, inputs, before) for member, before in members]
         features, after = zip(*runs, strict=True)
-        return np.concatenate(features, axis=1), after
+        return cache.call(join_columns, features), after
+
+
+def join_columns(features: Sequence[Array]) -> Array:
+    """Return tables of the same steps as one."""
+    return np.concatenate(features, axis=1)

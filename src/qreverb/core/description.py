@@ -24,6 +24,18 @@ class Description:
         """Return a copy with some arguments changed. ``a__b`` reaches argument ``b`` of ``a``."""
         return replace(self, **changes)
 
+    def export_state(self) -> dict[str, Any]:
+        """Return what ``save`` keeps besides the arguments, such as learned or drawn matrices.
+
+        By default these are the attributes whose names end in an underscore.
+        """
+        attributes = getattr(self, "__dict__", {})
+        return {name: value for name, value in attributes.items() if _is_learned(name)}
+
+    def import_state(self, values: dict[str, Any]) -> None:
+        """Take back what ``export_state`` gave. ``load`` calls this on a newly built object."""
+        vars(self).update({name: values[name] for name in values if _is_learned(name)})
+
     def _store(self, **values: Any) -> None:
         """Keep validated arguments on a frozen dataclass."""
         vars(self).update(values)
@@ -89,10 +101,15 @@ def seeds_in(thing: Any) -> Iterator[int]:
     """Yield every seed in ``thing`` and its parts."""
     if hasattr(thing, "seed"):
         yield thing.seed
-    parts = vars(thing).values() if isinstance(thing, Description) else ()
+    kept = vars(thing) if isinstance(thing, Description) else {}
+    parts = [part for name, part in kept.items() if not _is_learned(name)]
     for part in thing if isinstance(thing, tuple) else parts:
         if isinstance(part, tuple) or is_described(part):
             yield from seeds_in(part)
+
+
+def _is_learned(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
 
 
 def _redrawn(thing: Any, next_seed: Callable[[], int]) -> Any:

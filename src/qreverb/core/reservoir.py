@@ -34,6 +34,11 @@ class Reservoir(Description, abc.ABC):
         """
         return 0.0, 1.0
 
+    @property
+    def expects_vacuum_units(self) -> bool:
+        """Whether its gains are set for properties of states, which a cascade leaves unscaled."""
+        return False
+
     @abc.abstractmethod
     def run(self, inputs: ArrayLike, state: Any = None) -> tuple[Array, Any]:
         """Return the features of one series, shape (T, n_features), and the state after it.

@@ -1,7 +1,7 @@
 """What a loop's measurements tell about its recent inputs, and how that changes with its optics.
 
 The input k steps back adds V_k X V_kᵀ to the measured covariance, with V_0 = D and
-V_k = C A^(k−1) B in the notation of ``loop``. One shot at covariance Σ carries the Fisher
+V_k = C A^(k−1) B in the notation of ``Channel``. One shot at covariance Σ carries the Fisher
 information tr(Σ⁻¹ H Σ⁻¹ H′) / 2 about the weights of two such patterns H and H′. Σ is taken at
 its mean over the inputs.
 """
@@ -11,14 +11,14 @@ from scipy.linalg import solve_discrete_lyapunov
 
 from qreverb.core import Array
 from qreverb.gaussian.algebra import elements
-from qreverb.gaussian.propagation import Optics, input_basis
+from qreverb.gaussian.channel import Channel, input_basis
 
 
 class Information:
     """The Fisher information of one shot a step about a window of inputs, oldest first.
 
     Args:
-        system: A stable loop.
+        optics: A stable loop.
         mean: The mean input.
         basis: What each of the d coordinates adds to it.
         length: The number of inputs in the window. Older ones count as known.
@@ -30,14 +30,14 @@ class Information:
         brightness: The mean trace of the loop's covariance over that of what enters it.
     """
 
-    def __init__(self, system: Optics, mean: Array, basis: Array, length: int) -> None:
-        self._a, self._b = a, b = np.hsplit(system.loop, 2)
-        self._c, self._d = c, d = np.hsplit(system.detector, 2)
-        copies = input_basis(len(mean), len(c))
+    def __init__(self, optics: Channel, mean: Array, basis: Array, length: int) -> None:
+        a, b, c, d = self._blocks = optics.blocks
+        copies = input_basis(len(mean), optics.n_entering)
         self._inputs = np.tensordot(elements(basis), copies[:-1], 1)
         self._entering = entering = np.tensordot(elements(mean), copies[:-1], 1) + copies[-1]
-        self._stored = solve_discrete_lyapunov(a, b @ entering @ b.T + system.loss * np.eye(len(a)))
-        level = c @ self._stored @ c.T + d @ entering @ d.T + system.floor * np.eye(len(c))
+        added = b @ entering @ b.T + optics.memory_noise * np.eye(len(a))
+        self._stored = stored = solve_discrete_lyapunov(a, added)
+        level = c @ stored @ c.T + d @ entering @ d.T + optics.output_noise * np.eye(len(c))
         self.whitener = np.linalg.inv(np.linalg.cholesky(level))
 
         self._seen = np.empty((length - 1, *c.shape))  # C Aᵏ
@@ -50,13 +50,13 @@ class Information:
         self.matrix = _add_along_diagonals(rows @ rows.T / 2, len(basis))
         self.brightness = float(np.trace(self._stored) / np.trace(entering))
 
-    def gradient(self, by_matrix: Array, by_brightness: float) -> tuple[Array, Array]:
-        """Return a function's derivatives by ``system.loop`` and by ``system.detector``.
+    def gradient(self, by_matrix: Array, by_brightness: float) -> tuple[Array, ...]:
+        """Return a function's derivatives by A, B, C and D.
 
         The arguments are its derivatives by ``matrix``, which must be symmetric, and by
         ``brightness``. This is the constructor's chain rule, from its last line to its first.
         """
-        a, b, c, d, whitener = self._a, self._b, self._c, self._d, self.whitener
+        (a, b, c, d), whitener = self._blocks, self.whitener
         by_products = _add_along_diagonals(by_matrix[::-1, ::-1], len(self._inputs))[::-1, ::-1]
         rows = self.patterns.reshape(len(by_products), -1)
         by_patterns = (by_products @ rows).reshape(self.patterns.shape)
@@ -73,7 +73,7 @@ class Information:
         by_b = (self._seen.mT @ by_views[1:]).sum(axis=0) + 2 * by_source @ b @ self._entering
         by_c = by_seen[0] + 2 * by_level @ c @ self._stored
         by_d = by_views[0] + 2 * by_level @ d @ self._entering
-        return np.hstack([by_a, by_b]), np.hstack([by_c, by_d])
+        return by_a, by_b, by_c, by_d
 
 
 def _add_along_diagonals(products: Array, size: int) -> Array:

@@ -11,9 +11,8 @@ from qreverb.core import Array, DivergenceError, checks, seeds
 from qreverb.core.threads import one_thread
 from qreverb.design.problem import Problem
 from qreverb.gaussian import crystals
-from qreverb.gaussian.loop import GaussianLoop
-from qreverb.gaussian.propagation import optics
-from qreverb.smoothing.identification import MAX_SHOTS
+from qreverb.gaussian.loop import GaussianLoop, loop_channel
+from qreverb.smoothing.residuals import MAX_SHOTS
 from qreverb.tasks.recall import Recall
 
 _MAX_GAIN = 0.99
@@ -81,7 +80,7 @@ class _Goal(Problem):
         super().__init__(loop, task)
         self.shots, size = min(loop.shots or MAX_SHOTS, MAX_SHOTS), len(self.basis)
         rows = (self.length - 1 - self.lags)[:, None] * size + np.arange(size)
-        self.picked = np.eye(len(self.prior))[:, rows.ravel()]
+        self.picked = np.eye(len(self.prior.window))[:, rows.ravel()]
         steps, pairs = _NUDGE * np.eye(size), np.empty((size, size))
         for i, j in zip(*np.triu_indices(size), strict=True):
             pairs[i, j] = pairs[j, i] = self.score(self.states, steps[i] + steps[j]) / _NUDGE**2
@@ -93,7 +92,7 @@ class _Goal(Problem):
         """Return the error, and its derivative by the information of one shot."""
         # Rounding in the information must not outweigh the prior.
         raised = information + 1e-15 * np.diag(information.diagonal())
-        factor = cho_factor(self.prior + self.shots * raised, check_finite=False)
+        factor = cho_factor(self.prior.window + self.shots * raised, check_finite=False)
         columns = cho_solve(factor, self.picked, check_finite=False)
         weighted = (columns.reshape(-1, len(self.cost)) @ self.cost).reshape(columns.shape)
         return float(np.vdot(weighted, self.picked)), -self.shots * weighted @ columns.T
@@ -133,18 +132,17 @@ def _objective(point: Array, loop: GaussianLoop, goal: _Goal) -> tuple[float, Ar
     if (pair := _crystals(point, loop)) is None:
         return _UNSTABLE, np.zeros_like(point)
     mirror = point[-1]
-    system = optics(pair, mirror, loop.loss, loop.efficiency, loop.electronic_noise)
-    information = goal.information(system)
+    optics = loop.detection.behind(loop_channel(pair, mirror, loop.loss))
+    information = goal.information(optics)
     error, slope = goal.error(information.matrix)
-    by_loop, by_detector = information.gradient(slope / error, _PRICE_OF_LIGHT)
+    by_a, by_b, by_c, by_d = information.gradient(slope / error, _PRICE_OF_LIGHT)
 
-    (a, b), (c, d) = np.hsplit(system.loop, 2), np.hsplit(system.detector, 2)
-    (by_a, by_b), (by_c, by_d) = np.hsplit(by_loop, 2), np.hsplit(by_detector, 2)
+    a, b, c, d = optics.blocks
     by_mirror = (np.vdot(by_a, a) + np.vdot(by_d, d)) / (2 * mirror)
     by_mirror -= (np.vdot(by_b, b) + np.vdot(by_c, c)) / (2 * (1 - mirror))
     kept, passed = math.sqrt(mirror), math.sqrt(1 - mirror)
     by_pair = np.zeros_like(pair)
-    by_pair[0] = (kept * by_a + passed * by_b) * math.sqrt(1 - loop.loss)
+    by_pair[0] = (kept * by_a - passed * by_b) * math.sqrt(1 - loop.loss)
     by_pair[1, ::2] = (passed * by_c + kept * by_d) * math.sqrt(loop.efficiency)
     gradient = np.append(_by_couplings(point, loop, by_pair), by_mirror)
     return math.log(error) + _PRICE_OF_LIGHT * information.brightness, gradient

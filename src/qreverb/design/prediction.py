@@ -12,8 +12,8 @@ from qreverb.design.problem import Problem
 from qreverb.gaussian.algebra import from_elements
 from qreverb.gaussian.loop import GaussianLoop
 from qreverb.smoothing import kalman
-from qreverb.smoothing.identification import MAX_SHOTS
 from qreverb.smoothing.posterior import principal_axes
+from qreverb.smoothing.residuals import MAX_SHOTS
 from qreverb.tasks.recall import Recall
 
 
@@ -72,9 +72,10 @@ class _Prediction:
         """Return the error at each delay, averaged over points that have the posterior's spread."""
         problem, (steps, size) = self.problem, (len(self.levels), len(self.problem.basis))
         posterior = np.empty((steps, problem.length, size, size + 1))
-        noise = self.patterns, np.zeros_like(self.levels), self.levels, min(float(shots), MAX_SHOTS)
-        carried = kalman.before_measuring(problem.transition, problem.prior, size)
-        kalman.smooth(*noise, problem.transition, problem.prior, carried, posterior, 1.0)
+        shots = min(float(shots), MAX_SHOTS)
+        seen = kalman.Measurements(self.patterns, np.zeros_like(self.levels), self.levels, shots)
+        carried = kalman.before_measuring(problem.prior, size)
+        kalman.smooth(seen, problem.prior, carried, posterior, 1.0)
         errors = []
         for lag in problem.lags:
             axes = principal_axes(posterior[problem.length :, lag, :, :-1])

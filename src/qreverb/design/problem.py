@@ -5,8 +5,8 @@ import numpy as np
 from qreverb.core import Array, InputError, checks
 from qreverb.design.information import Information
 from qreverb.gaussian import algebra
+from qreverb.gaussian.channel import Channel
 from qreverb.gaussian.loop import GaussianLoop
-from qreverb.gaussian.propagation import Optics
 from qreverb.gaussian.quantities import QUANTITIES
 from qreverb.smoothing.posterior import evaluate
 from qreverb.smoothing.prior import Coordinates, Dynamics
@@ -36,11 +36,11 @@ class Problem:
         floats = window * (8 * window + 24 * loop.n_modes**2 + _STEPS * (size + 1))
         checks.memory("the prediction", floats + 4 * _STEPS * loop.n_modes**2)
         dynamics = Dynamics.learn([coordinates.of(self.states)], _MARGIN - 1)
-        self.transition, self.prior = dynamics.information(self.length)
+        self.prior = dynamics.prior(self.length)
 
-    def information(self, system: Optics) -> Information:
+    def information(self, optics: Channel) -> Information:
         """Return what one shot a step tells about the window."""
-        return Information(system, self.mean, self.basis, self.length)
+        return Information(optics, self.mean, self.basis, self.length)
 
     def constant_score(self) -> float:
         """Return the task's error if every estimate is the mean."""

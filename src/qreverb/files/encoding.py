@@ -1,13 +1,14 @@
 """Models as JSON and arrays, from a closed set of types. Nothing that a file names is imported."""
 
-import functools
 import inspect
 from typing import Any, TypeVar
 
 import numpy as np
 
-from qreverb.core import InputError
+from qreverb.core import Description, InputError
 from qreverb.core.description import parameters
+from qreverb.files.tags import TAGS
+from qreverb.learning.estimators import Predictor
 
 Thing = TypeVar("Thing")
 
@@ -17,9 +18,9 @@ _registered: dict[str, Any] = {}
 def register(thing: Thing) -> Thing:
     """Let ``save`` and ``load`` take your own class or function. It works as a decorator.
 
-    A class is saved as its constructor's arguments, and its attributes whose names end in an
-    underscore. A function is saved as its name. The program that loads them must register them
-    under the same name.
+    A class is saved as its constructor's arguments and what its ``export_state`` gives: by default
+    the attributes whose names end in an underscore. A function is saved as its name. The program
+    that loads them must register them under the same name.
     """
     name = getattr(thing, "__name__", "")
     if not name.isidentifier() or not callable(thing):
@@ -28,37 +29,11 @@ def register(thing: Thing) -> Thing:
     return thing
 
 
-@functools.cache
-def _own_types() -> dict[str, Any]:
-    """The names of these classes and of their arguments are part of the file format."""
-    import qreverb as qr
-    from qreverb.classical import echo_state, network
-    from qreverb.core import memoryless
-    from qreverb.gaussian import encoding, loop
-    from qreverb.learning import classifier, model, readouts, regression
-    from qreverb.quantum import system
-    from qreverb.smoothing import filter as stages
-    from qreverb.smoothing import posterior, smoother
-
-    types = (
-        *(qr.ReservoirComputer, qr.Cascade, qr.Classifier, qr.Smoother),
-        *(qr.LeastSquares, qr.Ridge, qr.ValidatedRidge, readouts.Experience, regression.Summary),
-        *(model.Fit, model.Trained, model.Stream, smoother.SmootherStream),
-        *(qr.GaussianLoop, loop.LoopState, qr.Encoded, qr.Measured, qr.DelayLine),
-        *(qr.EchoStateNetwork, echo_state.NetworkState, network.Weights),
-        *(qr.CoupledOscillators, qr.CoupledQubits, qr.OpenSystem, system.DrivenState),
-        *(qr.Chain, qr.SideBySide, memoryless.Identity, memoryless.Linear, encoding.AsStates),
-        *(memoryless.Scaler, classifier.RunningMean, posterior.PosteriorMean),
-        *(stages.Kalman, stages.KalmanState, stages.AtDelays, stages.DelayState),
-    )
-    return {kind.__name__: kind for kind in types}
-
-
 class Encoder:
     """Turns values into JSON, and collects their ``arrays``."""
 
     def __init__(self) -> None:
-        self.names = {id(kind): name for name, kind in (_registered | _own_types()).items()}
+        self.names = {id(kind): name for name, kind in (_registered | TAGS).items()}
         self.arrays: list[np.ndarray] = []
         self.places: dict[int, int] = {}
 
@@ -85,11 +60,7 @@ class Encoder:
     def _encode_object(self, value: Any) -> dict[str, Any]:
         if id(type(value)) not in self.names:
             raise InputError(_unsavable(value))
-        parts = {
-            "arguments": parameters(value),
-            "learned": {k: v for k, v in getattr(value, "__dict__", {}).items() if _is_learned(k)},
-            "drawn": {name: getattr(value, name) for name in getattr(value, "_drawn", ())},
-        }
+        parts = {"arguments": parameters(value), "state": _method(value, "export_state")(value)}
         return {"type": self.names[id(type(value))]} | {
             group: {name: self.encode(part) for name, part in members.items()}
             for group, members in parts.items()
@@ -111,27 +82,26 @@ def decode(node: Any, arrays: list[np.ndarray]) -> Any:
         case {"function": str(name)}:
             return _find(name)
         case {"type": str(name)} if isinstance(_find(name), type):
-            arguments, learned, drawn = (
+            arguments, state = (
                 {key: decode(part, arrays) for key, part in node.get(group, {}).items()}
-                for group in ("arguments", "learned", "drawn")
+                for group in ("arguments", "state")
             )
             thing = _find(name)(**arguments)
-            if drawn:
-                thing._restore(**drawn)
-            for key in filter(_is_learned, learned):
-                vars(thing)[key] = learned[key]
+            if state:
+                _method(thing, "import_state")(thing, state)
             return thing
         case dict():
             raise ValueError(f"an entry has the keys {list(node)[:5]}")
     return node
 
 
-def _is_learned(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("_")
+def _method(thing: Any, name: str) -> Any:
+    """A registered class need not be one of ours, and then gets what ours do by default."""
+    return getattr(type(thing), name, getattr(Description, name))
 
 
 def _find(name: str) -> Any:
-    if (found := _own_types().get(name) or _registered.get(name)) is None:
+    if (found := TAGS.get(name) or _registered.get(name)) is None:
         raise InputError(
             f"it holds a {name.removeprefix('user.')[:80]!r}, which is not one of qreverb's types. "
             "If it is yours, pass it to qreverb.register first"
@@ -140,7 +110,7 @@ def _find(name: str) -> Any:
 
 
 def _unsavable(value: Any) -> str:
-    if type(value).__name__ == "Predictor":
+    if isinstance(value, Predictor):
         return (
             f"a nonlinear scikit-learn readout ({type(value.estimator).__name__}) cannot be saved "
             "without pickle. Use a linear readout"

@@ -12,11 +12,13 @@ import qreverb
 from qreverb.core import InputError, QreverbError, Reservoir, SizeError, checks
 from qreverb.files.containers import read_member
 from qreverb.files.encoding import Encoder, decode
+from qreverb.files.migration import from_format_1
 from qreverb.files.opening import DAMAGE
 from qreverb.files.output import replacing
-from qreverb.learning.model import Model, Stream
+from qreverb.learning.model import Model
+from qreverb.learning.stream import Stream
 
-FORMAT = 1
+FORMAT = 2
 MAX_JSON_BYTES = 2**24
 
 _MANIFEST, _DIGEST = "model.json", "sha256"
@@ -72,7 +74,8 @@ def _read(archive: zipfile.ZipFile) -> Any:
     with archive.open(_DIGEST) as digest:
         if digest.read(100) != _digest(archive, [_MANIFEST, *names]):
             raise InputError("it has been altered since it was saved")
-    thing = decode(manifest["content"], [read_member(archive, name) for name in names])
+    content = from_format_1(manifest["content"]) if manifest["format"] == 1 else manifest["content"]
+    thing = decode(content, [read_member(archive, name) for name in names])
     if not isinstance(thing, Model | Stream | Reservoir):
         raise InputError("it holds no model, stream or reservoir")
     return thing

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from qreverb.classical.delay_line import DelayLine
 from qreverb.core import Array
+from qreverb.learning.data import Data, usual_washout
 from qreverb.learning.model import Model
 from qreverb.learning.readouts import Ridge
-from qreverb.learning.training import usual_washout
 from qreverb.tasks.forecast import ahead
-from qreverb.tasks.task import Data, Task
+from qreverb.tasks.task import Task
 
 Origins = NDArray[np.intp]
 """Steps in rising order, each the last one seen before a forecast."""

@@ -15,7 +15,10 @@ from qreverb.core.threads import one_thread
 from qreverb.forecasts.forecasters import Forecasters, Origins, fading_mean, learner
 from qreverb.learning.model import Model
 from qreverb.learning.reservoir_computer import ReservoirComputer
-from qreverb.tasks.baseline_models import assemble, baselines, readout_size
+from qreverb.sweeps.grid import Grid
+from qreverb.sweeps.jobs import Outcome
+from qreverb.sweeps.results import Results
+from qreverb.tasks.baseline_models import baselines, readout_size
 from qreverb.tasks.forecast import Forecast
 
 METHODS = (
@@ -75,11 +78,11 @@ def outlook(model: Model | str | None, series: Any, horizon: int, *, seed: int =
     for name, method in methods.items():
         try:
             held_out[name] = np.concatenate([method(fold) for fold in folds])
-            outcomes[name] = _scores(task, truth, held_out[name]), ""
+            outcomes[name] = Outcome(_scores(task, truth, held_out[name]))
         except DivergenceError as error:
             if name == eligible[0]:
                 raise
-            outcomes[name] = {}, f"DivergenceError: {error}"
+            outcomes[name] = Outcome({}, f"DivergenceError: {error}")
     chosen = _choose(
         {name: abs(held_out[name] - truth) for name in eligible if name in held_out}, n_held_out
     )
@@ -91,11 +94,14 @@ def outlook(model: Model | str | None, series: Any, horizon: int, *, seed: int =
     found = {"forecast": forecasts[-1], "low": forecasts[-1] - band, "high": forecasts[-1] + band}
     # Counts that have been down to zero go no lower, and nor does what changes by percentages.
     floor = 0 if values.min() == 0 or forecasters.is_relative else -np.inf
+    results = Results(Grid({"model": list(outcomes)}, 1), task.columns)
+    results.admit(outcomes.values())
     return (
-        assemble([outcomes], task)
+        results.assemble(list(outcomes.values()), list(outcomes), seed)
+        .drop_vars(["warning", "versions", "description"])
         .assign({name: ("horizon", np.maximum(each, floor)) for name, each in found.items()})
         .assign_attrs(chosen=chosen, season=forecasters.season, steps=len(values))
-        .assign_attrs(origins=len(origins), seed=seed, n_features=n_features)
+        .assign_attrs(origins=len(origins), n_features=n_features)
     )
 
 

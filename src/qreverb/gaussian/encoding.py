@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qreverb.core import Array, InputError, Reservoir, checks
+from qreverb.core.cache import Cache, Staged
+from qreverb.core.memoryless import Memoryless
 from qreverb.core.reservoir import check_is_reservoir
 from qreverb.gaussian import algebra
 from qreverb.gaussian.families import MAX_SQUEEZING, squeezed_thermal
@@ -19,7 +21,7 @@ _MARGIN = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Encoded(Reservoir):
+class Encoded(Staged):
     """A loop that is fed numbers, each written into one parameter of a squeezed thermal state.
 
     Column j of the inputs becomes mode j of the state. From u = -1/4 to 5/4 the parameter is
@@ -71,19 +73,15 @@ class Encoded(Reservoir):
     def start(self, series: int = 0) -> Any:
         return self.loop.start(series)
 
-    def run(self, inputs: ArrayLike, state: Any = None) -> tuple[Array, Any]:
-        return self.loop.run(self.states(inputs), state)
+    def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, Any]:
+        return cache.run(self.loop, self.states(inputs), state)
 
 
 @dataclass(frozen=True, eq=False)
-class AsStates(Reservoir):
+class AsStates(Memoryless):
     """Turns rows of flattened covariance estimates into physical states, to feed a loop."""
 
-    @property
-    def input_range(self) -> None:
-        return None
-
-    def run(self, inputs: ArrayLike, state: None = None) -> tuple[Array, None]:
+    def apply(self, inputs: ArrayLike) -> Array:
         columns = checks.table("inputs", inputs)
         size = math.isqrt(columns.shape[1])
         if size % 2 or size**2 != columns.shape[1]:
@@ -91,4 +89,4 @@ class AsStates(Reservoir):
                 "y_link must be covariance matrices of shape (T, 2k, 2k), "
                 "since the second reservoir takes states"
             )
-        return algebra.project(columns.reshape(-1, size, size)), None
+        return algebra.project(columns.reshape(-1, size, size))

@@ -1,34 +1,25 @@
 """The Gaussian optical loop of Nokkala, Giorgi and Zambrini."""
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from qreverb.core import Array, DivergenceError, InputError, Reservoir, checks, seeds
-from qreverb.core.sharing import shared
-from qreverb.gaussian import crystals, propagation, wishart
+from qreverb.core import Array, InputError, checks, seeds
+from qreverb.gaussian import crystals
 from qreverb.gaussian.algebra import symplectic_form
-from qreverb.gaussian.physicality import check_matrices, check_state_series
+from qreverb.gaussian.channel import Channel
+from qreverb.gaussian.physicality import check_matrices
+from qreverb.gaussian.system import Detection, GaussianSystem, check_input_modes
 
 MAX_MODES = 256
 MAX_SHOTS = 1e15
 
-_optics, _propagate = shared(propagation.optics), shared(propagation.propagate)
-
-
-class LoopState(NamedTuple):
-    """The light in the loop, and the position in the measurement noise."""
-
-    covariance: Array
-    noise_key: int
-    step: int
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class GaussianLoop(Reservoir):
+class GaussianLoop(GaussianSystem):
     """Optical modes in a feedback loop, fed Gaussian states and read out by homodyne detection.
 
     With loop covariance L, and X the direct sum of ⌊N / k⌋ copies of a k-mode input and vacuum::
@@ -99,10 +90,6 @@ class GaussianLoop(Reservoir):
             self._store(shots=_check_shots(self.shots, self.n_modes))
 
     @property
-    def takes_states(self) -> bool:
-        return True
-
-    @property
     def n_features(self) -> int:
         """The number of features a step."""
         return self.n_modes * (self.n_modes + 1) // 2
@@ -133,43 +120,40 @@ class GaussianLoop(Reservoir):
         settings = self.reflectivity, self.density, ranges, self.frequency, self.crystal_time
         return _draw_crystals(self.seed, self.n_modes, *settings)
 
+    @property
+    def channel(self) -> Channel:
+        return loop_channel(self.symplectics, self.reflectivity, self.loss)
+
     @cached_property
-    def optics(self) -> propagation.Optics:
-        """The matrices of one step."""
-        return _optics(
-            self.symplectics, self.reflectivity, self.loss, self.efficiency, self.electronic_noise
-        )
-
-    _drawn = ("symplectics",)
-
-    def _restore(self, symplectics: Array) -> None:
-        size = 2 * self.n_modes
-        self._store(symplectics=checks.shaped("the crystals", symplectics, 2, size, size))
+    def detection(self) -> Detection:
+        return Detection(self.shots, self.efficiency, self.electronic_noise)
 
     def check_input_modes(self, count: int) -> None:
         """Refuse inputs of more modes than the loop has."""
-        if count > self.n_modes:
-            raise InputError(f"{count}-mode inputs do not fit a loop with n_modes={self.n_modes}")
+        check_input_modes(count, self.n_modes)
 
-    def start(self, series: int = 0) -> LoopState:
-        return LoopState(np.eye(2 * self.n_modes), seeds.derive(self.seed, "shots", series), 0)
+    def export_state(self) -> dict[str, Any]:
+        return super().export_state() | {"symplectics": self.symplectics}
 
-    def run(self, inputs: ArrayLike, state: LoopState | None = None) -> tuple[Array, LoopState]:
-        states = check_state_series("inputs", inputs)
-        covariance, noise_key, step = self._resume(state, LoopState)
-        if covariance.shape != (2 * self.n_modes,) * 2:
-            raise InputError(f"state has {len(covariance) // 2} modes, the loop {self.n_modes}")
-        self.check_input_modes(states.shape[1] // 2)
-        checks.memory("the features", 2 * len(states) * self.n_features, "Run it in chunks")
-        features, covariance = _propagate(self.optics, states, covariance)
-        if self.shots is not None:
-            features = wishart.sample_covariances(features, float(self.shots), noise_key, step)
-        if (where := checks.first_nonfinite(features)) is not None:
-            raise DivergenceError(f"the loop's covariance overflowed at step {step + where[0]}")
-        return features, LoopState(covariance, noise_key, step + len(states))
+    def import_state(self, values: dict[str, Any]) -> None:
+        super().import_state(values)
+        shape = 2, 2 * self.n_modes, 2 * self.n_modes
+        self._store(symplectics=checks.shaped("the crystals", values["symplectics"], *shape))
 
 
-@shared
+def loop_channel(pair: Array, reflectivity: float, loss: float) -> Channel:
+    """Return the beam splitter, followed by the crystals (S1, S2), as in the paper's Eq. 10."""
+    reflected, passed = math.sqrt(reflectivity), math.sqrt(1 - reflectivity)
+    # A perfect mirror hides the loop, which may then be unstable: leave it empty.
+    inside = pair[0] * (math.sqrt(1 - loss) * (reflectivity < 1))
+    return Channel(
+        to_memory=np.hstack([reflected * inside, -passed * inside]),
+        to_output=np.hstack([passed * pair[1], reflected * pair[1]]),
+        memory_noise=loss,
+    )
+
+
+@lru_cache(maxsize=seeds.DRAWS_KEPT)
 def _draw_crystals(seed: int, *settings: Any) -> Array:
     streams = (seeds.generator(seed, "crystal", index) for index in range(2))
     pair = np.stack([crystals.draw_crystal(rng, *settings) for rng in streams])

@@ -13,9 +13,21 @@ import numpy as np
 
 from qreverb.core import Array
 from qreverb.core.compiled import kernel
+from qreverb.gaussian.algebra import from_elements, triangle
 from qreverb.gaussian.noise import fill_normal, normal_to_chi, random_bits
 
 _STEPS_AT_ONCE = 96  # a power of two would make the rows collide in the cache
+
+
+def one_shot_covariance(moments: Array) -> Array:
+    """Return the mean of Σ_ik Σ_jl + Σ_il Σ_jk, from the mean products of Σ's elements.
+
+    It is the covariance of one shot's x_i x_j and x_k x_l.
+    """
+    place = from_elements(np.arange(len(moments), dtype=float)).astype(int)
+    i, j = triangle(len(place))
+    ii, jj, ij = place[np.ix_(i, i)], place[np.ix_(j, j)], place[np.ix_(i, j)]
+    return moments[ii, jj] + moments[ij, ij.T]
 
 
 @kernel

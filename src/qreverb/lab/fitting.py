@@ -1,4 +1,4 @@
-"""From a device's record and its known inputs to a model, and from new records to a table."""
+"""From a device's record and its known inputs to a model."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,20 +10,18 @@ from numpy.typing import ArrayLike
 from qreverb.classical.delay_line import DelayLine
 from qreverb.classical.echo_state import EchoStateNetwork
 from qreverb.core import Array, InputError, checks
-from qreverb.learning import columns
+from qreverb.lab.estimates import SHARES, column_names
 from qreverb.learning.alignment import align
 from qreverb.learning.cascade import Cascade
+from qreverb.learning.columns import Columns
 from qreverb.learning.measured import Measured
-from qreverb.learning.model import Model, Stream
+from qreverb.learning.model import Model
 from qreverb.learning.reservoir_computer import ReservoirComputer
 from qreverb.presets import paper_network
-from qreverb.smoothing.posterior import evaluate
-from qreverb.smoothing.smoother import Smoother, SmootherStream
+from qreverb.smoothing.smoother import Smoother
 from qreverb.tasks.recall import Recall
 from qreverb.tasks.series import Series, split_lengths
 from qreverb.tasks.task import Task, Trial, as_tuple, check_steps
-
-_SHARES = np.linspace(0, 1, 401)
 
 
 class Fitted(NamedTuple):
@@ -84,52 +82,11 @@ def fit_record(
     trials = {name: task.trial(each, seed) for name, each in models.items()}
     fitted, data, estimate, _ = trials[chosen]
     name = quantity or ("input" if targets is None else "target")
-    errors = np.quantile((data.y_test - estimate).reshape(len(estimate), -1), _SHARES, axis=0)
-    learned = {"columns": _columns(name, delays, estimate.shape[2:]), "errors": errors}
-    learned |= columns.noted(inputs=features)
-    fitted.fit_ = fitted.fit_._replace(notes=(notes or {}) | learned)
+    errors = np.quantile((data.y_test - estimate).reshape(len(estimate), -1), SHARES, axis=0)
+    learned = {"columns": column_names(name, delays, estimate.shape[2:]), "errors": errors}
+    notes = (notes or {}) | learned
+    fitted.fit_ = fitted.fit_.replace(trained__columns=Columns.of(features), notes=notes)
     return Fitted(fitted, _report(trials, chosen, task, delays))
-
-
-class Estimates:
-    """Turns features into the rows of a table: each output, then its interval if it has one.
-
-    Args:
-        source: A stream, which goes on, or a model, which starts on a new series.
-        level: The probability of the intervals. Only a smoother's vary from step to step.
-    """
-
-    def __init__(self, source: Model | Stream, level: float = 0.95) -> None:
-        if not isinstance(source, Model | Stream):
-            raise InputError(f"expected a fitted model or a stream, got {type(source).__name__}")
-        level = checks.probability("level", level)
-        self.stream = source if isinstance(source, Stream) else source.stream(0)
-        trained, notes = self.stream.trained, self.stream.notes or {}
-        self.level, self.errors = level, notes.get("errors")
-        outputs = ["label"] if trained.labels else _names("estimate", trained.output_shape)
-        if is_smoother := isinstance(self.stream, SmootherStream):
-            *_, picker, last = trained.pipeline.reservoirs  # type: ignore[attr-defined]
-            name = getattr(last.quantity, "__name__", last.quantity)
-            outputs = _columns(
-                name, picker.delays, evaluate(last.quantity, last.mean[None]).shape[1:]
-            )
-        endings = ("", "_low", "_high") if is_smoother or self.errors is not None else ("",)
-        self.names = [name + end for name in notes.get("columns", outputs) for end in endings]
-
-    def push(self, features: ArrayLike) -> Any:
-        """Return a row for each of the next steps."""
-        if isinstance(self.stream, SmootherStream):
-            parts = list(self.stream.push_interval(features, self.level))
-        else:
-            parts = [outputs := self.stream.push(features)]
-            if self.errors is not None:
-                ends = np.searchsorted(
-                    _SHARES, [(1 - self.level) / 2 - 1e-9, (1 + self.level) / 2 - 1e-9]
-                )
-                parts += [outputs + self.errors[end].reshape(outputs.shape[1:]) for end in ends]
-                if self.stream.trained.output == "nonnegative":
-                    parts = [np.maximum(part, 0) for part in parts]
-        return np.stack(parts, axis=-1).reshape(len(parts[0]), len(self.names))
 
 
 def _lengths(steps: int, delays: tuple[int, ...]) -> dict[str, int]:
@@ -156,19 +113,6 @@ def _series(
     delayed = wanted.take(steps - delays, axis=0, mode="clip")
     lengths: dict[str, Any] = _lengths(len(record), delays)
     return Series(record, delayed, link=known, **lengths)
-
-
-def _columns(name: str, delays: Sequence[int], shape: tuple[int, ...]) -> list[str]:
-    parts = _names(name, shape)
-    if name == "state":
-        axes = [f"{letter}{mode + 1}" for mode in range(shape[0] // 2) for letter in "xp"]
-        parts = [row + column for row in axes for column in axes]
-    return [f"{part}_delay{delay}" for delay in delays for part in parts]
-
-
-def _names(name: str, shape: tuple[int, ...]) -> list[str]:
-    count = int(np.prod(shape))
-    return [name] if count == 1 else [f"{name}{index + 1}" for index in range(count)]
 
 
 def _report(

@@ -15,11 +15,18 @@ from qreverb.classical.echo_state import EchoStateNetwork
 from qreverb.core import Array, InputError, checks
 from qreverb.core.threads import one_thread
 
-_MAX_STEPS, _MIN_STEPS = 8192, 60
-_MAX_FEATURES, _MAX_INPUTS = 64, 10
-_HISTORY = 8
-_FALSE_ALARMS = 1e-6
+_MIN_STEPS = 60  # for each column of inputs. With fewer, nothing stands out from chance.
+_MAX_STEPS, _MAX_FEATURES, _MAX_INPUTS = 8192, 64, 10  # More take time, and tell little more.
+_STEPS_A_FEATURE, _STEPS_A_WEIGHT = 8, 20  # so that whitening and regressions do not overfit
+_HISTORY = 8  # steps from which an input is predicted
+_FALSE_ALARMS = 1e-6  # the chance that noise alone passes for a response
 _MARGIN = 1.5  # for inputs and noise whose tails are heavier than normal
+_MAX_GAP = 3  # Lags that lie this close belong to one response.
+_SURE = 2  # A response this far above chance cannot be missed at the record's other end.
+_END_STEPS = 500  # The ends that are compared are this long or, if that is more, a quarter each.
+# Shares of a column that count as nothing: of its size or variance, of the variance that other
+# columns leave, and of the variance that its own past leaves.
+_ROUNDING, _REDUNDANT, _PREDICTABLE = 1e-12, 1e-9, 1e-3
 _CONTROL = EchoStateNetwork(n_units=48, input_gain=1.0, seed=0)
 
 
@@ -36,13 +43,13 @@ def find_offset(features: ArrayLike, inputs: ArrayLike) -> int | None:
     >>> find_offset(features, states), find_offset(features[3:], states)
     (0, -3)
     """
-    response = _Response.of(checks.table("features", features), checks.table("inputs", inputs))
-    if response is None:
+    onset = _find_onset(checks.table("features", features), checks.table("inputs", inputs))
+    if onset is None:
         return None
-    onset = response.onset
-    while onset > response.onset - 3 and response.is_faint_at(onset - 1):
-        onset -= 1
-    return onset
+    lag = onset.lag
+    while lag > onset.lag - _MAX_GAP and _responds_faintly(onset.signals, lag - 1):
+        lag -= 1
+    return lag
 
 
 @one_thread()
@@ -78,93 +85,113 @@ def align(features: ArrayLike, inputs: ArrayLike, offset: int | None = None) -> 
     return record, known
 
 
-class _Response(NamedTuple):
-    """White features, what is new in each input, and the first lag at which they correlate."""
+class _Signals(NamedTuple):
+    """Uncorrelated columns of variance 1: the features, and what is new in each input."""
 
     features: Array
-    news: Array
-    onset: int
-    strength: float
+    innovations: Array
 
-    @classmethod
-    def of(cls, features: Array, inputs: Array) -> "_Response | None":
-        steps = min(len(features), len(inputs), _MAX_STEPS)
-        if steps < _MIN_STEPS:
-            return None
-        inputs = _whitened(inputs[:steps], min(_MAX_INPUTS, steps // _MIN_STEPS))
-        features = _whitened(features[:steps], min(_MAX_FEATURES, steps // 8))
-        if not (inputs.size and features.size and (news := _innovations(inputs)).size):
-            return None
-        control = _whitened(_CONTROL.run(inputs / inputs.shape[1] ** 0.5)[0], steps // 8)
-        before = np.arange(1, steps // 2 + 1)
-        # A sequence that repeats fixes the offset only within half its period.
-        foreseen = before[_evidence(control, news, -before) > 1 / _MARGIN]
-        reach = foreseen[0] // 2 if foreseen.size else steps // 2
-        lags = np.arange(-reach, reach + 1)
-        evidence = _evidence(features, news, lags)
-        if reach < _HISTORY or evidence.max() <= 1:
-            return None
-        first = int(evidence.argmax())
-        while (earlier := np.flatnonzero(evidence[max(first - 3, 0) : first] > 1)).size:
-            first = max(first - 3, 0) + int(earlier[0])
-        return cls(features, news, int(lags[first]), evidence[first]) if first else None
 
-    def is_faint_at(self, lag: int) -> bool:
-        """Look for a response that the stronger ones at later lags hide, by taking those out."""
-        steps, width = self.news.shape
-        depth = int(np.clip(steps // (20 * width), 1, 2 * _HISTORY))
-        rows = np.arange(max(lag + depth, 0), steps + min(lag, 0))
-        later = [self.news[rows - lag - more] for more in range(1, depth + 1)]
-        design = np.hstack([np.ones((len(rows), 1)), *later])
-        rest = _unexplained(np.hstack([self.news[rows - lag], self.features[rows]]), design)
-        news, features = (_components(part, 1e-12) for part in np.hsplit(rest, [width]))
-        statistic = np.square(features.T @ news / len(rows)).sum() * (len(rows) - design.shape[1])
-        return bool(statistic > special.chdtri(news.shape[1] * features.shape[1], _FALSE_ALARMS))
+class _Onset(NamedTuple):
+    """The first lag at which the features clearly respond, and the ``_evidence`` there."""
+
+    lag: int
+    evidence: float
+    signals: _Signals
+
+
+def _find_onset(features: Array, inputs: Array) -> _Onset | None:
+    """Find the strongest response, and follow it back to where it begins."""
+    steps = min(len(features), len(inputs), _MAX_STEPS)
+    if steps < _MIN_STEPS:
+        return None
+    inputs = _whitened(inputs[:steps], min(_MAX_INPUTS, steps // _MIN_STEPS))
+    features = _whitened(features[:steps], min(_MAX_FEATURES, steps // _STEPS_A_FEATURE))
+    if not (inputs.size and features.size and (innovations := _innovations(inputs)).size):
+        return None
+    signals, reach = _Signals(features, innovations), _reach(inputs, innovations)
+    lags = np.arange(-reach, reach + 1)
+    evidence = _evidence(signals, lags)
+    if reach < _HISTORY or evidence.max() <= 1:
+        return None
+    first = int(evidence.argmax())
+    for earlier in np.flatnonzero(evidence[:first] > 1)[::-1].tolist():
+        first = earlier if first - earlier <= _MAX_GAP else first
+    # A response that is there at the earliest lag tried may have begun before it.
+    return _Onset(int(lags[first]), evidence[first], signals) if first else None
+
+
+def _reach(inputs: Array, innovations: Array) -> int:
+    """Return the largest offset that these inputs can reveal.
+
+    A sequence that repeats does so only within half its period. The period is how long before an
+    input the control, which cannot see ahead, seems to respond to it.
+    """
+    control = _CONTROL.transform(inputs / inputs.shape[1] ** 0.5)
+    signals = _Signals(_whitened(control, len(inputs) // _STEPS_A_FEATURE), innovations)
+    leads = np.arange(1, len(inputs) // 2 + 1)
+    foreseen = leads[_evidence(signals, -leads) > 1 / _MARGIN]
+    return int(foreseen[0]) // 2 if foreseen.size else len(inputs) // 2
+
+
+def _responds_faintly(signals: _Signals, lag: int) -> bool:
+    """Look for a response that the stronger ones at later lags hide, by taking those out."""
+    features, innovations = signals
+    steps, width = innovations.shape
+    depth = int(np.clip(steps // (_STEPS_A_WEIGHT * width), 1, 2 * _HISTORY))
+    rows = np.arange(max(lag + depth, 0), steps + min(lag, 0))
+    older = [innovations[rows - lag - more] for more in range(1, depth + 1)]
+    design = np.hstack([np.ones((len(rows), 1)), *older])
+    rest = _unexplained(np.hstack([innovations[rows - lag], features[rows]]), design)
+    cause, effect = (_components(part, _ROUNDING) for part in np.hsplit(rest, [width]))
+    statistic = np.square(effect.T @ cause / len(rows)).sum() * (len(rows) - design.shape[1])
+    return bool(statistic > special.chdtri(cause.shape[1] * effect.shape[1], _FALSE_ALARMS))
 
 
 def _refuse_slip(features: Array, inputs: Array) -> None:
     """Compare the two ends. Either must show clearly what the other lacks, as noise cannot."""
     features, inputs = checks.table("features", features), checks.table("inputs", inputs)
-    span = min(max(len(features) // 4, min(len(features) // 2, 500)), _MAX_STEPS)
-    first = _Response.of(features[:span], inputs[:span])
-    last = first and _Response.of(features[-span:], inputs[-span:])
-    if not (first and last) or first.onset == last.onset:
+    span = min(max(len(features) // 4, min(len(features) // 2, _END_STEPS)), _MAX_STEPS)
+    first = _find_onset(features[:span], inputs[:span])
+    last = first and _find_onset(features[-span:], inputs[-span:])
+    if not (first and last) or first.lag == last.lag:
         return
-    gains = last.onset > first.onset
-    if (first if gains else last).strength > 2:
+    gains = last.lag > first.lag
+    if (first if gains else last).evidence > _SURE:
         raise InputError(
             f"the record {'gains' if gains else 'loses'} steps along the way: its offset from the "
-            f"inputs is {first.onset} in the first {span} steps and {last.onset} in the last. "
+            f"inputs is {first.lag} in the first {span} steps and {last.lag} in the last. "
             "Split it where that happens"
         )
 
 
-def _evidence(features: Array, news: Array, lags: NDArray[np.intp]) -> Array:
+def _evidence(signals: _Signals, lags: NDArray[np.intp]) -> Array:
     """Return the response at each lag. Chance stays below 1.
 
     Between n and m white columns, the squared correlations times the steps sum to a χ² of n m.
     """
-    freedom = news.shape[1] * features.shape[1]
-    chance = special.chdtri(freedom, _FALSE_ALARMS / len(news)) - freedom
-    statistic = _summed_squares(features, news, lags) / (len(news) - np.abs(lags))
+    features, innovations = signals
+    freedom = innovations.shape[1] * features.shape[1]
+    chance = special.chdtri(freedom, _FALSE_ALARMS / len(innovations)) - freedom
+    statistic = _summed_squares(features, innovations, lags) / (len(innovations) - np.abs(lags))
     return (statistic - freedom) / (_MARGIN * chance)
 
 
-def _summed_squares(features: Array, news: Array, lags: NDArray[np.intp]) -> Array:
-    """Return Σ_ij (Σ_t features[t + lag, i] news[t, j])² for each lag."""
-    size = fft.next_fast_len(len(news) + np.abs(lags).max(), real=True)
+def _summed_squares(features: Array, innovations: Array, lags: NDArray[np.intp]) -> Array:
+    """Return Σ_ij (Σ_t features[t + lag, i] innovations[t, j])² for each lag."""
+    size = fft.next_fast_len(len(innovations) + np.abs(lags).max(), real=True)
     spectra = fft.rfft(features.T.astype(np.float32), size)
     total = np.zeros(size)
-    for spectrum in fft.rfft(news.T.astype(np.float32), size):
+    for spectrum in fft.rfft(innovations.T.astype(np.float32), size):
         total += (fft.irfft(spectra * spectrum.conj(), size) ** 2).sum(axis=0)
     return total[lags]
 
 
 def _whitened(columns: Array, limit: int) -> Array:
     """Return at most ``limit`` principal components, each of variance 1."""
-    varying = columns[:, np.ptp(columns, axis=0) > 1e-12 * np.abs(columns).max(axis=0)]
+    varying = columns[:, np.ptp(columns, axis=0) > _ROUNDING * np.abs(columns).max(axis=0)]
     centered = varying - varying.mean(axis=0)
-    return _components(centered / centered.std(axis=0), 1e-9)[:, :limit]
+    return _components(centered / centered.std(axis=0), _REDUNDANT)[:, :limit]
 
 
 def _components(columns: Array, least_variance: float) -> Array:
@@ -175,10 +202,12 @@ def _components(columns: Array, least_variance: float) -> Array:
 
 def _innovations(inputs: Array) -> Array:
     """Return what each input adds to its past, since a device may echo what is predictable."""
-    depth = int(np.clip(len(inputs) // (20 * inputs.shape[1]), 1, _HISTORY))
+    depth = int(np.clip(len(inputs) // (_STEPS_A_WEIGHT * inputs.shape[1]), 1, _HISTORY))
     past = [inputs[depth - lag : -lag] for lag in range(1, depth + 1)]
     design = np.hstack([np.ones((len(past[0]), 1)), *past, past[0] ** 2, past[0] ** 3])
-    return np.pad(_components(_unexplained(inputs[depth:], design), 1e-3), ((depth, 0), (0, 0)))
+    return np.pad(
+        _components(_unexplained(inputs[depth:], design), _PREDICTABLE), ((depth, 0), (0, 0))
+    )
 
 
 def _unexplained(columns: Array, design: Array) -> Array:

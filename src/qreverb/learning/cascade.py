@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from qreverb.classical.echo_state import EchoStateNetwork
 from qreverb.core import Array, Reservoir
-from qreverb.core.composites import Chain, SideBySide
-from qreverb.core.memoryless import Identity
+from qreverb.core.composites import Chain
 from qreverb.core.reservoir import check_is_reservoir
 from qreverb.gaussian.encoding import AsStates
-from qreverb.learning import columns
+from qreverb.learning.columns import Columns
+from qreverb.learning.data import Data, TrainingSet
+from qreverb.learning.fit import Fit
 from qreverb.learning.readout_model import ReadoutModel
-from qreverb.learning.training import TrainingSet, drive
 
 
 @dataclass(eq=False)
@@ -46,32 +45,37 @@ class Cascade(ReadoutModel):
     @property
     def link_(self) -> Any:
         """The trained link readout."""
-        return self._stages[1].reservoirs[1].reservoirs[0]
+        return self._fitted().trained.pipeline["link"]
 
     def fit(self, inputs: Any, targets: Any, y_link: Any = None) -> Self:
         """Train both readouts. The link learns ``y_link``, by default the targets themselves."""
-        data = TrainingSet.of(inputs, self.washout, columns.noted(inputs=inputs, targets=targets))
+        self.fit_ = self._train(inputs, targets, 1.0, y_link)
+        return self
+
+    @property
+    def _reservoir(self) -> Reservoir:
+        return self.first
+
+    def _further_data(self, data: Data) -> dict[str, Any]:
+        return {"y_link": data.link_train}
+
+    def _train(self, inputs: Any, targets: Any, forgetting: float, y_link: Any = None) -> Fit:
+        data = TrainingSet.of(inputs, self.washout, Columns.of(inputs, targets))
         wanted = data.targets("targets", targets)
         linked = wanted if y_link is None else data.targets("y_link", y_link)
-        first = self._adapt(self.first, data.inputs)
-        second = self._behind_link(linked, classical=first is not self.first)
-        starts = [Chain([first, second]).start(index) for index in range(len(data.inputs))]
-
-        early, early_state = drive(first, data.inputs, [start[0] for start in starts])
-        design = data.design(early)
-        deep = Chain([self._rule.solve(design, linked), second])
-        late, late_state = drive(deep, early, [(None, start[1]) for start in starts])
-        table = wanted.reshape(len(wanted), -1)
-        readout, kept = self._rule.learn(data.design(late, design), table)
-
-        pipeline = Chain([first, SideBySide([Identity(), deep]), readout])
-        return self._finish(pipeline, (early_state, (None, late_state), None), data, wanted, kept)
+        training = self._begin(data)
+        link, _ = self._rule.learn(training.design("reservoir"), linked.reshape(len(linked), -1))
+        training.run("link", link)
+        classical = training.pipeline["reservoir"] is not self.first
+        training.run("second", self._behind_link(linked, classical))
+        training.add_readout(self._rule, wanted, forgetting, "reservoir", "second")
+        return self._finish(training, wanted)
 
     def _behind_link(self, linked: Array, classical: bool) -> Reservoir:
         """Return the second reservoir, ready for the flat rows that the link predicts."""
         second = self.second
         if second.takes_states and (linked.ndim > 2 or not (classical and self.scale_inputs)):
             return Chain([AsStates(), second])
-        if not classical and isinstance(second, EchoStateNetwork) and second.scaling == "norm":
+        if second.expects_vacuum_units and not classical:
             return second
         return self._adapt(second, [linked.reshape(len(linked), -1)])

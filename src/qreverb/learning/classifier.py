@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qreverb.core import Array, InputError, Reservoir, checks
-from qreverb.core.composites import Chain
 from qreverb.core.reservoir import check_is_reservoir
-from qreverb.learning import columns
+from qreverb.learning.columns import Columns
+from qreverb.learning.data import TrainingSet, required
 from qreverb.learning.estimators import EstimatorReadout, Predictor
-from qreverb.learning.model import Fit, Stream, Trained
+from qreverb.learning.fit import Fit
 from qreverb.learning.readout_model import ReadoutModel
-from qreverb.learning.readouts import Design
-from qreverb.learning.training import TrainingSet, drive, required, step_shape
+from qreverb.learning.stream import Stream
 
 MAX_CLASSES = 2000
 
@@ -83,23 +82,7 @@ class Classifier(ReadoutModel):
 
         ``classes`` lists every label, if some are only to come in ``partial_fit``.
         """
-        data = TrainingSet.of(inputs, self.washout, columns.noted(inputs=inputs))
-        if classes is None:
-            known = _classes(np.concatenate(self._labels(targets)))
-        else:
-            known = _listed(classes)
-        wanted, labels = self._scores(data, targets, known), tuple(known.tolist())
-        stages = [self._adapt(self.reservoir, data.inputs)]
-        if self.per == "sequence" and self.pooling == "mean":
-            stages.append(RunningMean())
-        body = Chain(stages)
-        features, state = drive(body, data.inputs, list(map(body.start, range(len(data.inputs)))))
-        if isinstance(rule := self._rule, EstimatorReadout):
-            rule = rule.replace(classes=labels)
-        readout, kept = rule.learn(self._design(data, features), wanted)
-        shapes = step_shape(data.inputs[0]), (len(labels),)
-        trained = Trained(Chain([*stages, readout]), *shapes, "raw", labels=labels)
-        self.fit_ = Fit(trained, (*state, None), len(data.inputs), None, kept, data.notes)
+        self.fit_ = self._train(inputs, targets, 1.0, classes)
         return self
 
     def partial_fit(
@@ -118,7 +101,7 @@ class Classifier(ReadoutModel):
         """
         if self.per == "step":
             return super().predict(inputs, raw=raw)
-        data = TrainingSet.of(inputs, 0, self._fitted().notes)
+        data = TrainingSet.of(inputs, 0, self._fitted().trained.columns)
         last = np.array([each[-1] for each in super().predict(data.inputs, raw=raw)])
         return last if data.listed else last[0]
 
@@ -142,10 +125,9 @@ class Classifier(ReadoutModel):
 
     def stream(self, series: int | None = None, *, raw: bool = False) -> Stream:
         live = super().stream(series, raw=raw)
-        *body, readout = self._stages
-        if isinstance(readout, Predictor) and not raw:
-            deciding = Chain([*body, readout.replace(decides=True)])
-            live.trained = live.trained.replace(pipeline=deciding)
+        if isinstance(self.readout_, Predictor) and not raw:
+            deciding = live.trained.with_stage("readout", self.readout_.replace(decides=True))
+            live.fit = live.fit.replace(trained=deciding)
         return live
 
     def score(self, inputs: Any, targets: Any) -> float:
@@ -156,20 +138,35 @@ class Classifier(ReadoutModel):
             raise InputError(f"expected {np.size(predicted)} labels, got {truth.size}")
         return float(np.mean(truth == predicted))
 
-    def _continued(self, inputs: Any, targets: Any, forgetting: float) -> Fit:
-        if self.per == "sequence":
-            inputs = TrainingSet.of(inputs, 0, self.fit_.notes).inputs
-        return super()._continued(inputs, targets, forgetting)
+    @property
+    def _reservoir(self) -> Reservoir:
+        return self.reservoir
 
-    def _examples(
-        self, data: TrainingSet, features: list[Array], targets: Any
-    ) -> tuple[Array, Array]:
-        return self._design(data, features).columns, self._scores(data, targets, self.classes_)
+    def _train(self, inputs: Any, targets: Any, forgetting: float, classes: Any = None) -> Fit:
+        data = self._labeled_steps(TrainingSet.of(inputs, self.washout, Columns.of(inputs)))
+        if classes is None:
+            known = _classes(np.concatenate(self._labels(targets)))
+        else:
+            known = _listed(classes)
+        wanted, labels = self._scores(data, targets, known), tuple(known.tolist())
+        training = self._begin(data)
+        if self.per == "sequence" and self.pooling == "mean":
+            training.run("pooling", RunningMean())
+        if isinstance(rule := self._rule, EstimatorReadout):
+            rule = rule.replace(classes=labels)
+        training.add_readout(rule, wanted, forgetting)
+        return training.finish((len(labels),), "raw", labels)
 
-    def _design(self, data: TrainingSet, features: list[Array]) -> Design:
+    def _examples(self, inputs: Any, targets: Any, columns: Columns) -> tuple[TrainingSet, Array]:
+        washout = self.washout if checks.is_several(inputs) else 0
+        data = self._labeled_steps(TrainingSet.of(inputs, washout, columns))
+        return data, self._scores(data, targets, self.classes_)
+
+    def _labeled_steps(self, data: TrainingSet) -> TrainingSet:
+        """A sequence starts from rest, and only its last step is trained on."""
         if self.per == "step":
-            return data.design(features)
-        return Design(np.array([each[-1] for each in features]), lengths=(1,) * len(features))
+            return data
+        return data._replace(washouts=[len(one) - 1 for one in data.inputs], listed=True)
 
     def _labels(self, targets: Any) -> list[NDArray[Any]]:
         several = self.per == "step" and checks.is_several(targets)

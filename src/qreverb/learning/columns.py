@@ -1,13 +1,21 @@
 """The columns of a DataFrame go by their names, not by their places."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from qreverb.core import Array, InputError, checks
 
 Names = tuple[str | int, ...]
 
-NOTE = "column_names"
-"""Where a fitted model's notes keep the names of its "inputs" and "targets"."""
+
+class Columns(NamedTuple):
+    """The names that training's tables had, which all later ones must have too."""
+
+    inputs: Names = ()
+    targets: Names = ()
+
+    @classmethod
+    def of(cls, inputs: Any, targets: Any = None) -> "Columns":
+        return cls(names_of(inputs), names_of(targets))
 
 
 def names_of(given: Any) -> Names:
@@ -16,23 +24,6 @@ def names_of(given: Any) -> Names:
     # An Arrow table's ``columns`` are its data.
     attribute = "column_names" if hasattr(type(table), "column_names") else "columns"
     return tuple(name if type(name) is int else str(name) for name in getattr(table, attribute, ()))
-
-
-def noted(**tables: Any) -> dict[str, Any]:
-    """Return the note of these tables' names, if they have any."""
-    names = {role: found for role, table in tables.items() if (found := names_of(table))}
-    return {NOTE: names} if names else {}
-
-
-def known(notes: dict[str, Any] | None, role: str) -> Names:
-    """Return the names that ``noted`` kept."""
-    return notes.get(NOTE, {}).get(role, ()) if notes else ()
-
-
-def are_shuffled(notes: dict[str, Any] | None) -> bool:
-    """Tell whether the targets have the inputs' names in another order."""
-    inputs, targets = known(notes, "inputs"), known(notes, "targets")
-    return inputs != targets and set(inputs) == set(targets)
 
 
 def ordered(name: str, given: Any, expected: Names) -> Array:

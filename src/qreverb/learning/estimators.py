@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from qreverb.core import Array, Description, InputError, Reservoir, checks, seeds
 from qreverb.core.description import is_described, is_estimator, parameters
-from qreverb.core.memoryless import Linear
+from qreverb.core.memoryless import Linear, Memoryless
 from qreverb.errors import NotFittedError
 from qreverb.learning.readouts import Design, LeastSquares, Readout, ValidatedRidge
 
@@ -70,7 +70,7 @@ class Estimator(Description):
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor(Reservoir):
+class Predictor(Memoryless):
     """A fitted estimator as a readout.
 
     Args:
@@ -89,18 +89,18 @@ class Predictor(Reservoir):
     # Building the estimator again from its arguments would lose its training.
     keeps_seeds: ClassVar[bool] = True
 
-    def run(self, inputs: ArrayLike, state: None = None) -> tuple[Array, None]:
+    def apply(self, inputs: ArrayLike) -> Array:
         features = checks.table("features", inputs).copy()  # An estimator may work in place.
         if not len(features):
-            return np.empty((0, self.n_outputs)), None
+            return np.empty((0, self.n_outputs))
         if not self.classes:
             outputs = self.estimator.predict(features)
-            return checks.table("the readout's predictions", outputs), None
+            return checks.table("the readout's predictions", outputs)
         scores = None if self.decides else self._scores(features)
         if scores is None:
             chosen = np.reshape(self.estimator.predict(features), (-1, 1))
             scores = (chosen == np.array(self.classes)).astype(float)
-        return scores, None
+        return scores
 
     def _scores(self, features: Array) -> Array | None:
         """Return probabilities or else margins, if the estimator has one for each class."""
@@ -208,8 +208,8 @@ def _as_linear(predictor: Predictor, features: Array) -> Reservoir:
         return predictor
     weights = np.array(fitted.coef_, float).reshape(n_outputs, -1).T.copy()
     linear = Linear(weights, np.zeros(n_outputs) + getattr(fitted, "intercept_", 0))
-    expected = predictor.run(features)[0]
-    exact = np.abs(linear.run(features)[0] - expected).max() <= 1e-9 * np.abs(expected).max()
+    expected = predictor.apply(features)
+    exact = np.abs(linear.apply(features) - expected).max() <= 1e-9 * np.abs(expected).max()
     return linear if exact else predictor
 
 

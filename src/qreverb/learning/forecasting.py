@@ -1,69 +1,109 @@
-"""Forecasting in closed loop: each output is the next input."""
+"""Forecasting in closed loop: each output is the next input.
+
+Training knows nothing of this. It only leaves a ``History``, from which a forecast can tell where
+to begin, how far it may stray, and whether the model was trained one step ahead at all.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from qreverb.classical.echo_state import EchoStateNetwork
-from qreverb.core import Array, DivergenceError, checks
+from qreverb.core import Array, DivergenceError, InputError, checks
 from qreverb.core.composites import Chain
+from qreverb.core.description import is_own
 from qreverb.core.memoryless import Linear, Scaler
-from qreverb.learning.scaling import width
-from qreverb.learning.training import step_shape
+from qreverb.learning.data import step_shape
+from qreverb.learning.scaling import by_element, extremes, width
+from qreverb.learning.trained import Trained
 
 LIMIT = 10.0
 """How many widths of the training range a forecast may stray from it."""
 
-# Standard errors by which another horizon must fit better. Chance does it once in 30,000 fits.
-_SIGNIFICANT = 4.0
+# Noise on the inputs is a usual way to steady a forecast, so targets need not equal later inputs.
+# But those must be at most half as far from them as their mean is,
+_MAX_MISMATCH = 0.5
+# and no other horizon may fit better by more standard errors than chance gives once in 30,000.
+_MAX_RIVAL = 4.0
+_EARLIER_SHARE = 0.8  # The last fifth shows whether a series is still growing.
 
 
-def are_next_inputs(inputs: Array, targets: Array) -> bool:
-    """Tell whether the last targets are the inputs one step later.
+class History(NamedTuple):
+    """What is kept of targets that are shaped like the inputs.
 
-    They need not be equal, since noise on the inputs of training is a usual way to steady a
-    forecast. They must be close, and not significantly closer at a horizon of 0 or 2 steps.
+    Attributes:
+        low: The least of each element.
+        high: The most.
+        earlier_width: Their distance before the last fifth of the first training.
+        last: The last target, as a series of one step. It was seen, but never fed.
+        steps: How many there were.
+        mismatch: Their distance from the next inputs, over that from their own mean.
+        rival: The standard errors by which the inputs 0 or 2 steps later are closer to them.
     """
-    steps = min(len(inputs), len(targets))
-    if step_shape(inputs) != step_shape(targets) or steps < 3:
-        return False
-    fed, wanted = inputs[-steps:].reshape(steps, -1)[2:], targets[-steps:].reshape(steps, -1)
-    misses = fed - wanted[1:-1]
-    if np.abs(misses).sum() > np.abs(wanted - wanted.mean(axis=0)).sum() / 2:
-        return False
-    return not any(_is_closer(fed - other, misses) for other in (wanted[2:], wanted[:-2]))
+
+    low: Array
+    high: Array
+    earlier_width: Array
+    last: Array
+    steps: int
+    mismatch: float
+    rival: float
+
+    @classmethod
+    def of(cls, inputs: Array, targets: Array) -> "History | None":
+        """Take the last series of inputs, and the targets of all series, after their washouts."""
+        if step_shape(inputs) != step_shape(targets) or len(inputs) < 3:
+            return None
+        low, high = extremes([targets[: math.ceil(_EARLIER_SHARE * len(targets))]])
+        fed, wanted = by_element(inputs)[:, 2:], by_element(targets[-len(inputs) :])
+        one_step = fed - wanted[:, 1:-1]
+        at_once, two_steps = fed - wanted[:, 2:], fed - wanted[:, :-2]
+        distance = np.abs(one_step).sum()
+        spread = np.abs(wanted - wanted.mean(axis=1, keepdims=True)).sum()
+        return cls(
+            *extremes([targets]),
+            earlier_width=high - low,
+            last=targets[-1:].copy(),
+            steps=len(targets),
+            mismatch=float(distance / spread) if spread else math.inf if distance else 0.0,
+            rival=max(_advantage(at_once, one_step), _advantage(two_steps, one_step)),
+        )
+
+    def extended(self, targets: Array) -> "History":
+        """Return the history after further targets."""
+        low, high = extremes([np.stack([self.low, self.high]), targets])
+        steps = self.steps + len(targets)
+        return self._replace(low=low, high=high, last=targets[-1:].copy(), steps=steps)
 
 
-def _is_closer(others: Array, misses: Array) -> bool:
-    """Compare two sums of squares, against the noise that their difference would have."""
-    scale = max(np.abs(others).max(), np.abs(misses).max()) or 1.0
-    others, misses = others / scale, misses / scale
-    noise = 2 * np.linalg.norm((misses - others) * others)
-    return bool(np.sum(misses**2 - others**2) > _SIGNIFICANT * noise)
+def check_one_step(trained: Trained, history: History | None) -> History:
+    """Refuse a model whose outputs are not estimates of its next inputs."""
+    inputs, targets = trained.columns
+    shuffled = inputs != targets and set(inputs) == set(targets)
+    if not history or shuffled or history.mismatch > _MAX_MISMATCH or history.rival > _MAX_RIVAL:
+        raise InputError(
+            "a forecast feeds outputs back as inputs, so the targets of training must be the "
+            "inputs one step later, column for column, as in fit(series[:-1], series[1:])"
+        )
+    return history
 
 
-def close_loop(trained: Any, state: Any, first: Array, steps: int, limit: float) -> Array:
-    """Return ``steps`` outputs of a ``Trained``, from ``first``, the one that ``state`` gave."""
+def forecast(
+    trained: Trained, state: Any, first: Array, history: History, steps: int, limit: float
+) -> Array:
+    """Return ``steps`` outputs. The ``first`` is that of the step which ended in ``state``."""
     steps = checks.integer("steps", steps)
     if not (isinstance(limit, float) and limit == math.inf):
         limit = checks.positive("limit", limit)
-    checks.memory("the forecast", steps * len(first))
-    low, high = (end.ravel() for end in trained.extremes)
-    middle, reach = (
-        low / 2 + high / 2,
-        np.minimum((limit + 0.5) * width(low, high), checks.MAX_VALUE / 4),
-    )
-    outputs = np.full((steps, len(first)), np.nan)
+    checks.memory("the forecast", steps * first.size)
+    low, high = history.low.ravel(), history.high.ravel()
+    # Even with no limit, an output must be small enough to be an input.
+    reach = np.minimum((limit + 0.5) * width(low, high), checks.MAX_VALUE / 4)
+    bounds = low / 2 + high / 2 + np.array([-reach, reach])
+    outputs = np.full((steps, first.size), np.nan)
     outputs[:1] = first
-    match trained.pipeline, trained.output:
-        case Chain([Chain([Scaler() as scaler, network]), Linear() as readout]), "raw" if (
-            type(network) is EchoStateNetwork
-        ):
-            network.run_closed(outputs, (middle, reach), state[0][1], scaler, readout)
-        case _:
-            _step_by_step(trained, state, outputs, middle, reach)
-    if not (sound := (np.abs(outputs - middle) <= reach).all(axis=1)).all():
+    _fill(trained, state, outputs, bounds)
+    if not (sound := _within(outputs, bounds)).all():
         raise DivergenceError(
             f"the forecast diverged at step {sound.argmin()} (the first is step 0): it left the "
             f"range of training by over {limit:g} times its width. Train with a stronger Ridge, "
@@ -72,13 +112,32 @@ def close_loop(trained: Any, state: Any, first: Array, steps: int, limit: float)
     return outputs.reshape(steps, *trained.output_shape)
 
 
-def _step_by_step(trained: Any, state: Any, outputs: Array, middle: Array, reach: Array) -> None:
-    """Fill the rows after the first, and stop at one that is out of reach."""
+def _fill(trained: Trained, state: Any, outputs: Array, bounds: Array) -> None:
+    """Fill the rows after the first, and stop at one that is out of bounds."""
+    match [stage.reservoir for stage in trained.pipeline.stages]:
+        case [Chain([Scaler() as scaler, inner]), Linear() as readout] if trained.output == "raw":
+            # A subclass of the user's may have changed ``run``, which the quick way would miss.
+            if is_own(type(inner)) and hasattr(inner, "run_closed"):
+                _, reached = trained.pipeline.state_of("reservoir", state)
+                inner.run_closed(scaler, readout, reached, outputs, bounds)
+                return
     inputs = outputs.reshape(len(outputs), 1, *trained.input_shape)
     for step in range(1, len(outputs)):
-        if not (np.abs(outputs[step - 1] - middle) <= reach).all():
+        if not _within(outputs[step - 1], bounds):
             return
         try:
             outputs[step : step + 1], state = trained.run(inputs[step - 1], state)
         except DivergenceError:
             return
+
+
+def _within(outputs: Array, bounds: Array) -> Any:
+    return ((bounds[0] <= outputs) & (outputs <= bounds[1])).all(axis=-1)
+
+
+def _advantage(others: Array, misses: Array) -> float:
+    """Return by how many standard errors the sum of squares of ``others`` is the smaller."""
+    scale = max(np.abs(others).max(), np.abs(misses).max()) or 1.0  # so that nothing overflows
+    others, misses = others / scale, misses / scale
+    gain, noise = np.sum(misses**2 - others**2), 2 * np.linalg.norm((misses - others) * others)
+    return float(gain / noise) if noise else math.inf if gain > 0 else 0.0

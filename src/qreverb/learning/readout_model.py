@@ -3,25 +3,26 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from qreverb.core import Array, InputError, Reservoir, checks, seeds
-from qreverb.core.composites import Chain
 from qreverb.core.description import seeds_in
-from qreverb.learning import columns
+from qreverb.core.memoryless import Identity
+from qreverb.learning.columns import Columns, ordered
+from qreverb.learning.data import TrainingSet, check_step_shape
 from qreverb.learning.estimators import EstimatorReadout, check_readout
-from qreverb.learning.model import Fit, Model
-from qreverb.learning.readouts import Experience, Readout
-from qreverb.learning.scaling import adapt, extremes
-from qreverb.learning.steadying import steadied
-from qreverb.learning.training import TrainingSet, check_step_shape, drive
+from qreverb.learning.fit import Fit
+from qreverb.learning.forecasting import History
+from qreverb.learning.model import Model
+from qreverb.learning.readouts import Readout, Statistics
+from qreverb.learning.scaling import adapt
+from qreverb.learning.trained import Trained
+from qreverb.learning.training import Training
 
-_MIN_SCALING_STEPS = 10
+_MIN_SCALING_STEPS = 10  # Fewer say too little about the range of later inputs.
 
 
 @dataclass(eq=False, kw_only=True)
 class ReadoutModel(Model):
-    """Base of the models whose pipeline is a ``Chain`` that ends in a readout.
+    """Base of the models whose last stage is a readout.
 
     Args:
         readout: By default ``ValidatedRidge()``. Or ``LeastSquares()``, also by the name
@@ -43,19 +44,22 @@ class ReadoutModel(Model):
     @property
     def readout_(self) -> Any:
         """The trained readout: its ``weights`` and ``bias``, or a nonlinear ``estimator``."""
-        return self._stages[-1]
+        return self._fitted().trained.pipeline["readout"]
 
     @property
     def strengths_(self) -> Array:
         """The ridge strength that each column of the targets was trained with."""
-        return self._experience().strengths
+        return self._statistics(self._fitted()).strengths
 
     def features(self, inputs: Any) -> Array:
         """Return what the last readout sees of a series that continues the training series."""
         fit = self._fitted()
-        series = columns.ordered("inputs", inputs, columns.known(fit.notes, "inputs"))
-        check_step_shape("inputs", series, fit.trained.input_shape)
-        return Chain(self._stages[:-1]).run(series, fit.state[:-1])[0]
+        series = ordered("inputs", inputs, fit.trained.columns.inputs)
+        return _before_readout(fit).run(series, fit.state)[0]
+
+    def fit(self, inputs: Any, targets: Any) -> Self:
+        self.fit_ = self._train(inputs, targets, 1.0)
+        return self
 
     def partial_fit(self, inputs: Any, targets: Any, *, forgetting: float = 1.0) -> Self:
         """Go on training the last readout, on steps that continue the training series.
@@ -72,67 +76,64 @@ class ReadoutModel(Model):
         """
         return self._train_online(inputs, targets, forgetting)
 
+    @property
+    def _reservoir(self) -> Reservoir:
+        """The one that is fed the inputs."""
+        raise NotImplementedError
+
+    def _train(self, inputs: Any, targets: Any, forgetting: float) -> Fit:
+        """Train every stage anew."""
+        raise NotImplementedError
+
+    def _begin(self, data: TrainingSet) -> Training:
+        training = Training(data, self.cache)
+        training.run("reservoir", self._adapt(self._reservoir, data.inputs))
+        return training
+
+    def _finish(self, training: Training, targets: Array) -> Fit:
+        data = training.data
+        history = History.of(data.inputs[-1][data.washouts[-1] :], targets)
+        return super()._finish(training, targets).replace(history=history, steady=self._rule.steady)
+
     def _train_online(self, inputs: Any, targets: Any, forgetting: float, **first: Any) -> Self:
-        """``first`` are further arguments for ``fit``, if this is the first training."""
+        """``first`` are further arguments for ``_train``, if this is the first training."""
         forgetting = checks.positive("forgetting", forgetting, 1)
         if hasattr(self, "fit_"):
-            self.fit_ = self._continued(inputs, targets, forgetting)
-        else:
-            model = self.replace().fit(inputs, targets, **first)
-            self.fit_ = self._begun(model, inputs, targets, forgetting)
-        return self
-
-    def _finish(
-        self,
-        pipeline: Reservoir,
-        state: Any,
-        data: TrainingSet,
-        targets: Array,
-        experience: Experience | None = None,
-    ) -> Self:
-        fit = self._record(pipeline, state, data, targets)._replace(experience=experience)
-        self.fit_ = steadied(fit, targets) if getattr(self._rule, "steady", False) else fit
-        return self
-
-    def _begun(self, model: Self, inputs: Any, targets: Any, forgetting: float) -> Fit:
-        experience, data = model._experience(), TrainingSet.of(inputs, self.washout)
-        scaled = all(model._stages[0] is not given for given in vars(self).values())
-        if scaled and sum(map(len, data.inputs)) < _MIN_SCALING_STEPS:
+            self.fit_ = self._continued(self.fit_, inputs, targets, forgetting)
+            return self
+        if isinstance(self._rule, EstimatorReadout):
+            raise self._no_statistics()
+        series = TrainingSet.of(inputs, 0, Columns()).inputs
+        is_short = sum(map(len, series)) < _MIN_SCALING_STEPS
+        if is_short and self._adapt(self._reservoir, series) is not self._reservoir:
             raise InputError(
                 f"the first call learns the inputs' range, so it needs {_MIN_SCALING_STEPS} steps "
                 "or more. Give it a typical stretch, or set scale_inputs=False"
             )
-        if forgetting == 1:
-            return model.fit_
-        # The same steps again, now with their weights, on top of nothing.
-        blank = experience._replace(earlier=experience.earlier._replace(weight=0.0))
-        model.fit_ = model.fit_._replace(n_series=0, experience=blank)
-        if not checks.is_several(inputs):
-            inputs, targets = data.inputs, [np.asarray(targets)]
-        return model._continued(inputs, targets, forgetting)
+        self.fit_ = self._train(inputs, targets, forgetting, **first)
+        return self
 
-    def _continued(self, inputs: Any, targets: Any, forgetting: float) -> Fit:
-        fit, past, several = self._fitted(), self._experience(), checks.is_several(inputs)
-        data = TrainingSet.of(inputs, self.washout if several else 0, fit.notes)
-        check_step_shape("inputs", data.inputs[0], fit.trained.input_shape)
-        new = range(fit.n_series, fit.n_series + len(data.inputs) * several)
-        starts = [fit.trained.start(series)[:-1] for series in new] or [fit.state[:-1]]
-        features, state = drive(Chain(self._stages[:-1]), data.inputs, starts)
-        rows, wanted = self._examples(data, features, targets)
+    def _continued(self, fit: Fit, inputs: Any, targets: Any, forgetting: float) -> Fit:
+        past, body = self._statistics(fit), _before_readout(fit)
+        data, wanted = self._examples(inputs, targets, fit.trained.columns)
+        new = range(fit.n_series, fit.n_series + len(data.inputs) * data.listed)
+        starts = list(map(body.start, new)) or [fit.state]
+        features, states = zip(*map(body.run, data.inputs, starts), strict=True)
         check_step_shape("targets", wanted, fit.trained.output_shape or (1,))
         table = wanted.reshape(len(wanted), -1)
-        experience = self._rule.update(past, rows, table, forgetting)
-        trained = fit.trained.replace(pipeline=Chain([*self._stages[:-1], experience.readout()]))
-        if trained.extremes:
-            trained = trained.replace(extremes=extremes([np.stack(trained.extremes), wanted]))
-        last = wanted[-1:].copy() if trained.extremes else None
-        return Fit(trained, (*state, None), new.stop, last, experience, fit.notes)
+        statistics = self._rule.update(past, data.settled(list(features)), table, forgetting)
+        return fit.replace(
+            trained=fit.trained.with_stage("readout", statistics.readout()),
+            state=states[-1],
+            n_series=new.stop,
+            statistics=statistics,
+            history=fit.history and fit.history.extended(wanted),
+        )
 
-    def _examples(
-        self, data: TrainingSet, features: list[Array], targets: Any
-    ) -> tuple[Array, Array]:
-        """Return the features and targets that further data adds."""
-        return data.settled(features), data.targets("targets", targets)
+    def _examples(self, inputs: Any, targets: Any, columns: Columns) -> tuple[TrainingSet, Array]:
+        """Validate further data. A series that continues the last one needs no washout."""
+        data = TrainingSet.of(inputs, self.washout if checks.is_several(inputs) else 0, columns)
+        return data, data.targets("targets", targets)
 
     def _adapt(self, reservoir: Reservoir, series: list[Array]) -> Reservoir:
         return adapt(reservoir, series) if self.scale_inputs else reservoir
@@ -144,15 +145,18 @@ class ReadoutModel(Model):
             return rule.replace(seed=seeds.derive(0, "readout", *map(str, seeds_in(self))))
         return rule
 
-    @property
-    def _stages(self) -> Any:
-        pipeline: Any = self._fitted().trained.pipeline
-        return pipeline.reservoirs
+    def _statistics(self, fit: Fit) -> Statistics:
+        if fit.statistics is None:
+            raise self._no_statistics()
+        return fit.statistics
 
-    def _experience(self) -> Experience:
-        if (experience := self._fitted().experience) is None:
-            raise InputError(
-                "only LeastSquares, Ridge and ValidatedRidge have ridge strengths and train "
-                f"online, but the readout is {self.readout!r}"
-            )
-        return experience
+    def _no_statistics(self) -> InputError:
+        return InputError(
+            "only LeastSquares, Ridge and ValidatedRidge have ridge strengths and train "
+            f"online, but the readout is {self.readout!r}"
+        )
+
+
+def _before_readout(fit: Fit) -> Trained:
+    """Return the model whose outputs are what its readout sees. It has the same states."""
+    return fit.trained.with_stage("readout", Identity()).replace(output="raw")

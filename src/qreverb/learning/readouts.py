@@ -8,15 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qreverb.core import Array, Description, InputError, Reservoir, checks
+from qreverb.core.cache import NO_CACHE, Cache
 from qreverb.core.memoryless import Linear
-from qreverb.core.sharing import shared
 from qreverb.learning import least_squares, regression, screening
 from qreverb.learning.regression import Summary
 
-_factorize, _solve = shared(least_squares.factorize), shared(least_squares.solve)
-
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
-_MIN_HELD_OUT = 16
+_MIN_HELD_OUT = 16  # steps. On fewer, the best strength is mostly luck.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +28,13 @@ class Design:
     columns: Array
     earlier: "Design | None" = None
     lengths: tuple[int, ...] = ()
+    cache: Cache = NO_CACHE
 
     @cached_property
     def factors(self) -> least_squares.Factorization:
         checks.memory("the readout", self.columns.size)
-        return _factorize(self.columns, self.earlier.factors if self.earlier else None)
+        earlier = self.earlier.factors if self.earlier else None
+        return self.cache.call(least_squares.factorize, self.columns, earlier)
 
     @property
     def features(self) -> Array:
@@ -49,8 +49,8 @@ class Design:
         return np.arange(lengths.sum()) >= np.repeat(lengths.cumsum() - counts, lengths)
 
 
-class Experience(NamedTuple):
-    """All that a linear readout keeps of its data, to go on training.
+class Statistics(NamedTuple):
+    """The sufficient statistics of a linear readout: all that it needs to go on training.
 
     ``recent`` holds the ``n_recent`` steps that came after the ridge strengths were last chosen.
     They are never chosen below ``floor``.
@@ -73,6 +73,7 @@ class Readout(Description):
     """A rule that turns features and targets into a linear map with a bias."""
 
     strength = 0.0
+    steady = False
 
     def train(self, features: ArrayLike, targets: ArrayLike) -> Any:
         """Return the map from ``features`` (T, n) to ``targets`` (T, m)."""
@@ -82,16 +83,13 @@ class Readout(Description):
                 "features and targets must have the same number of steps and not be empty, "
                 f"got shapes {columns.shape} and {wanted.shape}"
             )
-        return self.solve(Design(columns), wanted)
+        return self.learn(Design(columns), wanted)[0]
 
-    def solve(self, design: Design, targets: Array) -> Reservoir:
-        """Train on validated data. The steps of ``targets`` may have any shape."""
-        return self.learn(design, targets.reshape(len(targets), -1))[0]
-
-    def learn(self, design: Design, targets: Array) -> tuple[Reservoir, Experience | None]:
+    def learn(self, design: Design, targets: Array) -> tuple[Reservoir, Statistics | None]:
         """Train on a table of targets. Return the map, and what ``update`` needs."""
         factors = design.factors
-        weights, bias = _solve(factors, targets, self.strength)
+        solution = design.cache.call(least_squares.solve, factors, targets, self.strength)
+        weights, bias = map(np.copy, solution)  # The user gets them.
         if self.strength:
             means, triangle = least_squares.factorize(targets, factors)[:2]
         else:
@@ -99,11 +97,16 @@ class Readout(Description):
             means = np.concatenate([factors.means, factors.means @ weights + bias])
             triangle = np.concatenate([factors.triangle, factors.triangle @ weights], axis=1)
         summary = Summary(means, triangle, float(len(targets)))
-        return Linear(weights, bias), Experience(summary, np.full(len(bias), self.strength))
+        return Linear(weights, bias), Statistics(summary, np.full(len(bias), self.strength))
+
+    def untrained(self, features: Array, targets: Array) -> Statistics:
+        """Return the statistics of no steps at all, for ``update`` to begin with."""
+        nothing = regression.summarize(features[:0], targets[:0])
+        return Statistics(nothing, np.full(targets.shape[1], self.strength))
 
     def update(
-        self, past: Experience, features: Array, targets: Array, forgetting: float
-    ) -> Experience:
+        self, past: Statistics, features: Array, targets: Array, forgetting: float
+    ) -> Statistics:
         """Take in further steps, each of which multiplies earlier weights by ``forgetting``."""
         faded = regression.fade(past.whole(), forgetting ** len(targets))
         new = regression.summarize(features, targets, forgetting)
@@ -138,8 +141,7 @@ class ValidatedRidge(Readout):
     to overwhelming, and then on everything at the best. Exact features end up near least
     squares, and noisy features or scarce data get the penalty that they need.
 
-    With ``steady``, a model that predicts a bounded series one step ahead almost exactly makes a
-    trial forecast. If that strays, the strength is raised until it does not.
+    With ``steady``, forecasts use a stronger penalty where they need one: see ``Model.steadied``.
     """
 
     held_out: float = 0.2
@@ -151,19 +153,19 @@ class ValidatedRidge(Readout):
             steady=checks.flag("steady", self.steady),
         )
 
-    def learn(self, design: Design, targets: Array) -> tuple[Linear, Experience]:
+    def learn(self, design: Design, targets: Array) -> tuple[Linear, Statistics]:
         features, late = design.features, design.latest(self.held_out)
         checks.memory("the readout", 3 * (features.size + targets.size))
         if screened := screening.screen(features, targets, late):
-            experience = Experience(*screened)
+            statistics = Statistics(*screened)
         else:
             parts = (regression.summarize(features[rows], targets[rows]) for rows in (~late, late))
-            experience = _validate(*parts, n_targets=targets.shape[1])
-        return experience.readout(), experience
+            statistics = _validate(*parts, n_targets=targets.shape[1])
+        return statistics.readout(), statistics
 
     def update(
-        self, past: Experience, features: Array, targets: Array, forgetting: float
-    ) -> Experience:
+        self, past: Statistics, features: Array, targets: Array, forgetting: float
+    ) -> Statistics:
         """Choose the strengths again whenever enough new steps have come to judge them on."""
         weight = past.earlier.weight + past.n_recent + len(targets)
         span = weight if forgetting == 1 else min(weight, 1 / (1 - forgetting))
@@ -181,6 +183,6 @@ class ValidatedRidge(Readout):
         return _validate(earlier, recent, n_targets=targets.shape[1], floor=past.floor)
 
 
-def _validate(earlier: Summary, later: Summary, *, n_targets: int, floor: float = 0) -> Experience:
+def _validate(earlier: Summary, later: Summary, *, n_targets: int, floor: float = 0) -> Statistics:
     strengths = regression.choose_strengths(earlier, later, n_targets)
-    return Experience(regression.merge(earlier, later), np.maximum(strengths, floor), floor=floor)
+    return Statistics(regression.merge(earlier, later), np.maximum(strengths, floor), floor=floor)

@@ -1,14 +1,14 @@
 """One reservoir and a trained readout."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from qreverb.core import Reservoir
-from qreverb.core.composites import Chain
 from qreverb.core.reservoir import check_is_reservoir
-from qreverb.learning import columns
+from qreverb.learning.columns import Columns
+from qreverb.learning.data import TrainingSet
+from qreverb.learning.fit import Fit
 from qreverb.learning.readout_model import ReadoutModel
-from qreverb.learning.training import TrainingSet, drive
 
 
 @dataclass(eq=False)
@@ -37,11 +37,13 @@ class ReservoirComputer(ReadoutModel):
         super().__post_init__()
         check_is_reservoir("reservoir", self.reservoir)
 
-    def fit(self, inputs: Any, targets: Any) -> Self:
-        data = TrainingSet.of(inputs, self.washout, columns.noted(inputs=inputs, targets=targets))
+    @property
+    def _reservoir(self) -> Reservoir:
+        return self.reservoir
+
+    def _train(self, inputs: Any, targets: Any, forgetting: float) -> Fit:
+        data = TrainingSet.of(inputs, self.washout, Columns.of(inputs, targets))
         wanted = data.targets("targets", targets)
-        reservoir = self._adapt(self.reservoir, data.inputs)
-        starts = [reservoir.start(index) for index in range(len(data.inputs))]
-        features, state = drive(reservoir, data.inputs, starts)
-        readout, kept = self._rule.learn(data.design(features), wanted.reshape(len(wanted), -1))
-        return self._finish(Chain([reservoir, readout]), (state, None), data, wanted, kept)
+        training = self._begin(data)
+        training.add_readout(self._rule, wanted, forgetting)
+        return self._finish(training, wanted)

@@ -6,12 +6,18 @@ from qreverb.core import Array, Reservoir
 from qreverb.core.composites import Chain, SideBySide
 from qreverb.core.memoryless import Identity, Scaler
 from qreverb.gaussian.encoding import Encoded
+from qreverb.learning.data import step_shape
 
 
 def extremes(series: list[Array]) -> tuple[Array, Array]:
     """Return the smallest and largest value of each element of a step."""
-    joined = np.concatenate([one.reshape(len(one), *one.shape[1:] or (1,)) for one in series])
-    return joined.min(axis=0), joined.max(axis=0)
+    rows, shape = np.hstack(list(map(by_element, series))), step_shape(series[0])
+    return rows.min(axis=1).reshape(shape), rows.max(axis=1).reshape(shape)
+
+
+def by_element(series: Array) -> Array:
+    """Return a row for each element of a step. NumPy is slow to reduce a few long columns."""
+    return series.reshape(len(series), -1).T.copy()
 
 
 def width(low: Array, high: Array) -> Array:

@@ -5,67 +5,54 @@ own output, it often spirals away: 100 units on Mackey-Glass do in most draws. A
 penalty cures that, at a one-step error that is still tiny.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from qreverb.core import Array, QreverbError
-from qreverb.core.composites import Chain
+from qreverb.core import QreverbError
 from qreverb.core.memoryless import Linear
 from qreverb.learning import regression
-from qreverb.learning.model import Fit, Stream
-from qreverb.learning.readouts import Experience
+from qreverb.learning.forecasting import History, forecast
+from qreverb.learning.readouts import Statistics
+from qreverb.learning.trained import Trained
 
-_PROBE_STEPS = 1000
-# In widths of the training range.
-_STRAY, _GROWTH = 0.25, 0.1
-# The largest one-step NMSE that is worth paying, and the step in it between two tries.
-_MAX_ERROR, _ERROR_STEP = 1e-3, 1.5
-
-
-def steadied(fit: Fit, targets: Array) -> Fit:
-    """Return ``fit`` with the weakest penalty whose trial forecast stays in range, if one does."""
-    experience, steps = fit.experience, min(_PROBE_STEPS, len(targets))
-    if experience is None or not fit.trained.extremes or _grows(targets):
-        return fit
-    pipeline: Any = fit.trained.pipeline
-    *body, readout = pipeline.reservoirs
-    error = regression.nmse(experience.earlier, readout.weights)
-    if error > _MAX_ERROR or _stays(fit, steps):
-        return fit
-    for floor, linear in _stronger(experience, error):
-        stronger = fit._replace(
-            trained=fit.trained.replace(pipeline=Chain([*body, linear])),
-            experience=experience._replace(
-                strengths=np.maximum(experience.strengths, floor), floor=floor
-            ),
-        )
-        if _stays(stronger, steps):
-            return stronger
-    return fit
+_TRIAL_STEPS = 1000  # A forecast that is going to spiral away has by then.
+_STRAY = 0.25  # Widths of the training range. A long record has seen all but a little of it.
+_GROWTH = 1.1  # A series that has widened by more is leaving its range, and so should its forecast.
+_MAX_ERROR = 1e-3  # The one-step NMSE that is worth paying. Past it, noise does the steadying.
+_ERROR_STEP = 1.5  # Penalties whose errors are closer forecast alike, and are not both tried.
 
 
-def _grows(targets: Array) -> bool:
-    """Tell whether the series itself is leaving its range, so that its forecast should too."""
-    earlier = np.ptp(targets[: math.ceil(0.8 * len(targets))], axis=0)
-    return bool((np.ptp(targets, axis=0) > (1 + _GROWTH) * earlier).any())
+def steadied(
+    trained: Trained, state: Any, history: History, statistics: Statistics
+) -> tuple[Trained, Statistics]:
+    """Take the weakest penalty whose trial forecast from ``state`` stays in range, if one does."""
+
+    def stays(model: Trained) -> bool:
+        try:
+            (first,), fed = model.run(np.reshape(history.last, (1, *model.input_shape)), state)
+            forecast(model, fed, first, history, min(_TRIAL_STEPS, history.steps), _STRAY)
+        except QreverbError:
+            # Besides diverging, the outputs may be inputs that the reservoir refuses.
+            return False
+        return True
+
+    grows = (history.high - history.low > _GROWTH * history.earlier_width).any()
+    error = regression.nmse(statistics.whole(), trained.pipeline["readout"].weights)
+    if not (grows or error > _MAX_ERROR or stays(trained)):
+        for floor, readout in _stronger(statistics, error):
+            if stays(stronger := trained.with_stage("readout", readout)):
+                strengths = np.maximum(statistics.strengths, floor)
+                return stronger, statistics._replace(strengths=strengths, floor=floor)
+    return trained, statistics
 
 
-def _stays(fit: Fit, steps: int) -> bool:
-    try:
-        Stream(fit.trained, fit.state, fit.last_target).forecast(steps, limit=_STRAY)
-    except QreverbError:
-        # Besides diverging, the outputs may be inputs that the reservoir refuses.
-        return False
-    return True
-
-
-def _stronger(experience: Experience, error: float) -> Iterator[tuple[float, Linear]]:
-    """Yield ever stronger floors under the penalty, each noticeably different from the last."""
-    for floor, weights, bias in regression.path(experience.earlier, experience.strengths):
-        reached = regression.nmse(experience.earlier, weights)
+def _stronger(statistics: Statistics, error: float) -> Iterator[tuple[float, Linear]]:
+    """Yield ever stronger floors under the penalty, with their readouts."""
+    summary = statistics.whole()
+    for floor, weights, bias in regression.path(summary, statistics.strengths):
+        reached = regression.nmse(summary, weights)
         if reached > _MAX_ERROR:
             return
         if reached > _ERROR_STEP * error:

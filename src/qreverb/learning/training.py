@@ -1,143 +1,66 @@
-"""Training data, validated once."""
+"""A model's pipeline while it is being trained."""
 
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from qreverb.core import Array, InputError, Reservoir, checks
-from qreverb.core.composites import run_shared
-from qreverb.core.sharing import shared
-from qreverb.learning import columns
-from qreverb.learning.readouts import Design
-
-# A covariance matrix that was stored with few digits is symmetric to within this.
-_ASYMMETRY = 1e-3
+from qreverb.core import Array, Reservoir, checks
+from qreverb.core.cache import Cache
+from qreverb.core.stages import Pipeline, Stage
+from qreverb.learning.data import TrainingSet, step_shape
+from qreverb.learning.fit import Fit
+from qreverb.learning.readouts import Design, Readout, Statistics
+from qreverb.learning.trained import Trained
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    """One or more input series, and how many steps at the start of each are not trained on.
+class Training:
+    """Stages are added one by one, and each learns from the ``features`` of those before it."""
 
-    ``notes`` hold the names of the columns, which all further series must have too.
-    """
+    def __init__(self, data: TrainingSet, cache: Cache) -> None:
+        self.data, self.cache = data, cache
+        self.pipeline = Pipeline(())
+        self.states: list[Any] = []
+        self.features: dict[str, list[Array]] = {}
+        self.designs: dict[tuple[str, ...], Design] = {}
+        self.statistics: Statistics | None = None
 
-    inputs: list[Array]
-    washouts: list[int]
-    listed: bool
-    notes: dict[str, Any] | None
+    def add(self, stage: Stage, state: Any = None) -> None:
+        """Add a stage whose features are not needed, in the state that training leaves it in."""
+        self.pipeline = Pipeline((*self.pipeline.stages, stage))
+        self.states.append(state)
 
-    @classmethod
-    def of(
-        cls, inputs: Any, washout: int | None, notes: dict[str, Any] | None = None
-    ) -> "TrainingSet":
-        """Validate the inputs of ``fit``."""
-        series = _as_list("inputs", inputs, notes)
-        if washout is None:
-            washouts = [usual_washout(len(one)) for one in series]
+    def run(self, name: str, reservoir: Reservoir) -> None:
+        """Add a stage, and run each series through it from rest."""
+        fed = self.features[self.pipeline.names[-1]] if self.features else self.data.inputs
+        self.add(Stage(name, reservoir))
+        self.features[name], label = [], f"the features of {type(reservoir).__name__}"
+        for series, inputs in enumerate(fed):
+            start = self.pipeline.start_of(name, series)
+            features, self.states[-1] = self.cache.run(reservoir, inputs, start)
+            self.features[name].append(self.cache.call(checks.table, label, features))
+
+    def design(self, *names: str) -> Design:
+        """Return the features of these stages after each washout, for a readout to learn from."""
+        if names not in self.designs:
+            data, earlier = self.data, self.design(*names[:-1]) if names[:-1] else None
+            columns = data.settled(self.features[names[-1]])
+            lengths = tuple(len(one) - n for one, n in zip(data.inputs, data.washouts, strict=True))
+            self.designs[names] = Design(columns, earlier, lengths, self.cache)
+        return self.designs[names]
+
+    def add_readout(self, rule: Readout, targets: Array, forgetting: float, *sources: str) -> None:
+        """Train the last stage on the features of ``sources``, or else of the stage before."""
+        design = self.design(*sources or self.pipeline.names[-1:])
+        table = targets.reshape(len(targets), -1)
+        if forgetting == 1:
+            readout, self.statistics = rule.learn(design, table)
         else:
-            washouts = [checks.integer("washout", washout)] * len(series)
-        for one, skipped in zip(series, washouts, strict=True):
-            if len(one) <= skipped:
-                raise InputError(
-                    f"a washout of {skipped} steps leaves nothing to train on in a series of "
-                    f"{len(one)} steps"
-                )
-        return cls(series, washouts, checks.is_several(inputs), notes or None)
+            untrained = rule.untrained(features := design.features, table)
+            self.statistics = rule.update(untrained, features, table, forgetting)
+            readout = self.statistics.readout()
+        self.add(Stage("readout", readout, sources))
 
-    def targets(self, name: str, given: Any) -> Array:
-        """Validate targets against the inputs, and return the steps to train on."""
-        series = _as_list(name, required(given), self.notes)
-        if not self.listed:
-            _refuse_a_stack(self.inputs[0], series[0])
-        lengths, expected = [len(one) for one in series], [len(one) for one in self.inputs]
-        if lengths != expected:
-            raise InputError(
-                f"{name} must have as many steps as the inputs: "
-                f"got {str(lengths)[1:-1]} against {str(expected)[1:-1]}"
-            )
-        return self.settled(series)
-
-    def settled(self, series: list[Array]) -> Array:
-        """Join the steps after each washout."""
-        kept = [one[skipped:] for one, skipped in zip(series, self.washouts, strict=True)]
-        return kept[0] if len(kept) == 1 else np.concatenate(kept)
-
-    def design(self, features: list[Array], earlier: Design | None = None) -> Design:
-        """Join the features after each washout, for a readout."""
-        lengths = (len(one) - skipped for one, skipped in zip(features, self.washouts, strict=True))
-        return Design(self.settled(features), earlier, tuple(lengths))
-
-
-def drive(reservoir: Reservoir, series: list[Array], starts: list[Any]) -> tuple[list[Array], Any]:
-    """Run each series from its start. Return their features, and the state after the last."""
-    runs = [_run_checked(reservoir, *each) for each in zip(series, starts, strict=True)]
-    return [features for features, _ in runs], runs[-1][1]
-
-
-@shared
-def _run_checked(reservoir: Reservoir, inputs: Array, state: Any) -> tuple[Array, Any]:
-    features, state = run_shared(reservoir, inputs, state)
-    return checks.table(f"the features of {type(reservoir).__name__}", features), state
-
-
-def step_shape(series: Array) -> tuple[int, ...]:
-    """Return the shape of one step. A flat series and one of a single column are alike."""
-    return series.shape[1:] or (1,)
-
-
-def required(targets: Any) -> Any:
-    """Refuse training with no targets, as scikit-learn's tools attempt if they are given none."""
-    if targets is None:
-        raise InputError("training requires y to be passed, but the target y is None")
-    return targets
-
-
-def check_step_shape(name: str, series: Array, shape: tuple[int, ...]) -> None:
-    """Refuse steps of another shape than in training, in words that scikit-learn's users know."""
-    if (found := step_shape(series)) != shape:
-        problem = f"{name} must have shape (T, {', '.join(map(str, shape))}) as in training"
-        problem += f", got {series.shape}"
-        if name == "inputs" and len(found) == len(shape) == 1:
-            problem += f": X has {found[0]} features, but qreverb is expecting {shape[0]} features"
-            problem += " as input"
-        raise InputError(
-            f"{problem}. Reshape your data so that time is axis 0, even for one step, and pass "
-            "several series as a list of arrays"
-        )
-
-
-def _refuse_a_stack(inputs: Array, targets: Array) -> None:
-    """Ask about an array that reads as well as a stack of series. Covariance matrices do not."""
-    if inputs.ndim < 3 or inputs.shape[1] == 1 or inputs.shape[:2] != targets.shape[:2]:
-        return
-    last = inputs[-1]
-    if last.shape != last.T.shape or np.abs(last - last.T).max() > _ASYMMETRY * np.abs(last).max():
-        count, steps = inputs.shape[:2]
-        raise InputError(
-            f"inputs of shape {inputs.shape} could be {count} series of {steps} steps, or one of "
-            f"{count} steps. For several series, pass lists: list(inputs) and list(targets). For "
-            "one, flatten each step, or pass [inputs] and [targets]"
-        )
-
-
-def _as_list(name: str, given: Any, notes: dict[str, Any] | None) -> list[Array]:
-    names = columns.known(notes, name) or columns.names_of(given)
-    if not checks.is_several(given):
-        series = [columns.ordered(name, given, names)]
-    else:
-        series = [columns.ordered(f"{name}[{i}]", one, names) for i, one in enumerate(given)]
-    shapes = {step_shape(one) for one in series}
-    if len(shapes) > 1:
-        raise InputError(f"steps of {name} must have one shape, got {sorted(shapes)}")
-    if 0 in shapes.pop():
-        raise InputError(
-            f"steps of {name} must not be empty, got 0 feature(s) (shape={series[0].shape}) while "
-            "a minimum of 1 is required for training"
-        )
-    return series
-
-
-def usual_washout(steps: int) -> int:
-    """Return the steps that are not trained on by default: a tenth, up to 100."""
-    return min(100, steps // 10)
+    def finish(self, output_shape: tuple[int, ...], output: str, labels: Any = ()) -> Fit:
+        """Return the result. The arguments are those of ``Trained``."""
+        inputs, columns = self.data.inputs, self.data.columns
+        shapes = step_shape(inputs[0]), output_shape
+        trained = Trained(self.pipeline, *shapes, output, labels, columns)
+        return Fit(trained, tuple(self.states), len(inputs), self.statistics)

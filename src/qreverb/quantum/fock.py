@@ -7,12 +7,12 @@ modes and divides it by six for three, and the states that it drops are the leas
 
 import functools
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse, special
 
-from qreverb.core import Array
+from qreverb.core import Array, checks
 from qreverb.quantum.solvers.bands import Complex, Indices, Operator
 
 Cutoffs: TypeAlias = tuple[int, ...]
@@ -20,9 +20,30 @@ Cutoffs: TypeAlias = tuple[int, ...]
 MEASURES = "probabilities", "photons", "quadratures"
 
 
+class Detector(NamedTuple):
+    """What is read from the modes: one of ``MEASURES``, behind each mode's loss."""
+
+    measure: str
+    levels: int
+    efficiency: tuple[float, ...]
+
+    @property
+    def n_means(self) -> int:
+        """How many values that gives."""
+        if self.measure == "probabilities":
+            return self.levels ** len(self.efficiency)
+        return len(self.efficiency) * (1 if self.measure == "photons" else 2)
+
+
 def box(n_modes: int, cutoff: int) -> Cutoffs:
     """Return the cutoffs of the usual product space, with no limit on the total."""
     return (cutoff,) * n_modes + (n_modes * (cutoff - 1) + 2,)
+
+
+def check_box(n_modes: int, cutoff: int) -> None:
+    """Refuse a density matrix on the product space that would not fit in memory."""
+    size = min(cutoff**n_modes, 1e100)
+    checks.memory("The density matrix", 2 * size**2, "Pass a lower cutoff")
 
 
 def dimension(cutoffs: Cutoffs) -> float:
@@ -70,38 +91,45 @@ class FockSpace:
 
     def embed(self, density: Complex, source: "FockSpace") -> Complex:
         """Return a density matrix of another space in this one, less what lies outside."""
-        places = self.find(source.photons)
+        places = self.find(source.photons[: len(density)])
         inside = places >= 0
         embedded = np.zeros((self.size, self.size), complex)
         embedded[np.ix_(places[inside], places[inside])] = density[np.ix_(inside, inside)]
         return embedded
+
+    def in_box(self, density: Complex, cutoff: int) -> Complex:
+        """Return a density matrix of this space on ``cutoff`` levels of every mode."""
+        n_modes = self.photons.shape[1]
+        check_box(n_modes, cutoff)
+        return FockSpace(box(n_modes, cutoff)).embed(density, self)
 
     def edges(self) -> Operator:
         """Return the readout of the population on the last level below each cutoff."""
         counts = np.column_stack([self.photons, self.photons.sum(axis=1)])
         return diagonal_readout((counts == np.array(self.cutoffs) - 1).T)
 
-    def readout(self, measure: str, levels: int, efficiency: Array) -> Operator:
-        """Return the readout of one of ``MEASURES`` behind a loss, or of all "populations"."""
-        if measure == "populations":
-            return diagonal_readout(sparse.eye_array(self.size))
+    def readout(self, detector: Detector) -> Operator:
+        """Return the readout of what a detector sees."""
+        measure, levels, efficiency = detector
         if measure == "photons":
-            return diagonal_readout((efficiency * self.photons).T)
+            return diagonal_readout((self.photons * efficiency).T)
         if measure == "quadratures":
             fields = [2 * np.sqrt(e) * a for e, a in zip(efficiency, self.lowering, strict=True)]
             return operator_readout([phase * field for field in fields for phase in (1, -1j)])
-        outcomes, states, weights = (
-            np.zeros(self.size, int),
-            np.arange(self.size),
-            np.ones(self.size),
-        )
+        states = np.arange(self.size)
+        outcomes, weights = np.zeros_like(states), np.ones(self.size)
         for counts, kept in zip(self.photons.T, efficiency, strict=True):
             chances = _thinning(levels, counts.max() + 1, kept)[counts[states]]
             entry, seen = np.nonzero(chances)
             outcomes, states = outcomes[entry] * levels + seen, states[entry]
             weights = weights[entry] * chances[entry, seen]
-        shape = levels ** len(efficiency), self.size
+        shape = detector.n_means, self.size
         return diagonal_readout(sparse.coo_array((weights, (outcomes, states)), shape=shape))
+
+
+def populations(size: int) -> Operator:
+    """Return the readout of each basis state's probability."""
+    return diagonal_readout(sparse.eye_array(size))
 
 
 def diagonal_readout(weights: Operator) -> Operator:

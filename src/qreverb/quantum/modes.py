@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from qreverb.core import Array
+from qreverb.quantum.evolution import Terms
 from qreverb.quantum.fock import FockSpace
 from qreverb.quantum.solvers.bands import Complex, Operator
 
@@ -25,6 +26,10 @@ class Modes(NamedTuple):
     dephasing: tuple[float, ...]
     thermal: tuple[float, ...]
     shared_loss: bool
+
+    @property
+    def n_modes(self) -> int:
+        return len(self.frequencies)
 
     @property
     def is_linear(self) -> bool:
@@ -45,8 +50,12 @@ class Modes(NamedTuple):
         damping = self.baths().T @ self.baths() + np.diag(self.dephasing)
         return -1j * (np.diag(self.frequencies) + self.coupling) - damping / 2
 
-    def hamiltonian(self, space: FockSpace) -> Operator:
-        """Return H without the drive."""
+    def terms(self, space: FockSpace) -> Terms:
+        """Return the Lindblad equation on a space, with a drive for each mode."""
+        drives = [1j * f * (a - a.T) for f, a in zip(self.forces(), space.lowering, strict=True)]
+        return Terms(self._hamiltonian(space), drives, self._jumps(space))
+
+    def _hamiltonian(self, space: FockSpace) -> Operator:
         counts, lowering = space.photons, space.lowering
         energies = counts @ self.frequencies + counts * (counts - 1) / 2 @ self.kerr
         # Lowering first keeps every product inside a space with a limit on the total.
@@ -55,12 +64,7 @@ class Modes(NamedTuple):
         )
         return sum(hops, sparse.diags_array(energies, format="csr"))
 
-    def drives(self, space: FockSpace, n_channels: int) -> list[Operator]:
-        """Return the operator that each input multiplies: one for all modes, or one each."""
-        each = [1j * f * (a - a.T) for f, a in zip(self.forces(), space.lowering, strict=True)]
-        return [sum(each)] if n_channels == 1 else each
-
-    def jumps(self, space: FockSpace) -> list[Operator]:
+    def _jumps(self, space: FockSpace) -> list[Operator]:
         """Return the operators of loss, thermal gain and dephasing."""
         jumps = []
         for bath, photons in zip(self.baths(), self.thermal, strict=False):

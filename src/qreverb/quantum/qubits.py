@@ -1,16 +1,18 @@
 """Coupled qubits: the two-level counterpart of the coupled oscillators."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from qreverb.quantum import fock, mode_parameters
 from qreverb.quantum.mode_parameters import PerMode
-from qreverb.quantum.open_system import FiniteSystem, Terms
 from qreverb.quantum.solvers import lindblad
+from qreverb.quantum.solvers.fixed_space import FixedSpace
+from qreverb.quantum.system import DrivenSystem
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class CoupledQubits(FiniteSystem):
+class CoupledQubits(DrivenSystem):
     """Driven, damped qubits that exchange excitations::
 
         H = Σ ω_j σ_j† σ_j + Σ_(j<k) g_jk (σ_j σ_k† + h.c.) + i Σ u_j ε_j √(2κ_j) (σ_j − σ_j†)
@@ -39,17 +41,14 @@ class CoupledQubits(FiniteSystem):
     def __post_init__(self) -> None:
         self._store_timing()
         self._store(**mode_parameters.validated(self))
-        lindblad.check_dimension(self._dimension, f"There are {len(self.frequencies)} qubits")
+        count = len(self.frequencies)
+        lindblad.check_dimension(2**count, f"There are {count} qubits")
 
-    @property
-    def _dimension(self) -> int:
-        return 2 ** len(self.frequencies)
+    @cached_property
+    def evolution(self) -> FixedSpace:
+        two_levels = fock.FockSpace(fock.box(len(self.frequencies), 2))
+        return FixedSpace(mode_parameters.modes_of(self).terms(two_levels))
 
     @property
     def _n_channels(self) -> tuple[int, ...]:
         return 1, len(self.frequencies)
-
-    def _terms(self, n_channels: int) -> Terms:
-        modes = mode_parameters.modes_of(self)
-        space = fock.FockSpace(fock.box(len(self.frequencies), 2))
-        return Terms(modes.hamiltonian(space), modes.drives(space, n_channels), modes.jumps(space))

@@ -1,12 +1,16 @@
-"""What the quantum systems that hold each input for a while have in common."""
+"""The quantum engine: an evolution, read by an instrument."""
 
 import abc
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qreverb.core import Array, InputError, Reservoir, checks, seeds
+from qreverb.core import Array, InputError, checks, seeds
+from qreverb.core.cache import Cache, Staged
+from qreverb.quantum.evolution import Evolution, Holds, QuantumState
+from qreverb.quantum.instruments import FreshCopies, Instrument
 from qreverb.quantum.solvers.bands import Complex, Indices
 
 
@@ -22,10 +26,11 @@ class DrivenState(NamedTuple):
     """The position in the series' stream of shot noise. Empty before the first draw."""
 
 
-class DrivenSystem(Reservoir):
+class DrivenSystem(Staged):
     """A quantum system that feels each input for ``hold`` and is read ``samples`` times in it.
 
-    Reading does not disturb it: each sample stands for fresh repetitions of the experiment.
+    Its features have shape (T, samples × n_values), earliest sample first. Reading does not
+    disturb it: each sample stands for fresh repetitions of the experiment.
     """
 
     hold: float
@@ -33,22 +38,34 @@ class DrivenSystem(Reservoir):
     shots: int | None
     seed: int | None
 
+    _fewer_values = "Run the inputs in chunks, or take fewer samples"
+
+    @property
+    @abc.abstractmethod
+    def evolution(self) -> Evolution: ...
+
+    @property
+    def instrument(self) -> Instrument:
+        return FreshCopies(self.shots)
+
     def start(self, series: int = 0) -> DrivenState:
         """Return the state at rest. Each value of ``series`` has its own measurement noise."""
         series = checks.integer("series", series)
         return DrivenState(np.empty(0, complex), np.empty(0, int), series, np.empty(0, np.uint64))
 
-    def run(self, inputs: ArrayLike, state: Any = None) -> tuple[Array, DrivenState]:
-        """Return features of shape (T, samples × n_values), earliest sample first, and a state."""
-        state = self._resume(state, DrivenState)
-        table = self._table(inputs)
-        n_values = len(table) * self.samples * min(self._n_values, 1e100)
+    def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, DrivenState]:
+        state, holds, evolution = (
+            self._resume(state, DrivenState),
+            self._holds(inputs),
+            self.evolution,
+        )
+        n_values = len(holds.inputs) * self.samples * min(evolution.n_means, 1e100)
         checks.memory("The features", 2 * n_values, self._fewer_values)
-        values, quantum, cutoffs = self._evolve(table, state)
-        noise = state.noise
-        if self.shots is not None:
-            values, noise = self._draw(values, self.shots, state)
-        features = values.reshape(len(table), self.samples * values.shape[-1])
+        advance = partial(cache.call, type(evolution).advance, evolution)
+        rng = None if self.shots is None else _resume_noise(self.seed or 0, state)
+        readings, (quantum, cutoffs) = self.instrument.measure(advance, holds, _quantum(state), rng)
+        noise = state.noise if rng is None else _position(rng)
+        features = readings.reshape(len(readings), self.samples * readings.shape[-1])
         return features, DrivenState(quantum, np.array(cutoffs, int), state.series, noise)
 
     def time_trace(self, inputs: ArrayLike, samples: int = 50) -> tuple[Array, Array]:
@@ -63,7 +80,7 @@ class DrivenSystem(Reservoir):
 
     def response(self, inputs: ArrayLike) -> Array:
         """Return the exact values after one hold from rest, a row for each input on its own."""
-        reader, table = self.replace(samples=1, shots=None), self._table(inputs)
+        reader, table = self.replace(samples=1, shots=None), self._holds(inputs).inputs
         # The empty run gives the width when there are no inputs.
         return np.vstack([reader.run(one)[0] for one in (table[:0], *table[:, None])])
 
@@ -73,7 +90,7 @@ class DrivenSystem(Reservoir):
         These are the neurons that the inputs reach, whether they are measured or not.
         """
         threshold = checks.number("threshold", threshold, 1e-6, 1)
-        return self._count_populated(self._table(inputs), threshold)
+        return self.evolution.count_populated(self._holds(inputs), threshold)
 
     def memory_time(self, bias: ArrayLike = 0.0) -> float:
         """Return the time in which the slowest trace of the past falls by 1/e.
@@ -83,50 +100,21 @@ class DrivenSystem(Reservoir):
         """
         values = checks.array("bias", bias)
         row = np.full(self._n_channels[0], values) if values.ndim == 0 else values
-        return self._memory_time(self._table(row[None])[0])
+        return self.evolution.memory_time(self._holds(row[None]))
 
-    @abc.abstractmethod
-    def density_matrix(self, state: DrivenState) -> Complex:
-        """Return the density matrix of a state that ``run`` gave."""
+    def density_matrix(self, state: DrivenState, cutoff: int | None = None) -> Complex:
+        """Return the density matrix of a state that ``run`` gave.
 
-    _fewer_values = "Run the inputs in chunks, or take fewer samples"
+        Oscillators get ``cutoff`` levels a mode, last mode fastest. By default there are as many
+        as the state needs.
+        """
+        cutoff = None if cutoff is None else checks.integer("cutoff", cutoff, 1)
+        return self.evolution.density_matrix(_quantum(self._resume(state, DrivenState)), cutoff)
 
     @property
     @abc.abstractmethod
     def _n_channels(self) -> tuple[int, ...]:
         """The widths that an input may have."""
-
-    @property
-    @abc.abstractmethod
-    def _n_values(self) -> int:
-        """The number of values that the exact dynamics gives a sample."""
-
-    @abc.abstractmethod
-    def _evolve(self, inputs: Array, state: DrivenState) -> tuple[Array, Complex, tuple[int, ...]]:
-        """Return exact values with a last axis of ``_n_values``, and the state's first fields."""
-
-    @abc.abstractmethod
-    def _count_populated(self, inputs: Array, threshold: float) -> int: ...
-
-    @abc.abstractmethod
-    def _memory_time(self, bias: Array) -> float: ...
-
-    def _estimate(self, exact: Array, shots: int, stream: np.random.Generator) -> Array:
-        """Return the frequencies of outcomes with the given probabilities, along the last axis."""
-        unlisted = np.maximum(1 - exact.sum(axis=-1, keepdims=True), 0)
-        chances = np.concatenate([exact, unlisted], axis=-1)
-        counts = stream.multinomial(shots, chances / chances.sum(axis=-1, keepdims=True))
-        return counts[..., :-1] / shots
-
-    def _draw(self, exact: Array, shots: int, state: DrivenState) -> tuple[Array, Any]:
-        stream = seeds.generator(self.seed or 0, state.series, "shots")
-        position: Any = stream.bit_generator.state
-        if state.noise.size:
-            position["state"]["state"] = int(state.noise[0]) << 64 | int(state.noise[1])
-            stream.bit_generator.state = position
-        estimates = self._estimate(exact, shots, stream)
-        position = stream.bit_generator.state
-        return estimates, np.array(divmod(position["state"]["state"], 2**64), np.uint64)
 
     def _store_timing(self) -> None:
         self._store(
@@ -136,17 +124,29 @@ class DrivenSystem(Reservoir):
             seed=seeds.resolve(self.seed),
         )
 
-    def _table(self, inputs: ArrayLike) -> Array:
+    def _holds(self, inputs: ArrayLike) -> Holds:
         table = checks.table("inputs", inputs)
         if not len(table):
-            return np.empty((0, self._n_channels[0]))
+            table = np.empty((0, self._n_channels[0]))
         if table.shape[1] not in self._n_channels:
             widths = " or ".join(map(str, sorted(set(self._n_channels))))
             raise InputError(f"inputs must have {widths} numbers a step, got {table.shape[1]}")
-        return table
+        return Holds(table, self.hold, self.samples)
 
-    def _check_state(self, fits: bool) -> None:
-        if not fits:
-            raise InputError(
-                f"state must come from this {type(self).__name__}, but its size is another system's"
-            )
+
+def _quantum(state: DrivenState) -> QuantumState:
+    return QuantumState(state.quantum, tuple(state.cutoffs.tolist()))
+
+
+def _position(rng: np.random.Generator) -> NDArray[np.uint64]:
+    """Return the generator's 128 bits of state, as two halves."""
+    return np.array(divmod(rng.bit_generator.state["state"]["state"], 2**64), np.uint64)
+
+
+def _resume_noise(seed: int, state: DrivenState) -> np.random.Generator:
+    rng = seeds.generator(seed, state.series, "shots")
+    if state.noise.size:
+        position: Any = rng.bit_generator.state
+        position["state"]["state"] = int(state.noise[0]) << 64 | int(state.noise[1])
+        rng.bit_generator.state = position
+    return rng

@@ -1,91 +1,113 @@
-"""Learning a device's response and noise from a record of known inputs."""
+"""Learning a device's response and noise from a record of known inputs.
+
+1. The states become coordinates of variance 1, and the features are whitened.
+2. Each step's features are regressed on a window of inputs, and on summaries of the measurements
+   before that window. See ``Response``. The window grows while that lowers the noise.
+3. The residual is split into shot noise and disturbances.
+4. What noise alone could have put into the response is dropped.
+"""
 
 import math
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, eigh
+from scipy.linalg import cho_factor, cho_solve
 
 from qreverb.core import Array, InputError, checks
-from qreverb.core.sharing import shared
-from qreverb.gaussian.algebra import elements, from_elements, triangle
-from qreverb.smoothing.filter import Kalman
+from qreverb.gaussian.algebra import elements, from_elements
+from qreverb.smoothing.filter import KalmanFilter, Noise, Response, Whitening
 from qreverb.smoothing.prior import Coordinates, Dynamics
+from qreverb.smoothing.residuals import MAX_SHOTS, Residual, unit_noise
 
-MAX_SHOTS = 1e11
-"""Exact features count as this many shots. Past it, rounding would swamp the prior."""
-
-_FIRST_LENGTH, _MAX_WINDOW = 6, 200
-_N_SUMMARIES = 45
+_FIRST_LENGTH, _GROWTH = 6, 1.5  # of the windows tried. The paper's loop needs no more than 6.
 _WORTHWHILE = 0.02  # the share of the noise that a longer window must remove
-_RIDGE = 1e-13
+_MAX_UNKNOWNS = 200  # in a window. The filter's time grows with their cube.
+_STEPS_AN_UNKNOWN, _STEPS_A_SUMMARY = 4, 20  # so that the regression does not overfit
+# Numbers that predict the echo: one step of 9 modes, or up to 8 steps of a smaller device.
+_MAX_SUMMARIES, _MAX_DEPTH = 45, 8
+_ROWS_AT_ONCE = 512  # so that the regression's columns stay in the processor's cache
+_RIDGE = 1e-13  # It keeps normal equations solvable, and is below the least noise assumed.
+_VISIBLE = 1.5  # times the largest variance that chance gives a direction of the response
+_OPENING_SPREAD = 3  # One series shows how a device starts, and another may differ so many times.
+_INVISIBLE = 1e-9  # A direction this much weaker than the strongest mimics no input.
 
 
-class _Record(NamedTuple):
-    """Series of coordinates, whitened features and their summaries."""
+class _Record:
+    """The training series, as coordinates of the ``inputs`` and whitened ``features``.
 
-    inputs: list[Array]
-    features: list[Array]
-    summaries: list[Array]
-    washouts: list[int]
-    depth: int  # how many steps of summaries predict the echo
-    unit_noise: Array  # the mean covariance of the features' noise at one shot
+    Attributes:
+        steps: How many there are after the washouts.
+        spread: The covariance of the features.
+        unit_noise: That of their noise at one shot.
+        summarizer: The features' first principal axes, scaled to variance 1.
+        depth: How many steps of summaries predict the echo.
+    """
+
+    def __init__(self, states: list[Array], features: list[Array], washouts: list[int]) -> None:
+        self.washouts = washouts
+        self.coordinates = Coordinates.spanning(np.concatenate(self.settled(states)))
+        self.inputs = [self.coordinates.of(one) for one in states]
+        self.steps = sum(map(len, self.settled(states)))
+        total = np.sum([one.sum(axis=0) for one in self.settled(features)], axis=0)
+        self.whitening = _whitening(total / self.steps)
+        self.features = [self.whitening.apply(one) for one in features]
+        products = [one.T @ one for one in self.settled(self.features)]
+        self.spread = sum(products[1:], products[0]) / self.steps
+        self.unit_noise = unit_noise(self.spread)
+
+        count = min(_MAX_SUMMARIES, self.steps // _STEPS_A_SUMMARY + 1)
+        variances, axes = np.linalg.eigh(self.spread)
+        scaled = axes / np.sqrt(np.maximum(variances, 1 / MAX_SHOTS))
+        self.summarizer = scaled[:, ::-1][:, :count].copy()
+        self.summaries = [one @ self.summarizer for one in self.features]
+        self.depth = min(max(count // len(self.spread), 1), _MAX_DEPTH)
+
+    def settled(self, series: list[Array]) -> list[Array]:
+        return [one[skipped:] for one, skipped in zip(series, self.washouts, strict=True)]
 
 
 class _Regression(NamedTuple):
-    """The columns go: the window of inputs, the summaries, a constant, the features."""
+    """The features, regressed on a window of ``length`` inputs, the summaries and a constant.
+
+    Attributes:
+        length: K.
+        gram: The sums of products of those regressors, in that order.
+        moments: Their sums of products with the features.
+        weights: The solution.
+        freedom: The number of steps, less that of regressors.
+        residual: The covariance of the errors that new data would have.
+    """
 
     length: int
-    products: Array
+    gram: Array
+    moments: Array
     weights: Array
     freedom: int
-    variance: float  # of the shot noise: 1 / shots
-    disturbances: Array
-    cost: float  # the mean logarithm of the noise's variance on new data
+    residual: Residual
 
 
-@shared
-def learn(
+def identify(
     states: list[Array], features: list[Array], washouts: list[int], length: int | None
-) -> tuple[Coordinates, Kalman]:
-    """Return the inputs' coordinates and their smoother. A ``length`` of None is chosen."""
-
-    def settled(series: list[Array]) -> list[Array]:
-        return [one[skipped:] for one, skipped in zip(series, washouts, strict=True)]
-
-    coordinates = Coordinates.spanning(np.concatenate(settled(states)))
-    inputs = [coordinates.of(one) for one in states]
-    steps = sum(map(len, settled(inputs)))
-    mean = np.sum([one.sum(axis=0) for one in settled(features)], axis=0) / steps
-    whitener = _whitener(mean)
-    whitened = [(one - mean) @ whitener for one in features]
-    spread: Array = reduce(np.add, (one.T @ one for one in settled(whitened))) / steps
-    summarizer, depth = _summarizer(spread, steps)
-    summaries = [one @ summarizer for one in whitened]
-    record = _Record(inputs, whitened, summaries, washouts, depth, _unit_noise(spread))
-
-    fit = _choose(record) if length is None else _regress(record, length)
-    response, echo, offset = _split(fit, record)
-    denoiser = _denoiser(fit, record, spread)
-    dynamics = Dynamics.learn(settled(inputs), fit.length - 1)
-    return coordinates, Kalman(
-        mean,
-        whitener,
-        offset,
-        response,
-        summarizer,
-        echo,
-        fit.disturbances,
-        np.concatenate([fit.disturbances, _opening(record, response, echo, fit.variance)]),
-        denoiser,
-        1 / fit.variance,
-        *dynamics.information(fit.length),
+) -> tuple[Coordinates, KalmanFilter]:
+    """Return the inputs' coordinates and their filter. A ``length`` of None is chosen."""
+    record = _Record(states, features, washouts)
+    fit = _choose_length(record) if length is None else _regress(record, length)
+    response, residual = _visible_response(record, fit), fit.residual
+    opening = _opening(record, response, residual.variance)
+    # The errors of the weights are as large at quiet steps as at others.
+    trust = fit.freedom / (fit.freedom + 2 * len(fit.weights))
+    noise = Noise(
+        shots=1 / residual.variance,
+        denoiser=residual.denoiser(record.spread, trust),
+        disturbances=residual.disturbances,
+        opening=np.concatenate([residual.disturbances, opening]),
     )
+    prior = Dynamics.learn(record.settled(record.inputs), fit.length - 1).prior(fit.length)
+    return record.coordinates, KalmanFilter(record.whitening, response, noise, prior)
 
 
-def _whitener(mean: Array) -> Array:
-    """Return the map of upper triangles that takes the mean covariance to the identity."""
+def _whitening(mean: Array) -> Whitening:
+    """Return the congruence Σ → W Σ Wᵀ that takes the ``mean`` features to the identity."""
     n_modes = math.isqrt(2 * len(mean))
     wanted = "the features must be upper triangles of covariance matrices, row by row"
     if n_modes * (n_modes + 1) != 2 * len(mean):
@@ -95,37 +117,18 @@ def _whitener(mean: Array) -> Array:
         inverse = np.linalg.inv(np.linalg.cholesky(from_elements(mean)))
     except np.linalg.LinAlgError as error:
         raise InputError(f"{wanted}, but their mean is not positive definite") from error
-    return elements(inverse @ from_elements(np.eye(len(mean))) @ inverse.T)
+    return Whitening(mean, elements(inverse @ from_elements(np.eye(len(mean))) @ inverse.T))
 
 
-def _summarizer(spread: Array, steps: int) -> tuple[Array, int]:
-    """Return the features' principal axes, scaled to variance 1, and how many steps to use."""
-    count = min(_N_SUMMARIES, steps // 20 + 1)
-    variances, axes = np.linalg.eigh(spread)
-    scaled = axes / np.sqrt(np.maximum(variances, 1 / MAX_SHOTS))
-    return scaled[:, ::-1][:, :count].copy(), min(max(count // len(spread), 1), 8)
-
-
-def _unit_noise(spread: Array) -> Array:
-    """Return the mean of Σ_ik Σ_jl + Σ_il Σ_jk, for Σ of mean I and covariance ``spread``."""
-    n_modes = math.isqrt(2 * len(spread))
-    identity = elements(np.eye(n_modes))
-    moments = spread + np.outer(identity, identity)
-    place = from_elements(np.arange(len(spread), dtype=float)).astype(int)
-    i, j = triangle(n_modes)
-    ii, jj, ij = place[np.ix_(i, i)], place[np.ix_(j, j)], place[np.ix_(i, j)]
-    return moments[ii, jj] + moments[ij, ij.T]
-
-
-def _choose(record: _Record) -> _Regression:
+def _choose_length(record: _Record) -> _Regression:
     """Lengthen the window for as long as that lowers the noise on new data."""
-    steps = sum(len(u) - w for u, w in zip(record.inputs, record.washouts, strict=True))
-    size, longest_series = record.inputs[0].shape[1], max(map(len, record.inputs))
-    longest = max(min(min(_MAX_WINDOW, steps // 4) // size, longest_series // 4), 1)
+    n_unknowns = min(_MAX_UNKNOWNS, record.steps // _STEPS_AN_UNKNOWN)
+    within_a_series = max(map(len, record.inputs)) // _STEPS_AN_UNKNOWN
+    longest = max(min(n_unknowns // len(record.coordinates.basis), within_a_series), 1)
     best = _regress(record, min(_FIRST_LENGTH, longest))
     while best.length < longest:
-        longer = _regress(record, min(math.ceil(1.5 * best.length), longest))
-        if longer.cost > best.cost - _WORTHWHILE:
+        longer = _regress(record, min(math.ceil(_GROWTH * best.length), longest))
+        if longer.residual.log_size > best.residual.log_size - _WORTHWHILE:
             break
         best = longer
     return best
@@ -133,110 +136,79 @@ def _choose(record: _Record) -> _Regression:
 
 def _regress(record: _Record, length: int) -> _Regression:
     products, steps = _products(record, length)
-    count = len(products) - len(record.unit_noise)
-    freedom = steps - count
-    if freedom < count:
+    count = len(products) - len(record.spread)
+    if (freedom := steps - count) < count:
         raise InputError(
             f"a response of {length} steps needs at least {2 * count} training steps after the "
             f"washout and the first {length + record.depth - 1} of each series, got {steps}"
         )
-    weights = _solve(products[:count, :count], products[:count, count:])
-    residual = products[count:, count:] - products[count:, :count] @ weights
-    # New data also suffer from the errors of the weights.
-    noise = _separate(residual * steps / freedom**2, record.unit_noise, freedom)
-    return _Regression(length, products, weights, freedom, *noise)
+    gram, moments = products[:count, :count], products[:count, count:]
+    weights = _solve(gram, moments)
+    squares = products[count:, count:] - products[count:, :count] @ weights
+    # New data also suffer from the errors of the weights, by another factor steps / freedom.
+    residual = Residual.split(squares * steps / freedom**2, record.unit_noise, freedom)
+    return _Regression(length, gram, moments, weights, freedom, residual)
 
 
 def _products(record: _Record, length: int) -> tuple[Array, int]:
-    """Return the sums of products of the regression's columns, and the number of its rows."""
-    shifts = [(0, lag) for lag in reversed(range(length))]
-    shifts += [(1, length + lag) for lag in reversed(range(record.depth))] + [(2, 0), (3, 0)]
-    width = length * record.inputs[0].shape[1] + record.depth * record.summaries[0].shape[1]
-    width += 1 + len(record.unit_noise)
+    """Return the sums of products of the regressors and the features, and the number of steps."""
+    n_summaries = record.depth * record.summarizer.shape[1]
+    width = length * len(record.coordinates.basis) + n_summaries + 1 + len(record.spread)
     checks.memory("the smoother", 8 * width**2, "Lower its length")
     products, steps = np.zeros((width, width)), 0
-    for u, y, z, washout in zip(*record[:4], strict=True):
-        sources = u, z, np.ones((len(u), 1)), y
-        for begin in range(max(washout, length + record.depth - 1), len(u), 512):
-            end = min(begin + 512, len(u))
-            rows = np.hstack([sources[which][begin - lag : end - lag] for which, lag in shifts])
+    every = zip(record.inputs, record.summaries, record.features, record.washouts, strict=True)
+    for inputs, summaries, features, washout in every:
+        lagged = [(inputs, lag) for lag in reversed(range(length))]
+        lagged += [(summaries, length + lag) for lag in reversed(range(record.depth))]
+        lagged += [(np.ones((len(inputs), 1)), 0), (features, 0)]
+        for begin in range(max(washout, length + record.depth - 1), len(inputs), _ROWS_AT_ONCE):
+            end = min(begin + _ROWS_AT_ONCE, len(inputs))
+            rows = np.hstack([series[begin - lag : end - lag] for series, lag in lagged])
             products += rows.T @ rows
             steps += len(rows)
     return products, steps
 
 
-def _solve(products: Array, right: Array) -> Array:
-    """Solve normal equations. Their rounding is below the least noise that the smoother assumes."""
-    ridge = _RIDGE * np.trace(products) * np.eye(len(products)) / math.sqrt(len(products))
-    return cho_solve(cho_factor(products + ridge, check_finite=False), right, check_finite=False)
+def _solve(gram: Array, right: Array) -> Array:
+    ridge = _RIDGE * np.trace(gram) * np.eye(len(gram)) / math.sqrt(len(gram))
+    return cho_solve(cho_factor(gram + ridge, check_finite=False), right, check_finite=False)
 
 
-def _separate(residual: Array, unit_noise: Array, freedom: int) -> tuple[float, Array, float]:
-    """Split a residual covariance into shot noise and the disturbances that stand out of it.
+def _visible_response(record: _Record, fit: _Regression) -> Response:
+    """Drop what noise alone could have produced, or the filter would see what the device hides.
 
-    Shot noise alone gives eigenvalues up to the edge of the Marchenko-Pastur law. Noise that
-    changes from step to step widens that law, as half as many steps would.
+    In units of their own errors, the window's weights are a signal plus a matrix of standard
+    normals. The singular values of such a matrix end at √rows + √columns.
     """
-    values, vectors = eigh(residual, unit_noise, check_finite=False, driver="gvd")
-    edge = (1 + math.sqrt(2 * len(values) / freedom)) ** 2
-    means = np.maximum(np.cumsum(values) / np.arange(1, len(values) + 1), 1 / MAX_SHOTS)
-    inside = np.flatnonzero(values <= edge * means)[-1] + 1
-    variance = float(means[inside - 1])
-    disturbances = (unit_noise @ vectors[:, inside:] * np.sqrt(values[inside:] - variance)).T
-    cost = (inside * math.log(variance) + np.log(values[inside:]).sum()) / len(values)
-    return variance, disturbances.copy(), cost
-
-
-def _noise(fit: _Regression, record: _Record) -> Array:
-    return fit.variance * record.unit_noise + fit.disturbances.T @ fit.disturbances
-
-
-def _split(fit: _Regression, record: _Record) -> tuple[Array, Array, Array]:
-    """Return the response, the echo and the offset.
-
-    A part of the response that noise alone could have produced is dropped. The smoother would
-    otherwise believe that it sees inputs which the device hides.
-    """
-    size, n_features = record.inputs[0].shape[1], len(record.unit_noise)
-    window, count = fit.length * size, len(fit.weights)
-    products = fit.products
-    scatter = _solve(products[:count, :count], np.eye(count, window))[:window]
-    left, right = np.linalg.cholesky(scatter), np.linalg.cholesky(_noise(fit, record))
-    standard = np.linalg.solve(left, np.linalg.solve(right, fit.weights[:window].T).T)
+    n_features, unknowns = len(record.spread), fit.length * len(record.coordinates.basis)
+    errors = _solve(fit.gram, np.eye(len(fit.gram), unknowns))[:unknowns]
+    left, right = np.linalg.cholesky(errors), np.linalg.cholesky(fit.residual.covariance)
+    standard = np.linalg.solve(left, np.linalg.solve(right, fit.weights[:unknowns].T).T)
     values, axes = np.linalg.eigh(standard @ standard.T)
-    seen = axes[:, values > 1.5 * (math.sqrt(window) + math.sqrt(n_features)) ** 2]
-    response = left @ seen @ seen.T @ standard @ right.T
-    others = products[window:count]
-    rest = _solve(others[:, window:count], others[:, count:] - others[:, :window] @ response)
-    return (
-        response.reshape(fit.length, size, n_features),
-        np.ascontiguousarray(rest[:-1]).reshape(record.depth, -1, n_features),
-        rest[-1].copy(),
+    seen = axes[:, values > _VISIBLE * (math.sqrt(unknowns) + math.sqrt(n_features)) ** 2]
+    window = left @ seen @ seen.T @ standard @ right.T
+    # The echo and the offset are fitted again, to what this window leaves.
+    left_over = fit.moments[unknowns:] - fit.gram[unknowns:, :unknowns] @ window
+    rest = _solve(fit.gram[unknowns:, unknowns:], left_over)
+    return Response(
+        offset=rest[-1].copy(),
+        window=window.reshape(fit.length, -1, n_features),
+        summarizer=record.summarizer,
+        echo=np.ascontiguousarray(rest[:-1]).reshape(record.depth, -1, n_features),
     )
 
 
-def _opening(record: _Record, response: Array, echo: Array, variance: float) -> Array:
+def _opening(record: _Record, response: Response, variance: float) -> Array:
     """Return disturbances for the first steps of a series, when its past is unknown.
 
     They cover any echo, and the start of the first training series. In a device at rest the vacuum
     passes for a part of the first inputs, and the rest of the record never shows that.
     """
-    unexplained = record.features[0][: len(response) + len(echo) - 1].copy()
-    for lag, weights in enumerate(response[::-1][: len(unexplained)]):
+    unexplained = record.features[0][: response.reach].copy()
+    for lag, weights in enumerate(response.window[::-1][: len(unexplained)]):
         unexplained[lag:] -= record.inputs[0][: len(unexplained) - lag] @ weights
-    window = response.reshape(-1, response.shape[2])
-    mimicked = unexplained @ np.linalg.pinv(window, 1e-9) @ window
-    _, values, axes = np.linalg.svd(3 * np.concatenate([mimicked, *echo]), full_matrices=False)
+    window = np.concatenate(response.window)
+    mimicked = unexplained @ np.linalg.pinv(window, _INVISIBLE) @ window
+    rows = _OPENING_SPREAD * np.concatenate([mimicked, *response.echo])
+    _, values, axes = np.linalg.svd(rows, full_matrices=False)
     return (values[:, None] * axes)[values**2 > variance]
-
-
-def _denoiser(fit: _Regression, record: _Record, spread: Array) -> Array:
-    """Return the Wiener filter from a step's features to their noise-free value.
-
-    Weighting a measurement by its own noisy value would favor those that came out low.
-    """
-    shares, vectors = eigh(spread, record.unit_noise, check_finite=False, driver="gvd")
-    gains = 1 - fit.variance / np.maximum(shares, fit.variance)
-    # The errors of the weights are as large at quiet steps as at others.
-    gains *= fit.freedom / (fit.freedom + 2 * len(fit.weights))
-    return (vectors * gains) @ (record.unit_noise @ vectors).T

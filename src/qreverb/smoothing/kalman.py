@@ -9,11 +9,13 @@ products of N × N matrices only, where the noise's own covariance has N⁴ / 4 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from qreverb.core import Array
 from qreverb.core.compiled import kernel
+from qreverb.smoothing.prior import Prior
 
 # Variances are relative to the training record's. No step is trusted as if they were smaller.
 _LEAST_VARIANCE = 1e-3
@@ -21,40 +23,45 @@ _LEAST_VARIANCE = 1e-3
 _USUAL_EXCESS, _MAX_EXCESS, _ADAPTING_STEPS = 1.05, 4.0, 32
 
 
-def before_measuring(transition: Array, prior: Array, size: int) -> Array:
-    """Return I for the inputs that precede a series, each of ``size`` coordinates."""
-    return np.pad((prior - transition)[:-size, :-size], (0, 1))
+class Measurements(NamedTuple):
+    """A series of measurements, and what they are made of.
 
-
-@kernel
-def smooth(
-    patterns: Array,
-    measured: Array,
-    levels: Array,
-    shots: float,
-    transition: Array,
-    prior: Array,
-    carried: Array,
-    posterior: Array,
-    inflation: float,
-) -> float:
-    """Take in each measurement, and write the window's ``posterior`` after it.
-
-    Args:
+    Attributes:
         patterns: The X_j, shape (r + K d, N, N). The first r are of disturbances, which are
             standard normal and new at each step. The rest are of the window.
         measured: Y at each step.
         levels: Σ at each step.
         shots: The number of shots.
-        transition: The information that the inputs before it give about the newest.
-        prior: The information about the window without any measurement.
+    """
+
+    patterns: Array
+    measured: Array
+    levels: Array
+    shots: float
+
+
+def before_measuring(prior: Prior, size: int) -> Array:
+    """Return I for the inputs that precede a series, each of ``size`` coordinates."""
+    return np.pad((prior.window - prior.transition)[:-size, :-size], (0, 1))
+
+
+@kernel
+def smooth(
+    measurements: Measurements, prior: Prior, carried: Array, posterior: Array, inflation: float
+) -> float:
+    """Take in each measurement, and write the window's ``posterior`` after it.
+
+    Args:
+        measurements: See their class.
+        prior: See its class.
         carried: I for the K - 1 inputs that stay in the window. It is updated.
         posterior: Shape (T, K, d, d + 1): by lag, the covariance and then the mean as a column.
         inflation: How many times noisier the recent steps were than ``shots`` would make them.
             It follows the misfit, never falls below 1, and is returned.
     """
+    patterns, measured, levels, shots = measurements
     size, n_modes, n_inputs = len(patterns) + 1, measured.shape[1], posterior.shape[2]
-    first = size - 1 - len(prior)
+    first = size - 1 - len(prior.window)
     stack = np.empty((size, n_modes, n_modes))
     _copy(patterns.ravel(), stack.ravel())
     evidence, work = np.empty((size, size)), np.zeros((size, _padded(size)))
@@ -70,7 +77,7 @@ def smooth(
         _weigh(stack, precision, scratch, evidence)
         trust, excess = 1.0, 0.0
         while True:
-            _combine(evidence, shots / (2 * inflation), before, transition, prior, trust, work)
+            _combine(evidence, shots / (2 * inflation), before, prior, trust, work)
             _sweep(work, 0, first + n_inputs)
             _extract(work, carried)
             _sweep(work, first + n_inputs, size - 1)
@@ -153,31 +160,26 @@ def _weigh(stack: Array, precision: Array, scratch: Array, evidence: Array) -> N
 
 @kernel
 def _combine(
-    evidence: Array,
-    weight: float,
-    carried: Array,
-    transition: Array,
-    prior: Array,
-    trust: float,
-    work: Array,
+    evidence: Array, weight: float, carried: Array, prior: Prior, trust: float, work: Array
 ) -> None:
     """Add up the information. Less than full ``trust`` moves it toward the prior."""
+    transition, window = prior
     last, kept = len(evidence) - 1, len(carried) - 1
-    first = last - len(prior)
+    first = last - len(window)
     for i in range(last + 1):
         for j in range(last + 1):
             work[i, j] = trust * weight * evidence[i, j]
     for i in range(first):
         work[i, i] += 1
-    for i in range(len(prior)):
+    for i in range(len(window)):
         row = work[first + i, first:]
-        for j in range(len(prior)):
-            row[j] += trust * transition[i, j] + (1 - trust) * prior[i, j]
+        for j in range(len(window)):
+            row[j] += trust * transition[i, j] + (1 - trust) * window[i, j]
     for i in range(kept + 1):
         row = work[first + i if i < kept else last, first:]
         for j in range(kept):
             row[j] += trust * carried[i, j]
-        row[len(prior)] += trust * carried[i, kept]
+        row[len(window)] += trust * carried[i, kept]
 
 
 @kernel

@@ -8,19 +8,20 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb.core import Array, InputError, Reservoir, checks
+from qreverb.core import Array, InputError, checks
+from qreverb.core.memoryless import Memoryless
 from qreverb.gaussian import algebra
 from qreverb.gaussian.physicality import flatten
 from qreverb.gaussian.quantities import QUANTITIES, Quantity
 
 StateFunction = Callable[[Array], ArrayLike]
 
-_FLOATS_AT_ONCE = 2**17
+_FLOATS_AT_ONCE = 2**17  # so that the work arrays stay in the processor's cache
 _WORTH_CORRECTING = 0.95  # of the squared error
 
 
 @dataclass(frozen=True, eq=False)
-class PosteriorMean(Reservoir):
+class PosteriorMean(Memoryless):
     """Turns rows of posteriors, from ``AtDelays``, into the posterior means of a quantity.
 
     Args:
@@ -45,7 +46,7 @@ class PosteriorMean(Reservoir):
         A wide Gaussian posterior reaches far outside the physical states, and its projection onto
         them is biased. Uncorrected, it can be worse than a constant.
         """
-        estimate = self.run(posteriors)[0]
+        estimate = self.apply(posteriors)
         deviation, spread = estimate - estimate.mean(axis=0), estimate.var(axis=0)
         gain = np.clip((deviation * truth).mean(axis=0) / np.where(spread > 0, spread, 1), 0, 1)
         offset = (truth - gain * estimate).mean(axis=0)
@@ -57,7 +58,7 @@ class PosteriorMean(Reservoir):
         rows = np.array([np.where(better, offset, 0), np.where(better, gain, 1), *ends])
         return self.replace(correction=rows) if better.any() else self
 
-    def run(self, inputs: ArrayLike, state: None = None) -> tuple[Array, None]:
+    def apply(self, inputs: ArrayLike) -> Array:
         rows, size = checks.table("inputs", inputs), len(self.basis)
         posteriors = rows.reshape(-1, size, size + 1)
         width = self._values(np.zeros((1, size))).size
@@ -77,7 +78,7 @@ class PosteriorMean(Reservoir):
         widened = (
             widen(end, estimate) for widen, end in zip((np.minimum, np.maximum), ends, strict=False)
         )
-        return np.hstack([estimate, *widened]), None
+        return np.hstack([estimate, *widened])
 
     def _estimate(self, centers: Array, covariances: Array) -> list[Array]:
         if not resolve(self.quantity).linear:
@@ -125,7 +126,7 @@ class PosteriorMean(Reservoir):
 def resolve(quantity: str | StateFunction) -> Quantity:
     """Return what is known of a quantity."""
     if callable(quantity):
-        return Quantity(lambda states: np.asarray(quantity(states)), linear=False)
+        return Quantity(lambda states: np.asarray(quantity(states.copy())), linear=False)
     return QUANTITIES[checks.choice("quantity, if not a function,", quantity, QUANTITIES)]
 
 

@@ -8,6 +8,8 @@ from qreverb.core import Array, InputError
 from qreverb.gaussian import algebra
 from qreverb.gaussian.physicality import TOLERANCE
 
+_STEPS_A_WEIGHT = 10  # With fewer, the correlations that are found are mostly chance.
+
 
 class Coordinates(NamedTuple):
     """States as ``mean + Σ u_j basis[j]``, where the u_j are uncorrelated and of variance 1.
@@ -36,6 +38,18 @@ class Coordinates(NamedTuple):
         return algebra.elements(states - self.mean) @ (axes.T / (axes**2).sum(axis=1))
 
 
+class Prior(NamedTuple):
+    """What is known of a window of inputs before any measurement, as inverse covariances.
+
+    Attributes:
+        transition: What the older inputs say of the newest.
+        window: The whole window's.
+    """
+
+    transition: Array
+    window: Array
+
+
 class Dynamics(NamedTuple):
     """A vector autoregression of the coordinates. Independent inputs have order 0.
 
@@ -51,7 +65,7 @@ class Dynamics(NamedTuple):
     def learn(cls, series: list[Array], max_order: int) -> "Dynamics":
         """Solve the Yule-Walker equations, at the order that Schwarz's criterion prefers."""
         steps, size = sum(map(len, series)), series[0].shape[1]
-        lags = np.arange(min(max_order, steps // (10 * size)) + 1)
+        lags = np.arange(min(max_order, steps // (_STEPS_A_WEIGHT * size)) + 1)
         products = [sum(u[lag:].T @ u[: max(len(u) - lag, 0)] for u in series) for lag in lags]
         blocks = [[products[i - j] if i > j else products[j - i].T for j in lags] for i in lags]
         moments = np.block(blocks) / steps
@@ -60,15 +74,12 @@ class Dynamics(NamedTuple):
         order = int(cost.argmin())
         return cls(moments[: (order + 1) * size, : (order + 1) * size], order)
 
-    def information(self, length: int) -> tuple[Array, Array]:
-        """Return what the older inputs say of a window's newest, and the whole window's prior.
-
-        Both are inverse covariances, of shape (length d, length d), with length > order.
-        """
+    def prior(self, length: int) -> Prior:
+        """Return the prior of a window of more than ``order`` inputs."""
         span, size = len(self.moments), len(self.moments) // (self.order + 1)
         whitener = np.linalg.inv(np.linalg.cholesky(self.moments))
         rows = np.zeros((length * size, length * size))
         rows[:span, :span] = whitener
         for end in range(span + size, len(rows) + 1, size):
             rows[end - size : end, end - span : end] = whitener[-size:]
-        return rows[-size:].T @ rows[-size:], rows.T @ rows
+        return Prior(rows[-size:].T @ rows[-size:], rows.T @ rows)

@@ -10,22 +10,21 @@ from numpy.typing import ArrayLike
 from qreverb.core import Array, InputError, Reservoir, checks
 from qreverb.core.composites import Chain
 from qreverb.core.reservoir import check_is_reservoir
-from qreverb.core.sharing import shared
+from qreverb.core.stages import Stage
 from qreverb.gaussian.physicality import check_state_series
-from qreverb.learning import columns
 from qreverb.learning.alignment import align
-from qreverb.learning.measured import Measured
-from qreverb.learning.model import Model, Stream
-from qreverb.learning.training import TrainingSet, drive
+from qreverb.learning.columns import Columns
+from qreverb.learning.data import Data, TrainingSet
+from qreverb.learning.model import Model
+from qreverb.learning.stream import Stream
+from qreverb.learning.training import Training
 from qreverb.smoothing.filter import AtDelays
-from qreverb.smoothing.identification import learn
+from qreverb.smoothing.identification import identify
 from qreverb.smoothing.posterior import PosteriorMean, StateFunction, evaluate, resolve
 
 MAX_DELAY = 10**6
 _SETTLING = 64  # steps in which the smoother forgets how it was started
 _ROUGH, _CHECKED = 0.03, 2000  # an NMSE, and the steps on which such estimates are corrected
-
-_evaluate = shared(evaluate)
 
 
 class Interval(NamedTuple):
@@ -42,11 +41,9 @@ class SmootherStream(Stream):
     def push_interval(self, inputs: ArrayLike, level: float = 0.95) -> Interval:
         """Advance as ``push`` does, and return the estimates with their intervals."""
         level = checks.probability("level", level)
-        *stages, last = self.trained.pipeline.reservoirs  # type: ignore[attr-defined]
-        widened = self.trained.replace(
-            pipeline=Chain([*stages, last.replace(level=level)]), output="raw"
-        )
-        outputs, self.state = widened.run(self._ordered(inputs), self.state)
+        estimate = self.trained.pipeline["estimate"].replace(level=level)
+        pipeline = self.trained.pipeline.with_stage("estimate", estimate)
+        outputs = self._advance(self.trained.replace(pipeline=pipeline, output="raw"), inputs)
         parts = outputs.reshape(len(outputs), 3, *self.trained.output_shape)
         if self.trained.output == "nonnegative":
             parts = np.maximum(parts, 0)
@@ -71,8 +68,6 @@ class Smoother(Model):
             estimate improves up to delay K - 1, and is the same at all longer delays.
         washout: See ``Model``.
         output: See ``Model``. Estimates come from physical states in any case.
-
-    After ``fit``, ``length_`` is K and ``shots_`` the number of shots that the noise amounts to.
 
     >>> import qreverb as qr
     >>> states = qr.states.random(2100, seed=0)
@@ -107,36 +102,30 @@ class Smoother(Model):
             states: The known state that entered the device at each step, not delayed. By default
                 the inputs, if those are states.
         """
-        data = TrainingSet.of(inputs, self.washout, columns.noted(inputs=inputs))
-        delays = self._delays()
+        data = TrainingSet.of(inputs, self.washout, Columns.of(inputs))
         known = self._known_states(data, states)
-        if isinstance(self.first, Measured) and self.first.check_alignment:
+        if getattr(self.first, "check_alignment", False):
             for record, entered in zip(data.inputs, known, strict=True):
                 align(record, entered)
-        values = _evaluate(self.quantity, known[-1])
+        values = evaluate(self.quantity, known[-1])
         if targets is not None:
             self._check_targets(data, targets, values)
-        starts = [self.first.start(index) for index in range(len(data.inputs))]
-        features, reached = drive(self.first, data.inputs, starts)
-        coordinates, kalman = learn(
-            known, features, data.washouts, self.length and int(self.length)
-        )
-
-        length = len(kalman.response)
-        stages = [kalman, AtDelays(delays, length, len(coordinates.basis))]
-        # Whole multiples, so that a sweep's delays share the run.
-        recent = _SETTLING * (2 + (kalman.reach + max(delays) - _SETTLING // 2) // _SETTLING)
-        posteriors, settled = Chain(stages).run(features[-1][-recent:])
-        last = PosteriorMean(*coordinates, self.quantity)
-        if self._is_rough(last, posteriors, values):
-            posteriors = Chain(stages).run(features[-1][-_CHECKED - recent :])[0]
-            truth = self._truth(values, len(posteriors) - kalman.reach - max(delays))
-            last = last.corrected(posteriors[-len(truth) :], truth)
-        pipeline = Chain([self.first, *stages, last])
-        example = values[-1:] if np.ndim(self.delay) == 0 else values[None, [-1] * len(delays)]
-        self._finish(pipeline, (reached, *settled, None), data, example)
-        self.length_, self.shots_ = length, kalman.shots
+        training = Training(data, self.cache)
+        training.run("reservoir", self.first)
+        self._add_estimation(training, known, values)
+        example = values[np.full((1, *np.shape(self.delay)), -1)]
+        self.fit_ = self._finish(training, example)
         return self
+
+    @property
+    def length_(self) -> int:
+        """K, how many inputs are inferred jointly."""
+        return self._fitted().trained.pipeline["delays"].length
+
+    @property
+    def shots_(self) -> float:
+        """The number of shots that the noise amounts to."""
+        return self._fitted().trained.pipeline["filter"].noise.shots
 
     def interval(self, inputs: Any, level: float = 0.95) -> Any:
         """Return ``predict(inputs)`` with intervals that hold the truth with this probability.
@@ -150,7 +139,29 @@ class Smoother(Model):
 
     def stream(self, series: int | None = None, *, raw: bool = False) -> SmootherStream:
         plain = super().stream(series, raw=raw)
-        return SmootherStream(plain.trained, plain.state, notes=plain.notes)
+        return SmootherStream(plain.fit, plain.state).using(self.cache)
+
+    def _further_data(self, data: Data) -> dict[str, Any]:
+        return {"states": data.states_train}
+
+    def _add_estimation(self, training: Training, known: list[Array], values: Array) -> None:
+        """Add the stages that follow the reservoir. They need only the end of the last series."""
+        features, washouts = training.features["reservoir"], training.data.washouts
+        length, delays = self.length and int(self.length), self._delays()
+        coordinates, kalman = self.cache.call(identify, known, features, washouts, length)
+        picker = AtDelays(delays, len(kalman.response.window), len(coordinates.basis))
+        inference, unusable = Chain([kalman, picker]), kalman.response.reach + max(delays)
+        # Whole multiples, so that a sweep's delays share the run.
+        recent = _SETTLING * (2 + (unusable - _SETTLING // 2) // _SETTLING)
+        posteriors, (filtered, picked) = self.cache.run(inference, features[-1][-recent:], None)
+        estimate = PosteriorMean(*coordinates, self.quantity)
+        if self._is_rough(estimate, posteriors, values):
+            posteriors = self.cache.run(inference, features[-1][-_CHECKED - recent :], None)[0]
+            truth = self._truth(values, len(posteriors) - unusable)
+            estimate = estimate.corrected(posteriors[-len(truth) :], truth)
+        training.add(Stage("filter", kalman), filtered)
+        training.add(Stage("delays", picker), picked)
+        training.add(Stage("estimate", estimate))
 
     def _delays(self) -> tuple[int, ...]:
         delays = checks.integers("delay", self.delay, 0, MAX_DELAY)
@@ -171,7 +182,7 @@ class Smoother(Model):
         if self.quantity == "state" or len(values) < 4 * _SETTLING + max(self._delays()):
             return False
         truth = self._truth(values, _SETTLING // 2)
-        errors = np.square(last.run(posteriors[-len(truth) :])[0] - truth).mean(axis=0)
+        errors = np.square(last.apply(posteriors[-len(truth) :]) - truth).mean(axis=0)
         return bool((errors > _ROUGH * self._truth(values, _CHECKED).var(axis=0)).any())
 
     def _known_states(self, data: TrainingSet, states: Any) -> list[Array]:

@@ -2,13 +2,12 @@
 
 import contextlib
 import inspect
+import threading
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
-
-from qreverb.core.threads import ProcessWide
 
 # A job that warns at each step must not flood the checkpoint, nor a sweep the terminal.
 _MAX_KEPT, _MAX_RAISED = 20, 3
@@ -36,7 +35,26 @@ def _redirect() -> Iterator[None]:
         yield
 
 
-redirected = ProcessWide(_redirect)
+class _Redirection:
+    """Filters are the whole process's. The first thread in sets them, and the last out resets."""
+
+    def __init__(self) -> None:
+        self.lock, self.n_users, self.made = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.n_users:
+                self.made.enter_context(_redirect())
+            self.n_users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.n_users -= 1
+            if not self.n_users:
+                self.made.close()
+
+
+redirected = _Redirection()
 
 
 @contextlib.contextmanager

@@ -12,12 +12,13 @@ import scipy
 
 import qreverb
 from qreverb.core import QreverbError, checks, seeds
-from qreverb.core.description import reseed
-from qreverb.core.sharing import Memo, sharing
+from qreverb.core.cache import NO_CACHE, Cache
+from qreverb.core.description import is_own, reseed
 from qreverb.core.threads import one_thread
 from qreverb.learning.model import Model
 from qreverb.sweeps import job_warnings
 from qreverb.sweeps.builder import Builder, check_case
+from qreverb.sweeps.cache import SweepCache
 from qreverb.sweeps.points import Point
 from qreverb.tasks.task import Task, Trial
 
@@ -75,7 +76,14 @@ def trial(model: Model, task: Task, *, seed: int, realization: int = 0) -> Trial
     """Run one realization exactly as ``evaluate`` does, and return its model and series too."""
     check_case(model, task)
     address = checks.integer("seed", seed), checks.integer("realization", realization)
-    return task.trial(reseed(model, *address), seeds.for_task(*address))
+    return _trial(model, task, *address, NO_CACHE)
+
+
+def _trial(model: Model, task: Task, seed: int, realization: int, cache: Cache) -> Trial:
+    drawn = reseed(model, seed, realization)
+    # A model of the user's could write into what the cache hands out.
+    drawn = drawn.using(cache) if is_own(type(drawn)) else drawn
+    return task.trial(drawn, seeds.for_task(seed, realization))
 
 
 def builder_of(jobs: Sequence[Job]) -> Builder | None:
@@ -103,9 +111,9 @@ def run_slice(jobs: Sequence[Job], seed: int, to_the_end: bool = False) -> list[
 
 def _run(job: Job, seed: int, raised: list[str]) -> Outcome:
     try:
-        case, guarded = job.point.case(seeds.for_task(seed, job.realization))
-        with sharing(_kept.memo_for(seed, job.realization), raised, guarded):
-            found = trial(*case, seed=seed, realization=job.realization)
+        cache = _kept.cache_for(seed, job.realization)
+        cache.warnings = raised
+        found = _trial(*job.point.case(), seed, job.realization, cache)
         return _scored(found, with_fingerprint=bool(job.point.user_code))
     except Exception as error:
         # Our own errors would recur. Others, such as a lack of memory, may not.
@@ -130,14 +138,14 @@ def _fingerprint(estimate: Any) -> float:
 
 
 class _Kept(threading.local):
-    """A worker's shared results. They outlive a slice, since the rest of it may come back."""
+    """A worker's cache. It outlives a slice, since the rest of it may come back."""
 
     address: tuple[int, int] | None = None
 
-    def memo_for(self, *address: int) -> Memo:
+    def cache_for(self, *address: int) -> SweepCache:
         if address != self.address:
-            self.address, self.memo = (address[0], address[1]), Memo()
-        return self.memo
+            self.address, self.cache = (address[0], address[1]), SweepCache()
+        return self.cache
 
     def release(self) -> None:
         vars(self).clear()

@@ -12,6 +12,7 @@ from typing import Any
 
 from qreverb.core import InputError, checks
 from qreverb.sweeps.jobs import Outcome
+from qreverb.sweeps.migration import from_format_1
 from qreverb.sweeps.points import key_of
 
 FORMAT = 2
@@ -85,7 +86,7 @@ class Journal:
         """Only qreverb 0.1.0 wrote it, with no warnings and no other library's version."""
         moved = {}
         for key, text in self.database.execute("SELECT * FROM cases").fetchall():
-            if key == key_of(str(text)) and (current := _from_format_1(text)) != text:
+            if key == key_of(str(text)) and (current := from_format_1(text)) != text:
                 moved[key] = key_of(current)
                 self.database.execute("REPLACE INTO cases VALUES (?, ?)", [moved[key], current])
         versions = "qreverb 0.1.0, numpy unknown, scipy unknown, numba unknown"
@@ -94,16 +95,6 @@ class Journal:
             (seed, moved.get(key, key), *job, "", versions, "0.0") for seed, key, *job in rows
         )
         self.database.execute("DROP TABLE jobs_1")
-
-
-def _from_format_1(description: str) -> str:
-    """Format 1 spelled out NARMA's default coefficients. Up to order 10, but for 2, they stand."""
-    case = json.loads(description)
-    task = case["task"]
-    usual = task["type"] == "Narma" and task["coefficients"] == [0.3, 0.05, 1.5, 0.1]
-    if usual and 2 != task["order"] <= 10:
-        task["coefficients"] = None
-    return json.dumps(case)
 
 
 def _fields(outcome: Outcome) -> tuple[str, ...]:

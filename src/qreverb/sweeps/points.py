@@ -21,7 +21,7 @@ from qreverb.sweeps.builder import Builder, Case
 from qreverb.sweeps.grid import Grid
 
 _arrays: weakref.WeakValueDictionary[str, np.ndarray] = weakref.WeakValueDictionary()
-"""Our copies by their content. Equal arrays are kept once, so that work on them is shared."""
+"""Our copies by their content. An array that many points hold is kept once."""
 
 
 class Point(NamedTuple):
@@ -48,22 +48,17 @@ class Point(NamedTuple):
         """What builds the case, unless a copy stands for it."""
         return self.source if isinstance(self.source, Builder) else None
 
-    def case(self, task_seed: int) -> tuple[Case, bool]:
-        """Return the model and the task, ready to run now, and whether user code will run too."""
+    def case(self) -> Case:
+        """Return the model and the task, ready to run now."""
         if not isinstance(self.source, Builder):
-            return self.source, bool(self.user_code)
+            return self.source
         model, task = self.source.build(self.number)
         if _outline((model, task)) != self.outline:
             raise InputError(
                 "case returned another model or task when it was called again for the same point. "
                 "Give what it draws a seed, and let it make every setting that it reads"
             )
-        if is_own(type(task)) and (drawn := task._drawn_for(task_seed)) is not task:
-            # If that was all of the user's code, the job can share as much as any other.
-            task, reading = drawn, _Reading((model, drawn))
-            if reading.is_value:
-                return reading.copy((model.replace(), task)), bool(reading.user_code)
-        return (model, task), True
+        return model, task
 
 
 def survey(case: Callable[..., Any], grid: Grid) -> tuple[list[Point], dict[str, list[Any]]]:

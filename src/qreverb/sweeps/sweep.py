@@ -98,7 +98,7 @@ def sweep(
         obstacle = run_jobs(ledger.missing(), root, workers, executor, report)
 
     outcomes = [point[index] for point in ledger.outcomes for index in range(realizations)]
-    _refuse_a_mistake([outcome.failure for outcome in outcomes])
+    refuse_a_mistake([outcome.failure for outcome in outcomes])
     if obstacle:
         warnings.warn(
             f"the sweep could not use every core, since {obstacle}", SweepWarning, stacklevel=2
@@ -123,7 +123,7 @@ def _tell_of_changes(changed: list[Point], axes: Grid, from_format_1: bool) -> N
     warnings.warn(message, SweepWarning, stacklevel=3)
 
 
-def _refuse_a_mistake(failures: list[str]) -> None:
+def refuse_a_mistake(failures: list[str]) -> None:
     """If nothing ran at all, and not because it diverged, the call itself is wrong."""
     if all(failure and not failure.startswith(DivergenceError.__name__) for failure in failures):
         kind, _, reason = failures[0].partition(": ")

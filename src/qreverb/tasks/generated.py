@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from qreverb.core import Array, DivergenceError, InputError, checks, seeds
+from qreverb.learning.data import Data
 from qreverb.metrics import nmse
 from qreverb.tasks import signals
-from qreverb.tasks.task import Data, Task, as_tuple, check_steps
+from qreverb.tasks.task import Task, as_tuple, check_steps
 
 _MAX_DRAWS = 100
 # The channel's response to the symbols d(t + 2), d(t + 1), ..., d(t - 7).

@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from qreverb.core import Array, InputError, checks
-from qreverb.learning.training import usual_washout
+from qreverb.learning.data import Data, usual_washout
 from qreverb.metrics import r_squared
-from qreverb.tasks.task import Data, Task
+from qreverb.tasks.task import Task
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,29 +5,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from qreverb.core import Array, Description, InputError, checks
-from qreverb.learning.cascade import Cascade
-from qreverb.learning.model import Model, constrain
-from qreverb.smoothing.smoother import Smoother
+from qreverb.core.cache import Cache
+from qreverb.core.description import is_own
+from qreverb.learning.data import Data
+from qreverb.learning.model import Model
+from qreverb.learning.trained import constrain
 
 _MAX_STEPS = 10**7
-
-
-class Data(NamedTuple):
-    """One realization of a task. The test series continues the training series.
-
-    The training series begins with ``washout`` steps that are not to be trained on, and the
-    test series with ``gap`` steps that are not to be scored. If the inputs are a device's record,
-    ``states_train`` holds the states that entered it.
-    """
-
-    x_train: Array
-    y_train: Array
-    x_test: Array
-    y_test: Array
-    link_train: Array | None = None
-    washout: int = 0
-    gap: int = 0
-    states_train: Array | None = None
 
 
 class Trial(NamedTuple):
@@ -64,13 +48,9 @@ class Task(Description, abc.ABC):
         """What estimates are kept within: "raw", "physical" or "nonnegative"."""
         return "raw"
 
-    def _drawn_for(self, seed: int) -> "Task":
-        """Return a task with the same data for this seed, and no function of the user's to call."""
-        return self
-
     def trial(self, model: Model, seed: int | None = None) -> Trial:
         """Train a copy of ``model`` on one realization, and score it on the test series."""
-        data = self.data(seed)
+        data = self._data_for(model, seed)
         model = self.trained(model, data)
         raw = model.predict(data.x_test, raw=not model.classifies)
         estimate = constrain(raw, model.output, data.y_test.shape[1:])
@@ -80,13 +60,14 @@ class Task(Description, abc.ABC):
 
     def trained(self, model: Model, data: Data) -> Model:
         """Return a copy of ``model``, trained on one realization."""
-        output = self.output if model.output == "auto" else model.output
-        model = model.replace(washout=max(model.washout or 0, data.washout), output=output)
-        if isinstance(model, Cascade):
-            return model.fit(data.x_train, data.y_train, y_link=data.link_train)
-        if isinstance(model, Smoother):
-            return model.fit(data.x_train, data.y_train, states=data.states_train)
-        return model.fit(data.x_train, data.y_train)
+        return model.trained_on(data, self.output)
+
+    def _data_for(self, model: Model, seed: int | None) -> Data:
+        """A subclass of the user's may have changed ``data``, so only our own use the cache."""
+        return self._data_with(model.cache, seed) if is_own(type(self)) else self.data(seed)
+
+    def _data_with(self, cache: Cache, seed: int | None) -> Data:
+        return self.data(seed)
 
 
 def check_steps(name: str, given: Any, least: int = 0) -> int | tuple[int, ...]:

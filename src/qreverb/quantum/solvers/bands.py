@@ -106,16 +106,16 @@ def _bands(layers: Sequence[tuple[Indices, Indices, Complex]], n_blocks: int) ->
     """Find the bands that any layer uses, and each layer's weights on them."""
     found = [np.empty((5, 0))]
     for layer, (rows, columns, values) in enumerate(layers):
-        block, lane = np.divmod(rows, WIDTH)
+        block, row = np.divmod(rows, WIDTH)
         for part, weights in enumerate([values.real, values.imag]):
-            table = [2 * block + part, columns - lane, np.full_like(lane, layer), lane, weights]
+            table = [2 * block + part, columns - row, np.full_like(row, layer), row, weights]
             found.append(np.array(table)[:, weights != 0])
     entries = np.hstack(found)
-    group, source, in_layer, lane = entries[:4].astype(np.int64)
+    group, source, in_layer, row = entries[:4].astype(np.int64)
     key = group * (source.max(initial=0) + 2 * WIDTH) + source
     _, first, band = np.unique(key, return_index=True, return_inverse=True)
     weights = np.zeros((len(layers), len(first) * WIDTH))
-    weights[in_layer, band * WIDTH + lane] = entries[4]
+    weights[in_layer, band * WIDTH + row] = entries[4]
     return Bands(np.searchsorted(group[first], np.arange(2 * n_blocks + 1)), source[first], weights)
 
 

@@ -5,47 +5,89 @@ The amplitudes obey dα/dt = M α − f u, and each photon number follows a Pois
 
 import functools
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, special
 
-from qreverb.core import Array, checks
+from qreverb.core import Array, DivergenceError, checks
 from qreverb.core.compiled import kernel
+from qreverb.quantum import fock
+from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, check_state
 from qreverb.quantum.modes import Modes
+from qreverb.quantum.solvers import relaxation
 from qreverb.quantum.solvers.bands import Complex
+from qreverb.quantum.solvers.lindblad import UNITS_HINT
 
-# Past this mean, exp(−n) underflows.
-_MAX_MEAN = 700.0
+MAX_AMPLITUDE = 1e150  # Its square is still finite.
+
+_MAX_MEAN = 700.0  # Past it, exp(−n) underflows.
+_NEGLIGIBLE_TAIL = 1e-12  # of the population, which a density matrix may leave out
 
 
-def evolve(modes: Modes, start: Complex, inputs: Array, hold: float, samples: int) -> Complex:
+@dataclass(frozen=True)
+class Coherent(Evolution):
+    """The modes' state is their amplitudes."""
+
+    modes: Modes
+    detector: fock.Detector
+
+    @property
+    def n_means(self) -> int:
+        return self.detector.n_means
+
+    def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
+        amplitudes = evolve(self.modes, self._amplitudes(state), holds)
+        if not (finite := np.abs(amplitudes.view(float)) < MAX_AMPLITUDE).all():
+            step = finite.all(axis=1).argmin() // holds.samples
+            raise DivergenceError(f"The amplitudes overflowed at step {step}. {UNITS_HINT}")
+        means = self._read(amplitudes).reshape(len(holds.inputs), holds.samples, self.n_means)
+        return means, QuantumState(amplitudes[-1].copy()) if len(amplitudes) else state
+
+    def density_matrix(self, state: QuantumState, cutoff: int | None) -> Complex:
+        amplitudes = self._amplitudes(state)
+        cutoff = cutoff or int(levels_needed(np.abs(amplitudes).max() ** 2, _NEGLIGIBLE_TAIL))
+        fock.check_box(len(amplitudes), cutoff)
+        counts = np.arange(cutoff, dtype=float)
+        factors = [
+            np.sqrt(_poisson(counts, abs(alpha) ** 2)) * np.exp(1j * np.angle(alpha) * counts)
+            for alpha in amplitudes
+        ]
+        ket = functools.reduce(np.kron, factors)
+        return np.outer(ket, ket.conj())
+
+    def count_populated(self, holds: Holds, threshold: float) -> int:
+        ideal = fock.Detector("photons", 0, (1.0,) * self.modes.n_modes)
+        photons = Coherent(self.modes, ideal).advance(holds, REST)[0]
+        return _count_populated(photons.reshape(-1, self.modes.n_modes), threshold)
+
+    def memory_time(self, bias: Holds) -> float:
+        return relaxation.slowest_time(np.linalg.eigvals(self.modes.drift()).astype(complex))
+
+    def _amplitudes(self, state: QuantumState) -> Complex:
+        check_state(state.values.shape in ((0,), (self.modes.n_modes,)))
+        return state.values if state.values.size else np.zeros(self.modes.n_modes, complex)
+
+    def _read(self, amplitudes: Complex) -> Array:
+        measure, levels, efficiency = self.detector
+        if measure == "quadratures":
+            return (2 * np.sqrt(efficiency) * amplitudes).view(float)
+        photons = (amplitudes.real**2 + amplitudes.imag**2) * efficiency
+        if measure == "photons":
+            return photons
+        probabilities = np.empty((len(photons), self.n_means))
+        _poisson_products(photons, np.empty(levels), probabilities)
+        return probabilities
+
+
+def evolve(modes: Modes, start: Complex, holds: Holds) -> Complex:
     """Return the amplitudes at each sample, shape (T × samples, n_modes)."""
-    transition, gain = _propagator(modes, hold / samples, inputs.shape[1])
+    inputs, duration, samples = holds
+    checks.memory("The amplitudes", 4 * len(inputs) * samples * len(start))
+    transition, gain = _propagator(modes, duration / samples, inputs.shape[1])
     amplitudes = np.empty((len(inputs) * samples, len(start)), complex)
     _recur(transition, gain, start, inputs, samples, amplitudes)
     return amplitudes
-
-
-def read(amplitudes: Complex, measure: str, levels: int, efficiency: Array) -> Array:
-    """Return probabilities, photon numbers or quadratures behind a loss, a row a state."""
-    if measure == "quadratures":
-        return (2 * np.sqrt(efficiency) * amplitudes).view(float)
-    photons = efficiency * (amplitudes.real**2 + amplitudes.imag**2)
-    if measure == "photons":
-        return photons
-    probabilities = np.empty((len(photons), levels ** photons.shape[1]))
-    _poisson_products(photons, np.empty(levels), probabilities)
-    return probabilities
-
-
-def ket(amplitudes: Complex, cutoff: int) -> Complex:
-    """Return the state's components on the product basis, last mode fastest."""
-    counts = np.arange(cutoff, dtype=float)
-    factors = [
-        np.sqrt(_poisson(counts, abs(alpha) ** 2)) * np.exp(1j * np.angle(alpha) * counts)
-        for alpha in amplitudes
-    ]
-    return functools.reduce(np.kron, factors)
 
 
 def levels_needed(mean: Array | float, tail: float) -> Array:
@@ -53,7 +95,7 @@ def levels_needed(mean: Array | float, tail: float) -> Array:
     return np.ceil(special.pdtrik(1 - tail, np.clip(mean, tail, 1e9))) + 1
 
 
-def count_populated(photons: Array, threshold: float) -> int:
+def _count_populated(photons: Array, threshold: float) -> int:
     """Count the basis states whose probability passes ``threshold`` in some row of mean photons."""
     # Each entry is a row and a state of the first modes. The remaining modes can only lower its
     # probability, so at most 1 / threshold entries a row survive.
@@ -77,7 +119,7 @@ def _poisson(counts: Array, mean: Array | float) -> Array:
 @functools.lru_cache(maxsize=64)
 def _propagator(modes: Modes, time: float, n_channels: int) -> tuple[Complex, Complex]:
     """Return exp(M t) and the gain from the inputs. M may be singular or defective."""
-    size = len(modes.frequencies)
+    size = modes.n_modes
     block = np.zeros((2 * size, 2 * size), complex)
     block[:size] = np.hstack([modes.drift() * time, np.eye(size)])
     with np.errstate(over="ignore", invalid="ignore"):  # The amplitudes will show it.

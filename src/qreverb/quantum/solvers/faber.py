@@ -12,23 +12,77 @@ until they are negligible, and the sum is given up if they grow enough for round
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from qreverb.core import Array
 from qreverb.core.compiled import inline, kernel
-from qreverb.quantum.solvers.bands import Bands, Layout
-from qreverb.quantum.solvers.tiles import WIDTH, down, full, load, pointer, store, total, transpose
+from qreverb.quantum.solvers.bands import Bands, Generator
+from qreverb.quantum.solvers.tile_matrices import (
+    add_left_product,
+    add_right_product,
+    adjoint,
+    get,
+    matrix_in,
+    mix,
+    pointers,
+    put,
+)
+from qreverb.quantum.solvers.tiles import WIDTH, down, full, load, pointer, total
 
-TOLERANCE = 1e-11
-"""The Frobenius norm of a negligible term."""
-MAX_TERM = 1e4
 UNFINISHED, DIVERGED = 0, -1
+
+# Frobenius norms of a weighted term. Rounding in the largest must stay below the negligible.
+_NEGLIGIBLE, _LARGEST = 1e-11, 1e4
+# Bessel functions fall off past the order t max(a, b), within a width that grows as its root.
+_TAIL_WIDTHS, _SPARE_TERMS = 10, 25
+# Miller's recurrence starts from the first of these, and is scaled back on reaching the second.
+_TINY, _HUGE = 1e-200, 1e200
+
+
+class Series(NamedTuple):
+    """One series as it is summed. Its matrices lie in flat buffers, as ``Layout`` says.
+
+    Attributes:
+        start: ρ.
+        result: The sum so far.
+        terms: The last two F_k: the even one, and then the odd one.
+        coefficients: The c_k.
+        decay: a.
+        oscillation: b.
+        norms: For each k, the squared norm of each row of tiles of F_k.
+        readings: For each k, the first ``n_read`` values that the readout finds in F_k.
+        n_read: See above.
+    """
+
+    start: Array
+    result: Array
+    terms: Array
+    coefficients: Array
+    decay: float
+    oscillation: float
+    norms: Array
+    readings: Array
+    n_read: int
+
+
+class Share(NamedTuple):
+    """The rows of tiles that one thread works on, and its room for one such row of each C ρ."""
+
+    first_row: int
+    end_row: int
+    strips: Array
 
 
 @inline
 def max_terms(extent: float) -> int:
     """Return a generous number of terms for t max(a, b) = ``extent``."""
-    return int(extent + 10 * math.sqrt(extent)) + 25
+    return int(extent + _TAIL_WIDTHS * math.sqrt(extent)) + _SPARE_TERMS
+
+
+@inline
+def _shape(decay: float, oscillation: float) -> float:
+    """Return q."""
+    return (oscillation - decay) / (oscillation + decay)
 
 
 @kernel
@@ -39,15 +93,15 @@ def fill_coefficients(decay: float, oscillation: float, out: Array) -> int:
     keeps the trace.
     """
     count = max_terms(max(decay, oscillation))
-    rate, shape = 2 / (decay + oscillation), (oscillation - decay) / (oscillation + decay)
-    above, here = 0.0, 1e-200
+    rate, shape = 2 / (decay + oscillation), _shape(decay, oscillation)
+    above, here = 0.0, _TINY
     for order in range(count - 1, -1, -1):
         out[order] = here
         above, here = here, order * rate * here - shape * above
-        if abs(here) > 1e200:
-            above, here = above * 1e-200, here * 1e-200
+        if abs(here) > _HUGE:
+            above, here = above * _TINY, here * _TINY
             for done in range(order, count):
-                out[done] *= 1e-200
+                out[done] *= _TINY
     trace = _kept(out, count, shape)
     for order in range(count):
         out[order] /= trace
@@ -55,18 +109,16 @@ def fill_coefficients(decay: float, oscillation: float, out: Array) -> int:
 
 
 @kernel
-def conserve(
-    result: Array, terms: Array, coefficients: Array, decay: float, oscillation: float
-) -> None:
-    """Give back what a series that ends with these two ``terms`` loses of the trace.
+def _conserve(series: Series, count: int) -> None:
+    """Give back what a series that ends after ``count`` terms loses of the trace.
 
     It is next to nothing, but nothing ever damps it, so it would add up over a long run. The sum
     F_k + q F_(k−1) holds every conserved quantity 1 + q times, and the rest is no more than what
     was left out.
     """
-    count, size = len(coefficients), len(result)
-    shape = (oscillation - decay) / (oscillation + decay)
-    missing = (1 - _kept(coefficients, count, shape)) / (1 + shape)
+    result, terms, size = series.result, series.terms, len(series.result)
+    shape = _shape(series.decay, series.oscillation)
+    missing = (1 - _kept(series.coefficients, count, shape)) / (1 + shape)
     last, before = terms[(count - 1) % 2 * size :], terms[count % 2 * size :]
     for index in range(size):
         result[index] += missing * (last[index] + shape * before[index])
@@ -99,178 +151,118 @@ def interpolate(
 @kernel
 def read(readout: Bands, buffer: Array, out: Array) -> None:
     """Write the first ``len(out)`` values of a readout."""
-    _read(_pointers(readout), pointer(buffer), pointer(out), 0, len(out))
+    _read(readout, pointer(buffer), 0, pointer(out), 0, len(out))
 
 
 @kernel
 def add_terms(
-    layout: Layout,
-    drift: Bands,
-    diagonal: Array,
-    dephasing: Array,
-    jumps: Bands,
-    jumps_beside: Bands,
-    readout: Bands,
-    start: Array,
-    terms: Array,
-    result: Array,
-    norms: Array,
-    readings: Array,
-    n_read: int,
-    coefficients: Array,
-    decay: float,
-    oscillation: float,
-    strips: Array,
-    orders: tuple[int, int],
-    blocks: tuple[int, int],
+    generator: Generator, readout: Bands, series: Series, share: Share, begin: int, end: int
 ) -> int:
-    """Add a range of terms to ``result``, for a range of block rows, and say how the series stands.
+    """Add the terms from ``begin`` to before ``end``, in one share of the rows.
 
-    Threads may take different rows of one term, each with its own ``strips``. ``terms`` holds the
-    last two F_k, ``norms[k]`` the squared norm of each block row of F_k, and ``readings[k]`` its
-    first ``n_read`` values. Returns the number of terms if the series has converged, else
-    ``UNFINISHED`` or ``DIVERGED``.
+    Return the number of terms if the series has converged, or else ``UNFINISHED`` or ``DIVERGED``.
     """
-    n_blocks, halo, imaginary, stride, origin, size = layout
-    planes = stride, imaginary
-    own, ahead, beside = _pointers(drift), _pointers(jumps), _pointers(jumps_beside)
-    buffers, summed, strip = pointer(terms), pointer(result), pointer(strips)
-    rates, phases, first = pointer(diagonal), pointer(dephasing), pointer(start)
-    n_jumps = len(jumps.starts) // (2 * n_blocks)
-    scale, shape = 2 / (decay + oscillation), (oscillation - decay) / (oscillation + decay)
-    zero = full(0.0), full(0.0)
-    for order in range(orders[0], orders[1]):
-        new, old = order % 2 * size + origin, (order + 1) % 2 * size + origin
-        if order > 0 and blocks[0] == 0:
-            place = (order - 1) * readings.shape[1]
-            _read(_pointers(readout), buffers, pointer(readings), place, n_read, old - origin)
-        verdict = _judge(pointer(norms), n_blocks, pointer(coefficients), len(coefficients), order)
+    layout = generator.layout
+    start, result = matrix_in(series.start, layout, 0), matrix_in(series.result, layout, 0)
+    strips = matrix_in(share.strips, layout, 0)
+    inverse_size = full(2 / (series.decay + series.oscillation))
+    shape = _shape(series.decay, series.oscillation)
+    for order in range(begin, end):
+        # F_k takes the place of F_(k−2).
+        term = matrix_in(series.terms, layout, order % 2)
+        last = matrix_in(series.terms, layout, (order + 1) % 2)
+        if order > 0 and share.first_row == 0:
+            place, offset = (order - 1) * series.readings.shape[1], last.origin - layout.origin
+            _read(readout, last.data, offset, pointer(series.readings), place, series.n_read)
+        verdict = _judge(series, order)
+        if verdict > 0 and share.first_row == 0:
+            _conserve(series, verdict)
         if verdict != UNFINISHED:
             return verdict
-        memory = full(0.0 if order < 2 else 2 * shape if order == 2 else shape)
-        weight = full(coefficients[order])
-        for row in range(blocks[0], blocks[1]):
-            top, norm = row * WIDTH * stride, 0.0
-            for jump in range(n_jumps if order else 0):
-                for column in range(max(0, row - halo // 2), n_blocks):
-                    left = column * WIDTH
-                    tile = _left(zero, ahead, jump * n_blocks + row, buffers, old + left, planes)
-                    _put(strip, origin + jump * WIDTH * stride + left, planes, tile)
-            for column in range(row, n_blocks):
-                left = column * WIDTH
-                at = top + left
+        weight = full(series.coefficients[order])
+        before_last = full(0.0 if order < 2 else 2 * shape if order == 2 else shape)
+        for row in range(share.first_row, share.end_row):
+            if order > 0:
+                _fill_strips(generator, last, row, strips)
+            norm = 0.0
+            for column in range(row, layout.n_blocks):
+                top, left = row * WIDTH, column * WIDTH
                 if order == 0:
-                    tile = _get(first, origin + at, planes)
-                    _put(summed, origin + at, planes, (weight * tile[0], weight * tile[1]))
+                    tile = get(start, top, left)
+                    put(result, top, left, (weight * tile[0], weight * tile[1]))
                 else:
-                    real = down(rates, row * WIDTH) + (load(rates, left, 0) + full(decay))
-                    for index in range(len(dephasing)):
-                        line = index * imaginary
-                        real = real + down(phases, line + row * WIDTH) * load(
-                            phases, line + left, 0
-                        )
-                    imag = down(rates, imaginary + row * WIDTH) - load(rates, imaginary + left, 0)
-                    tile = _get(buffers, old + at, planes)
-                    tile = real * tile[0] - imag * tile[1], real * tile[1] + imag * tile[0]
-                    tile = _left(tile, own, row, buffers, old + left, planes)
-                    tile = _right(tile, own, column, buffers, old + top, planes)
-                    tile = _right(tile, beside, column, strip, origin, planes)
-                    tile = _mix(full(scale), tile, memory, _get(buffers, new + at, planes))
+                    tile = _shifted_generator(generator, series.decay, last, strips, row, column)
+                    tile = mix(inverse_size, tile, before_last, get(term, top, left))
                     if row == column:  # or rounding would feed a part that is not Hermitian
-                        tile = _mix(full(0.5), tile, full(0.5), _adjoint(tile))
-                    partial = _get(summed, origin + at, planes)
-                    _put(summed, origin + at, planes, _mix(weight, tile, full(1.0), partial))
-                _put(buffers, new + at, planes, tile)
+                        tile = mix(full(0.5), tile, full(0.5), adjoint(tile))
+                    put(result, top, left, mix(weight, tile, full(1.0), get(result, top, left)))
+                put(term, top, left, tile)
+                if row < column <= row + layout.halo:
+                    put(term, left, top, adjoint(tile))
                 norm += total(tile[0] * tile[0] + tile[1] * tile[1])
-                if row < column <= row + halo:
-                    _put(buffers, new + left * stride + row * WIDTH, planes, _adjoint(tile))
-            norms[order, row] = norm
+            series.norms[order, row] = norm
     return UNFINISHED
 
 
 @inline
-def _judge(norms: Any, n_blocks: int, coefficients: Any, count: int, order: int) -> int:
+def _fill_strips(generator: Generator, rho: Any, row: int, strips: Any) -> None:
+    """Write one row of tiles of each C ρ, as far to the left as the product with C† reaches."""
+    n_blocks, jumps = generator.layout.n_blocks, pointers(generator.jumps)
+    zero = full(0.0), full(0.0)
+    for jump in range(len(generator.jumps.starts) // (2 * n_blocks)):
+        for column in range(max(0, row - generator.layout.halo // 2), n_blocks):
+            tile = add_left_product(zero, jumps, jump * n_blocks + row, rho, column * WIDTH)
+            put(strips, jump * WIDTH, column * WIDTH, tile)
+
+
+@inline
+def _shifted_generator(
+    generator: Generator, shift: float, rho: Any, strips: Any, row: int, column: int
+) -> Any:
+    """Return a tile of (L + shift) ρ = A ρ + ρ A† + Σ C ρ C† + shift ρ."""
+    top, left, size = row * WIDTH, column * WIDTH, rho.imaginary
+    diagonal, dephasing = pointer(generator.diagonal), pointer(generator.dephasing)
+    # What is diagonal multiplies ρ_ij by A_ii + A*_jj + Σ C_ii C_jj + shift.
+    real = down(diagonal, top) + (load(diagonal, left, 0) + full(shift))
+    imag = down(diagonal, size + top) - load(diagonal, size + left, 0)
+    for jump in range(len(generator.dephasing)):
+        real = real + down(dephasing, jump * size + top) * load(dephasing, jump * size + left, 0)
+    tile = get(rho, top, left)
+    tile = real * tile[0] - imag * tile[1], real * tile[1] + imag * tile[0]
+
+    drift = pointers(generator.drift)
+    tile = add_left_product(tile, drift, row, rho, left)
+    tile = add_right_product(tile, drift, column, rho, top)
+    return add_right_product(tile, pointers(generator.jumps_beside), column, strips, 0)
+
+
+@inline
+def _judge(series: Series, order: int) -> int:
     """Say whether the terms below ``order`` end the series."""
+    coefficients, count = pointer(series.coefficients), len(series.coefficients)
+    norms, n_rows = pointer(series.norms), series.norms.shape[1]
     if order < 2:
         return UNFINISHED
     if order >= count - 1:
         return DIVERGED
     squared = 0.0
-    for index in range((order - 2) * n_blocks, order * n_blocks):
+    for index in range((order - 2) * n_rows, order * n_rows):
         squared += norms[index]
     # Two neighbors never vanish together, unless the coefficients have begun to fall for good.
     norm, near = math.sqrt(squared), abs(coefficients[order]) + abs(coefficients[order + 1])
-    if not near * norm < MAX_TERM:
+    if not near * norm < _LARGEST:
         return DIVERGED
     for later in range(order, count):
-        if abs(coefficients[later]) * norm > TOLERANCE:
+        if abs(coefficients[later]) * norm > _NEGLIGIBLE:
             return UNFINISHED
     return order
 
 
 @inline
-def _left(tile: Any, bands: Any, block: int, data: Any, start: int, planes: Any) -> Any:
-    """Add a tile of B ρ, where ``start`` is the top of its columns in ρ."""
-    starts, sources, weights = bands
-    real, imag = tile
-    for band in range(starts[2 * block], starts[2 * block + 1]):
-        weight = down(weights, band * WIDTH)
-        source = _get(data, start + sources[band] * planes[0], planes)
-        real, imag = real + weight * source[0], imag + weight * source[1]
-    for band in range(starts[2 * block + 1], starts[2 * block + 2]):
-        weight = down(weights, band * WIDTH)
-        source = _get(data, start + sources[band] * planes[0], planes)
-        real, imag = real - weight * source[1], imag + weight * source[0]
-    return real, imag
-
-
-@inline
-def _right(tile: Any, bands: Any, block: int, data: Any, start: int, planes: Any) -> Any:
-    """Add a tile of ρ B†, where ``start`` is the beginning of its rows in ρ."""
-    starts, sources, weights = bands
-    real, imag = tile
-    for band in range(starts[2 * block], starts[2 * block + 1]):
-        weight, source = load(weights, band * WIDTH, 0), _get(data, start + sources[band], planes)
-        real, imag = real + weight * source[0], imag + weight * source[1]
-    for band in range(starts[2 * block + 1], starts[2 * block + 2]):
-        weight, source = load(weights, band * WIDTH, 0), _get(data, start + sources[band], planes)
-        real, imag = real + weight * source[1], imag - weight * source[0]
-    return real, imag
-
-
-@inline
-def _read(readout: Any, data: Any, out: Any, place: int, count: int, start: int = 0) -> None:
-    starts, sources, weights = readout
+def _read(readout: Bands, data: Any, offset: int, out: Any, place: int, count: int) -> None:
+    starts, sources, weights = pointers(readout)
     for value in range(count):
         summed = 0.0
         for entry in range(starts[value], starts[value + 1]):
-            summed += weights[entry] * data[start + sources[entry]]
+            summed += weights[entry] * data[offset + sources[entry]]
         out[place + value] = summed
-
-
-@inline
-def _pointers(bands: Bands) -> Any:
-    return pointer(bands.starts), pointer(bands.sources), pointer(bands.weights)
-
-
-@inline
-def _get(data: Any, start: int, planes: Any) -> Any:
-    stride, imaginary = planes
-    return load(data, start, stride), load(data, start + imaginary, stride)
-
-
-@inline
-def _put(data: Any, start: int, planes: Any, tile: Any) -> None:
-    stride, imaginary = planes
-    store(data, start, stride, tile[0])
-    store(data, start + imaginary, stride, tile[1])
-
-
-@inline
-def _mix(weight: Any, tile: Any, other_weight: Any, other: Any) -> Any:
-    return weight * tile[0] + other_weight * other[0], weight * tile[1] + other_weight * other[1]
-
-
-@inline
-def _adjoint(tile: Any) -> Any:
-    return transpose(tile[0]), full(0.0) - transpose(tile[1])

@@ -3,20 +3,20 @@
 dρ/dt = −i [H + Σ u_j H_j, ρ] + Σ (C ρ C† − {C† C, ρ} / 2)
 """
 
-import functools
+import contextlib
 import inspect
 import itertools
 import math
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from qreverb.core import Array, DivergenceError, SizeError, checks
+from qreverb.core.threads import n_threads
+from qreverb.quantum.evolution import Holds, Terms
 from qreverb.quantum.solvers import bands, faber
-from qreverb.quantum.solvers.bands import Bands, Complex, Operator
+from qreverb.quantum.solvers.bands import Complex, Operator
 from qreverb.quantum.solvers.spectra import EnergySpread, fastest_decay
 from qreverb.quantum.solvers.tiles import WIDTH
 
@@ -31,6 +31,9 @@ MAX_RADIANS = 1e8
 _FLOATS_AN_ELEMENT = 16
 # A hold is cut into pieces this long, in decay times and in radians.
 _PIECE_DECAY, _PIECE_RADIANS = 20.0, 600.0
+_SHORTEST = 1e-3  # A piece that fails at this length has overflowed.
+_SPREAD_MARGIN = 1.02  # Lanczos's estimate of the spectrum's width is a little low.
+_MIN_SHARE = 16  # rows of tiles that are worth a thread
 # From this many tiles and bands, a term takes long enough to return to Python after each.
 _LARGE_WORK = 40_000
 # Uneven, so that no periodic motion hides between them.
@@ -52,21 +55,13 @@ class Lindblad:
     """An equation and its readout, prepared once. Threads may share it.
 
     Args:
-        hamiltonian: H, sparse.
-        drives: The H_j.
-        jumps: The C.
+        terms: H, the H_j and the C.
         readout: The sparse matrix M that gives the values Re(M vec ρ), with ρ taken row by row.
         n_watched: How many of the first values are not sampled but watched for their peak.
     """
 
-    def __init__(
-        self,
-        hamiltonian: Operator,
-        drives: Sequence[Operator],
-        jumps: Sequence[Operator],
-        readout: Operator,
-        n_watched: int = 0,
-    ) -> None:
+    def __init__(self, terms: Terms, readout: Operator, n_watched: int = 0) -> None:
+        hamiltonian, drives, jumps = terms
         self.dimension: int = hamiltonian.shape[0]
         self.n_watched, self.n_sampled = n_watched, readout.shape[0] - n_watched
         loss = sum((jump.conj().T @ jump for jump in jumps), 0 * hamiltonian)
@@ -77,7 +72,7 @@ class Lindblad:
         self.decay = fastest_decay(jumps)
 
     def evolve(
-        self, density: Complex, inputs: Array, hold: float, samples: int, limit: float = math.inf
+        self, density: Complex, holds: Holds, limit: float = math.inf
     ) -> tuple[Array, Array, Complex]:
         """Run from ``density`` through inputs of shape (T, n_drives).
 
@@ -87,33 +82,34 @@ class Lindblad:
         last density matrix. A hold in which a watched value passes ``limit`` ends the run: the
         peaks include that hold, but the values and the density matrix stop before it.
         """
+        inputs, hold, samples = holds
         values = np.empty((len(inputs), samples, self.n_sampled))
         spreads = self.spread(inputs)
         _check_radians(hold * max(spreads.max(initial=0), self.decay))
-        with _Evolution(self, density) as evolution:
+        with contextlib.closing(_Run(self, density)) as run:
             for step, spread in enumerate(spreads.tolist()):
-                if not evolution.hold(inputs[step], spread, hold, values[step], limit):
+                if not run.hold(inputs[step], spread, hold, values[step], limit):
                     values = values[:step]
                     break
-            return values, evolution.peaks, evolution.density()
+            return values, run.peaks, run.density()
 
 
-class _Evolution:
+class _Run:
     """The work space of one run."""
 
     def __init__(self, equation: Lindblad, density: Complex) -> None:
         self.equation = equation
-        layout, drift, diagonal, dephasing, jumps, jumps_beside = equation.generator
+        layout, drift, diagonal, _, jumps, _ = equation.generator
         # A hold or a piece of one may be taken back, so it never writes over its start.
-        self.buffers = [_aligned_zeros(layout.size) for _ in range(3)]
-        self.state = self.buffers[0]
+        self.state, *self.spare = (_aligned_zeros(layout.size) for _ in range(3))
         self.terms = _aligned_zeros(2 * layout.size)
         real, imag = self._planes(len(density))
         real[:], imag[:] = density.real, density.imag
         self.factors = np.ones(len(diagonal))
-        self.weights, self.diagonal = drift.weights[0].copy(), diagonal[0].copy()
-        driven = Bands(drift.starts, drift.sources, self.weights)
-        self.operators = layout, driven, self.diagonal, dephasing, jumps, jumps_beside
+        # The layers of A, summed for the present input.
+        self.generator = equation.generator._replace(
+            drift=drift._replace(weights=drift.weights[0].copy()), diagonal=diagonal[0].copy()
+        )
         n_terms = inspect.unwrap(faber.max_terms)(_PIECE_RADIANS + _PIECE_DECAY)  # not compiled
         self.coefficients, self.norms = np.empty(n_terms), np.empty((n_terms, layout.n_blocks))
         self.readings = np.empty((n_terms, equation.n_watched + equation.n_sampled))
@@ -121,15 +117,12 @@ class _Evolution:
         self.watched = np.empty((len(_WATCH_TIMES) + 1, equation.n_watched))
         n_bands = len(drift.sources) + len(jumps.sources) + layout.n_blocks
         self.is_large = n_bands * layout.n_blocks >= _LARGE_WORK
-        self.shares = _share_rows(layout.n_blocks, _n_threads() if self.is_large else 1)
+        rows = _share_rows(layout.n_blocks, n_threads() if self.is_large else 1)
         strips = (len(jumps.starts) // (2 * layout.n_blocks) + 2) * layout.origin
-        self.strips = [_aligned_zeros(strips) for _ in self.shares]
+        self.shares = [faber.Share(*ends, _aligned_zeros(strips)) for ends in rows]
         self.pool = ThreadPoolExecutor(len(self.shares) - 1) if len(self.shares) > 1 else None
 
-    def __enter__(self) -> "_Evolution":
-        return self
-
-    def __exit__(self, *_: Any) -> None:
+    def close(self) -> None:
         if self.pool:
             self.pool.shutdown()
 
@@ -142,20 +135,22 @@ class _Evolution:
     def hold(self, drive: Array, spread: float, duration: float, out: Array, limit: float) -> bool:
         """Advance by one hold and write its samples, unless a watched value passes ``limit``."""
         self.factors[1:] = drive
-        np.dot(self.factors, self.equation.generator.drift.weights, out=self.weights)
-        np.dot(self.factors, self.equation.generator.diagonal, out=self.diagonal)
+        np.dot(
+            self.factors, self.equation.generator.drift.weights, out=self.generator.drift.weights
+        )
+        np.dot(self.factors, self.equation.generator.diagonal, out=self.generator.diagonal)
         decay = self.equation.decay / 2
-        axes = decay, max(1.02 * spread + 0.5 * decay, 1e-3 / duration)
+        axes = decay, max(_SPREAD_MARGIN * spread + decay / 2, _SHORTEST / duration)
         n_pieces = math.ceil(duration * max(decay / _PIECE_DECAY, axes[1] / _PIECE_RADIANS))
         state, piece = self.state, 0
         while piece < n_pieces:
-            result = next(b for b in self.buffers if b is not state and b is not self.state)
+            result = self.spare[state is self.spare[0]]
             # Sample i is at (i + 1) / samples of the hold, so these lie inside the piece.
             inside = range(piece * len(out) // n_pieces, ((piece + 1) * len(out) - 1) // n_pieces)
             extents = axes[0] * duration / n_pieces, axes[1] * duration / n_pieces
             readings = self._sum(state, result, axes, extents, bool(inside))
             if readings is None:
-                if max(extents) < 1e-3:
+                if max(extents) < _SHORTEST:
                     raise DivergenceError(f"The Lindblad equation overflowed. {UNITS_HINT}")
                 piece, n_pieces = 2 * piece, 2 * n_pieces
                 continue
@@ -170,7 +165,7 @@ class _Evolution:
             state, piece = result, piece + 1
             if piece * len(out) % n_pieces == 0:
                 out[piece * len(out) // n_pieces - 1] = self.last[self.equation.n_watched :]
-        self.state = state
+        self.spare[state is self.spare[1]], self.state = self.state, state
         return True
 
     def _sum(
@@ -183,28 +178,30 @@ class _Evolution:
     ) -> Array | None:
         """Sum one series. Return what its terms read, or None if it must be cut shorter."""
         count = faber.fill_coefficients(*extents, self.coefficients)
-        n_read = len(self.last) if sampled else self.equation.n_watched
-        add = functools.partial(
-            faber.add_terms,
-            *self.operators,
-            self.equation.readout,
-            *(start, self.terms, result, self.norms, self.readings, n_read),
-            *(self.coefficients[:count], *axes),
+        series = faber.Series(
+            start=start,
+            result=result,
+            terms=self.terms,
+            coefficients=self.coefficients[:count],
+            decay=axes[0],
+            oscillation=axes[1],
+            norms=self.norms,
+            readings=self.readings,
+            n_read=len(self.last) if sampled else self.equation.n_watched,
         )
+        given = self.generator, self.equation.readout, series
         if self.is_large:
-            verdict = next(filter(None, (self._add_one(add, order) for order in range(count))))
+            verdict = next(filter(None, (self._add_one(given, order) for order in range(count))))
         else:
-            verdict = add(self.strips[0], (0, count), self.shares[0])
-        if verdict == faber.DIVERGED:
-            return None
-        faber.conserve(result, self.terms, self.coefficients[:verdict], *axes)
-        return self.readings[:verdict]
+            verdict = faber.add_terms(*given, self.shares[0], 0, count)
+        return None if verdict == faber.DIVERGED else self.readings[:verdict]
 
-    def _add_one(self, add: Any, order: int) -> int:
+    def _add_one(self, given: tuple[Any, ...], order: int) -> int:
         """Add one term on all threads. Python runs between terms, so Ctrl-C gets through."""
-        mine, *others = zip(self.strips, itertools.repeat((order, order + 1)), self.shares)
-        waiting = [self.pool.submit(add, *job) for job in others] if self.pool else []
-        verdict = add(*mine)
+        jobs: list[Any] = [(*given, share, order, order + 1) for share in self.shares]
+        mine, *others = jobs
+        waiting = [self.pool.submit(faber.add_terms, *job) for job in others] if self.pool else []
+        verdict = faber.add_terms(*mine)
         for future in waiting:
             future.result()
         return verdict
@@ -235,18 +232,8 @@ def _aligned_zeros(size: int) -> Array:
     return spare[-spare.ctypes.data // 8 % WIDTH :][:size]
 
 
-def _share_rows(n_blocks: int, n_threads: int) -> list[tuple[int, int]]:
+def _share_rows(n_blocks: int, count: int) -> list[tuple[int, int]]:
     """Cut the upper triangle into ranges of block rows of equal area."""
-    n_shares = max(1, min(n_threads, n_blocks // 16))
+    n_shares = max(1, min(count, n_blocks // _MIN_SHARE))
     cuts = [round(n_blocks * (1 - math.sqrt(1 - i / n_shares))) for i in range(n_shares + 1)]
     return list(itertools.pairwise(cuts))
-
-
-def _n_threads() -> int:
-    """Follow the limit on BLAS threads, which is how sweeps and users ask for fewer cores."""
-    return min((library["num_threads"] for library in _blas().info()), default=1)
-
-
-@functools.cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigs
 
 from qreverb.core import Array
+from qreverb.quantum.evolution import Holds, Terms
 from qreverb.quantum.solvers.bands import Complex, Operator
 from qreverb.quantum.solvers.lindblad import Lindblad
 
@@ -38,14 +39,14 @@ def memory_time(hamiltonian: Operator, jumps: Sequence[Operator]) -> float:
 def _by_arnoldi(hamiltonian: Operator, jumps: Sequence[Operator]) -> float:
     """Find the largest eigenvalue of the propagator on traceless Hermitian matrices."""
     size = hamiltonian.shape[0]
-    equation = Lindblad(hamiltonian, [], jumps, sparse.csr_array((0, size**2)))
+    equation = Lindblad(Terms(hamiltonian, [], list(jumps)), sparse.csr_array((0, size**2)))
 
     def propagate(vector: Array, time: float) -> Array:
         """A Hermitian matrix is known by the sum of its real and imaginary parts."""
         matrix = vector.reshape(size, size)
         matrix = matrix - np.trace(matrix) / size * np.eye(size)
         density = (matrix + matrix.T) / 2 + 0.5j * (matrix - matrix.T)
-        density = equation.evolve(density, np.empty((1, 0)), time, 1)[2]
+        density = equation.evolve(density, Holds(np.empty((1, 0)), time, 1))[2]
         return (density.real + density.imag).ravel()
 
     # Over a time in which most has decayed, the few slow modes stand out.

@@ -1,4 +1,4 @@
-"""The weights and the recurrence of an echo state network."""
+"""The random weights of an echo state network."""
 
 import math
 from typing import NamedTuple
@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qreverb.core import Array
-from qreverb.core.compiled import inline, kernel
-from qreverb.core.elementary import softplus, tanh
 from qreverb.core.threads import one_thread
 
-_PADDING = 8
-_MAX_DIRECT_SIZE = 150
-_RUNAWAY = 1e6
-_SQUARINGS, _POWER = 36, 16
+PADDING = 8
+"""Dense weights have a multiple of this many rows, since the kernel takes so many at once."""
+
+_MAX_DIRECT_SIZE = 150  # Past it, Arnoldi's method is quicker than finding all eigenvalues.
+_POWER = 16  # of the matrix, for that method
+_SQUARINGS = 36  # A path of 2³⁶ steps has all but forgotten how it reached its ring.
 
 
 class Weights(NamedTuple):
@@ -63,7 +63,7 @@ def fits(weights: Weights, n_units: int) -> bool:
     if (values.dtype.name, sources.dtype.name, sources.ndim) != ("float32", "uint32", 2):
         return False
     if not sources.size:
-        return values.shape == (n_units + -n_units % _PADDING,) * 2
+        return values.shape == (n_units + -n_units % PADDING,) * 2
     return values.shape == sources.shape and len(values) == n_units and int(sources.max()) < n_units
 
 
@@ -84,7 +84,7 @@ def largest_singular_value(matrix: Array) -> float:
 
 def _dense(matrix: NDArray[np.floating], scale: float) -> Weights:
     size = len(matrix)
-    values = np.zeros((size + -size % _PADDING,) * 2, np.float32)
+    values = np.zeros((size + -size % PADDING,) * 2, np.float32)
     values[:size, :size] = matrix.T
     return Weights(values, np.empty((0, 0), np.uint32), scale)
 
@@ -131,77 +131,3 @@ def _radius_by_squaring(matrix: Array) -> float:
         matrix = np.dot(matrix, matrix)
         matrix *= norm**-2
     return math.exp(logarithm)
-
-
-@kernel
-def recur(
-    series: Array,
-    before: Array,
-    values: NDArray[np.float32],
-    sources: NDArray[np.uint32],
-    gain: float,
-    bias: Array,
-    leak_rate: float,
-    use_softplus: bool,
-    peak: float,
-) -> tuple[int, float]:
-    """Overwrite each step's drive in ``series`` with the activations, starting from ``before``.
-
-    Return the number of steps before the network ran away (all, if it did not), and ``peak``
-    updated to the largest drive so far. Running away means outgrowing that a million times.
-    """
-    n_units = series.shape[1]
-    units, total = np.zeros(len(values)), np.zeros(len(values))
-    for i in range(n_units):
-        units[i] = before[i]
-    for t in range(len(series)):
-        if sources.size:
-            _multiply_sparse(values, sources, units, total)
-        else:
-            _multiply_dense(values, units, total)
-        drive = 0.0
-        for i in range(n_units):
-            drive += abs(series[t, i])
-            total[i] = gain * total[i] + series[t, i] + bias[i]
-        if use_softplus:
-            for i in range(len(units)):
-                units[i] = (1 - leak_rate) * units[i] + leak_rate * softplus(total[i])
-        else:
-            for i in range(len(units)):
-                units[i] = (1 - leak_rate) * units[i] + leak_rate * tanh(total[i])
-        activity = 0.0
-        for i in range(n_units):
-            series[t, i] = units[i]
-            activity += abs(units[i])
-        peak = max(peak, drive)
-        if not activity < _RUNAWAY * peak:
-            return t, peak
-    return len(series), peak
-
-
-@inline
-def _multiply_dense(columns: NDArray[np.float32], units: Array, total: Array) -> None:
-    for i in range(len(total)):
-        total[i] = 0
-    for first in range(len(units) // _PADDING):
-        j = first * _PADDING
-        u0, u1, u2, u3 = units[j], units[j + 1], units[j + 2], units[j + 3]
-        u4, u5, u6, u7 = units[j + 4], units[j + 5], units[j + 6], units[j + 7]
-        for i in range(len(total)):
-            low = columns[j, i] * u0 + columns[j + 1, i] * u1 + columns[j + 2, i] * u2
-            middle = columns[j + 3, i] * u3 + columns[j + 4, i] * u4 + columns[j + 5, i] * u5
-            total[i] += low + middle + columns[j + 6, i] * u6 + columns[j + 7, i] * u7
-
-
-@inline
-def _multiply_sparse(
-    values: NDArray[np.float32], sources: NDArray[np.uint32], units: Array, total: Array
-) -> None:
-    """Two rows at a time, so that neither sum waits for its own last term."""
-    for pair in range((len(total) + 1) // 2):
-        i, j = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, len(total) - 1))
-        first, second = 0.0, 0.0
-        for k in range(values.shape[1]):
-            first += values[i, k] * units[sources[i, k]]
-            second += values[j, k] * units[sources[j, k]]
-        total[i], total[j] = first, second

@@ -1,42 +1,68 @@
-"""The exact dynamics of the optical loop.
+"""A Gaussian channel with a memory, and its exact dynamics.
 
-With loop covariance L and X the direct sum of the input's copies, one step is
+Each step maps the quadratures of the memory and of what enters linearly, and adds white noise::
 
-    measured = C L Cᵀ + D X Dᵀ + floor I
-    L       ← A L Aᵀ + B X Bᵀ + loss I
+    output = C memory + D entering + noise
+    memory ← A memory + B entering + noise
+
+What enters is as many copies of the input as fit, and then vacuum. With X its covariance and L
+that of the memory, the output has C L Cᵀ + D X Dᵀ and L becomes A L Aᵀ + B X Bᵀ, each plus noise.
 
 Long series go in blocks of steps. Within a block, the measurements are the response to the
 block's own inputs plus what remains of L at its start. Both are large matrix products over all
 blocks at once, and nothing is truncated, so a slow loop is as exact as a fast one.
 """
 
-import math
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from qreverb.core import Array
+from qreverb.core import Array, Description
 from qreverb.core.compiled import kernel
 from qreverb.core.threads import one_thread
 from qreverb.gaussian.algebra import elements, from_elements
 
-_BLOCK = 16
+_BLOCK = 16  # steps
 # The tables grow with the square of the input's size, and pay off only over many blocks.
 _MAX_BLOCKED_SIZE, _MIN_BLOCKED_STEPS = 8, 8 * _BLOCK
-_FLOATS_AT_ONCE = 2**15
+_FLOATS_AT_ONCE = 2**15  # so that the work arrays stay in the processor's cache
+_MAX_SMALL_OUTPUT = 24  # Up to here BLAS takes no threads, and limiting them would cost more.
 
 
-class Optics(NamedTuple):
-    """The matrices of one step: ``loop`` is [A B] and ``detector`` is [C D].
+@dataclass(frozen=True, eq=False)
+class Channel(Description):
+    """One step.
 
-    ``tables`` keeps what a block of steps does, for each size of input met so far.
+    Args:
+        to_memory: [A B].
+        to_output: [C D].
+        memory_noise: The variance that is added to each quadrature of the memory.
+        output_noise: The same for the output.
     """
 
-    loop: Array
-    detector: Array
-    loss: float
-    floor: float
-    tables: dict[int, "_Tables"]
+    to_memory: Array
+    to_output: Array
+    memory_noise: float = 0.0
+    output_noise: float = 0.0
+
+    @cached_property
+    def blocks(self) -> tuple[Array, Array, Array, Array]:
+        """A, B, C and D."""
+        size, first, second = len(self.to_memory), self.to_memory, self.to_output
+        return first[:, :size], first[:, size:], second[:, :size], second[:, size:]
+
+    @property
+    def n_entering(self) -> int:
+        """The number of modes that enter at each step."""
+        return (self.to_memory.shape[1] - len(self.to_memory)) // 2
+
+    @cached_property
+    def tables(self) -> dict[int, "_Tables"]:
+        """What a block of steps does, for each size of input met so far."""
+        return {}
 
 
 class _Tables(NamedTuple):
@@ -48,41 +74,25 @@ class _Tables(NamedTuple):
     stored: Array  # what L holds of each after the block
 
 
-def optics(
-    crystals: Array, reflectivity: float, loss: float, efficiency: float, noise: float
-) -> Optics:
-    """Combine the beam splitter with the crystals in the loop and before the detectors."""
-    kept, passed = math.sqrt(reflectivity), math.sqrt(1 - reflectivity)
-    # A perfect mirror hides the loop, which may then be unstable: leave it empty.
-    inside = crystals[0] * (math.sqrt(1 - loss) * (reflectivity < 1))
-    detected = crystals[1][::2] * math.sqrt(efficiency)
-    return Optics(
-        np.hstack([kept * inside, passed * inside]),
-        np.hstack([passed * detected, kept * detected]),
-        loss,
-        1 - efficiency + noise,
-        {},
-    )
-
-
-def propagate(system: Optics, inputs: Array, covariance: Array) -> tuple[Array, Array]:
-    """Return the upper triangles of the measured covariances, and L after the last step."""
-    n_modes = len(system.detector)
-    measured = np.empty((len(inputs), n_modes * (n_modes + 1) // 2))
+def propagate(channel: Channel, inputs: Array, covariance: Array) -> tuple[Array, Array]:
+    """Return the upper triangles of the outputs' covariances, and L after the last step."""
+    n_outputs = len(channel.to_output)
+    measured = np.empty((len(inputs), n_outputs * (n_outputs + 1) // 2))
     covariance = covariance.copy()
     blocked = len(inputs) >= _MIN_BLOCKED_STEPS and inputs.shape[1] <= _MAX_BLOCKED_SIZE
-    # Setting the limit takes longer than one small step.
-    with one_thread(blocked or n_modes > 24):
-        done = _propagate_blocks(system, inputs, covariance, measured) if blocked else 0
-        _run_steps(*system[:4], inputs[done:], covariance, measured[done:])
+    with one_thread() if blocked or n_outputs > _MAX_SMALL_OUTPUT else nullcontext():
+        done = _propagate_blocks(channel, inputs, covariance, measured) if blocked else 0
+        matrices = channel.to_memory, channel.to_output
+        noise = channel.memory_noise, channel.output_noise
+        _run_steps(*matrices, *noise, inputs[done:], covariance, measured[done:])
     return measured, covariance
 
 
-def _propagate_blocks(system: Optics, inputs: Array, covariance: Array, measured: Array) -> int:
+def _propagate_blocks(channel: Channel, inputs: Array, covariance: Array, measured: Array) -> int:
     """Run all whole blocks, as many at once as the cache holds. Return how many steps that was."""
-    if (size := inputs.shape[1]) not in system.tables:
-        system.tables[size] = _tabulate(system, size)
-    tables = system.tables[size]
+    if (size := inputs.shape[1]) not in channel.tables:
+        channel.tables[size] = _tabulate(channel, size)
+    tables = channel.tables[size]
     n_elements, whole = len(tables.measured) // _BLOCK, len(inputs) // _BLOCK * _BLOCK
     at_once = max(_FLOATS_AT_ONCE // covariance.size // 8, 2) * 8 * _BLOCK
     for begin in range(0, whole, at_once):
@@ -102,14 +112,12 @@ def input_basis(size: int, n_modes: int) -> Array:
     return basis
 
 
-def _tabulate(system: Optics, size: int) -> _Tables:
-    width = len(system.loop)
-    a, b = system.loop[:, :width], system.loop[:, width:]
-    c, d = system.detector[:, :width], system.detector[:, width:]
-    powers = np.eye(width)[None]
+def _tabulate(channel: Channel, size: int) -> _Tables:
+    a, b, c, d = channel.blocks
+    powers = np.eye(len(a))[None]
     while len(powers) < _BLOCK:
         powers = np.concatenate([powers, powers @ (powers[-1] @ a)])
-    views, basis = c @ powers, input_basis(size, width // 2)
+    views, basis = c @ powers, input_basis(size, channel.n_entering)
 
     def respond(to_input: Array, to_vacuum: Array) -> Array:
         """Both are by lag. Vacuum that leaks in is constant, like the last input element."""
@@ -117,47 +125,47 @@ def _tabulate(system: Optics, size: int) -> _Tables:
         response[:, -1] += to_vacuum
         return elements(response[::-1]).reshape(_BLOCK * len(basis), -1)
 
-    floor, leaked = system.floor * np.eye(len(c)), system.loss * views[:-1] @ views[:-1].mT
+    floor = channel.output_noise * np.eye(len(c))
+    leaked = channel.memory_noise * views[:-1] @ views[:-1].mT
     measured = respond(np.concatenate([[d], views[:-1] @ b]), np.concatenate([[floor], leaked]))
-    stored = respond(powers @ b, system.loss * powers @ powers.mT)
+    stored = respond(powers @ b, channel.memory_noise * powers @ powers.mT)
     return _Tables(powers[-1] @ a, views, measured, stored)
 
 
 @kernel
 def _run_steps(
-    loop: Array,
-    detector: Array,
-    loss: float,
-    floor: float,
+    to_memory: Array,
+    to_output: Array,
+    memory_noise: float,
+    output_noise: float,
     inputs: Array,
     covariance: Array,
     measured: Array,
 ) -> None:
-    width, size = len(loop), inputs.shape[1]
     for t in range(len(inputs)):
-        x_covariance = _transform(detector, covariance, inputs[t], width // size)
-        updated = _transform(loop, covariance, inputs[t], width // size)
+        output = _transform(to_output, covariance, inputs[t])
+        memory = _transform(to_memory, covariance, inputs[t])
         element = 0
-        for i in range(width // 2):
-            for j in range(i, width // 2):
-                measured[t, element] = x_covariance[i, j] + floor * (i == j)
+        for i in range(len(output)):
+            for j in range(i, len(output)):
+                measured[t, element] = output[i, j] + output_noise * (i == j)
                 element += 1
-        for i in range(width):
-            for j in range(width):
-                covariance[i, j] = updated[i, j] + loss * (i == j)
+        for i in range(len(memory)):
+            for j in range(len(memory)):
+                covariance[i, j] = memory[i, j] + memory_noise * (i == j)
 
 
 @kernel
-def _transform(matrix: Array, covariance: Array, state: Array, copies: int) -> Array:
-    """Return M (L ⊕ X) Mᵀ, where X is ``copies`` of ``state`` and then vacuum."""
+def _transform(matrix: Array, covariance: Array, state: Array) -> Array:
+    """Return M (L ⊕ X) Mᵀ, where X is copies of ``state`` and then vacuum."""
     width, size = len(covariance), len(state)
-    columns = np.empty((2 * width, len(matrix)))
-    for i in range(2 * width):
+    columns = np.empty((matrix.shape[1], len(matrix)))
+    for i in range(len(columns)):
         for j in range(len(matrix)):
             columns[i, j] = matrix[j, i]
     product = columns.copy()
     np.dot(covariance, columns[:width], product[:width])
-    for slot in range(width, width + copies * size, size):
+    for slot in range(width, len(columns) - size + 1, size):
         for i in range(size):
             for j in range(len(matrix)):
                 product[slot + i, j] = 0

@@ -1,0 +1,76 @@
+"""How a quantum system moves while nothing measures it."""
+
+import abc
+from typing import NamedTuple
+
+import numpy as np
+
+from qreverb.core import Array, Description, InputError
+from qreverb.quantum.fock import Cutoffs
+from qreverb.quantum.solvers.bands import Complex, Operator
+
+
+class Holds(NamedTuple):
+    """Rows of inputs, each felt for ``duration``, in which it is read ``samples`` times."""
+
+    inputs: Array
+    duration: float
+    samples: int
+
+
+class QuantumState(NamedTuple):
+    """Coherent amplitudes or a density matrix, and its Fock space if it has one. Empty at rest."""
+
+    values: Complex
+    cutoffs: Cutoffs = ()
+
+
+REST = QuantumState(np.empty(0, complex))
+
+
+class Terms(NamedTuple):
+    """The sparse operators of a Lindblad equation: H, the H_j that inputs multiply, and the C."""
+
+    hamiltonian: Operator
+    drives: list[Operator]
+    jumps: list[Operator]
+
+    def for_width(self, width: int) -> "Terms":
+        """Return the terms for inputs of this many columns. A single one moves every drive."""
+        return self._replace(drives=[sum(self.drives)]) if width == 1 else self
+
+    def hamiltonian_at(self, inputs: Array) -> Operator:
+        """Return H + Σ u_j H_j."""
+        pairs = zip(inputs, self.for_width(len(inputs)).drives, strict=True)
+        return sum((u * drive for u, drive in pairs), self.hamiltonian)
+
+
+class Evolution(Description, abc.ABC):
+    """An equation of motion, and the operators whose means it reports."""
+
+    @property
+    @abc.abstractmethod
+    def n_means(self) -> int:
+        """How many operators those are."""
+
+    @abc.abstractmethod
+    def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
+        """Return the means, of shape (T, samples, n_means), and the state after the last hold."""
+
+    @abc.abstractmethod
+    def density_matrix(self, state: QuantumState, cutoff: int | None) -> Complex:
+        """Return a state in the usual basis. Modes get ``cutoff`` levels, or all they need."""
+
+    @abc.abstractmethod
+    def count_populated(self, holds: Holds, threshold: float) -> int:
+        """Count the basis states whose probability passes ``threshold`` in a run from rest."""
+
+    @abc.abstractmethod
+    def memory_time(self, bias: Holds) -> float:
+        """Return the inverse of the slowest decay rate, under the input of one hold."""
+
+
+def check_state(fits: bool) -> None:
+    """Refuse a state that does not fit the evolution which it was given to."""
+    if not fits:
+        raise InputError("state must come from this reservoir, but its size is another system's")

@@ -1,0 +1,71 @@
+"""A Lindblad equation on a Hilbert space that is given."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qreverb.core import Array, InputError, checks
+from qreverb.quantum import fock
+from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, Terms, check_state
+from qreverb.quantum.solvers import relaxation
+from qreverb.quantum.solvers.bands import Complex, Operator
+from qreverb.quantum.solvers.lindblad import Lindblad
+
+
+@dataclass(frozen=True, eq=False)
+class FixedSpace(Evolution):
+    """By default it starts in the first basis state, and reports the probability of each.
+
+    Args:
+        terms: The equation.
+        initial: The density matrix at rest.
+        readout: The operators to report, as ``Lindblad`` takes them.
+        bounds: The least and the most that the means can be. Only rounding takes them farther.
+    """
+
+    terms: Terms
+    initial: Complex | None = None
+    readout: Operator = None
+    bounds: tuple[Array | float, float] = (0.0, 1.0)
+
+    @property
+    def n_means(self) -> int:
+        return self._dimension if self.readout is None else self.readout.shape[0]
+
+    def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
+        if (width := holds.inputs.shape[1]) not in self._equations:
+            readout = fock.populations(self._dimension) if self.readout is None else self.readout
+            self._equations[width] = Lindblad(self.terms.for_width(width), readout)
+        means, _, density = self._equations[width].evolve(self._density(state), holds)
+        return np.clip(means, *self.bounds), QuantumState(density)
+
+    def density_matrix(self, state: QuantumState, cutoff: int | None) -> Complex:
+        if cutoff is not None:
+            raise InputError("only oscillators have a cutoff")
+        density = self._density(state)
+        return np.pad(density, (0, self._dimension - len(density)))
+
+    def count_populated(self, holds: Holds, threshold: float) -> int:
+        checks.memory("The populations", len(holds.inputs) * holds.samples * self._dimension)
+        populations = FixedSpace(self.terms, self.initial).advance(holds, REST)[0]
+        return int((populations > threshold).any(axis=(0, 1)).sum())
+
+    def memory_time(self, bias: Holds) -> float:
+        return relaxation.memory_time(self.terms.hamiltonian_at(bias.inputs[0]), self.terms.jumps)
+
+    @property
+    def _dimension(self) -> int:
+        return self.terms.hamiltonian.shape[0]
+
+    @cached_property
+    def _equations(self) -> dict[int, Lindblad]:
+        """The prepared equation for each width of input met so far."""
+        return {}
+
+    def _density(self, state: QuantumState) -> Complex:
+        """Return the density matrix, less any last rows and columns of zeros."""
+        check_state(state.values.shape in ((0,), (self._dimension,) * 2))
+        if state.values.size:
+            return state.values
+        return np.ones((1, 1), complex) if self.initial is None else self.initial

@@ -1,0 +1,66 @@
+"""What a learned response leaves unexplained: shot noise, and disturbances that stand out of it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from qreverb.core import Array
+from qreverb.gaussian.algebra import elements
+from qreverb.gaussian.wishart import one_shot_covariance
+
+MAX_SHOTS = 1e11
+"""Exact features count as this many shots. Past it, rounding would swamp the prior."""
+
+
+class Residual(NamedTuple):
+    """A covariance of whitened features, as ``variance`` × ``unit`` + Σ of outer products.
+
+    Attributes:
+        unit: The shot noise of a single shot.
+        variance: 1 / shots.
+        disturbances: The rows of those products.
+        log_size: The mean logarithm of the covariance's eigenvalues, relative to ``unit``.
+    """
+
+    unit: Array
+    variance: float
+    disturbances: Array
+    log_size: float
+
+    @classmethod
+    def split(cls, covariance: Array, unit: Array, freedom: int) -> "Residual":
+        """Split a covariance that was estimated with so many degrees of freedom.
+
+        Shot noise alone gives eigenvalues up to the edge of the Marchenko-Pastur law. Noise that
+        changes from step to step widens that law, as half as many steps would.
+        """
+        values, vectors = eigh(covariance, unit, check_finite=False, driver="gvd")
+        edge = (1 + math.sqrt(2 * len(values) / freedom)) ** 2
+        means = np.maximum(np.cumsum(values) / np.arange(1, len(values) + 1), 1 / MAX_SHOTS)
+        inside = np.flatnonzero(values <= edge * means)[-1] + 1
+        variance = float(means[inside - 1])
+        disturbances = (unit @ vectors[:, inside:] * np.sqrt(values[inside:] - variance)).T
+        log_size = (inside * math.log(variance) + np.log(values[inside:]).sum()) / len(values)
+        return cls(unit, variance, disturbances.copy(), log_size)
+
+    @property
+    def covariance(self) -> Array:
+        return self.variance * self.unit + self.disturbances.T @ self.disturbances
+
+    def denoiser(self, spread: Array, trust: float) -> Array:
+        """Return the Wiener filter from features of covariance ``spread`` to their exact values.
+
+        A step's noise grows with its brightness. But weighting a measurement by its own noisy
+        value would favor those that came out low. ``trust`` scales the filter's gains.
+        """
+        shares, vectors = eigh(spread, self.unit, check_finite=False, driver="gvd")
+        gains = (1 - self.variance / np.maximum(shares, self.variance)) * trust
+        return (vectors * gains) @ (self.unit @ vectors).T
+
+
+def unit_noise(spread: Array) -> Array:
+    """Return the mean noise of one shot, for matrices of mean I whose elements vary by this."""
+    identity = elements(np.eye(math.isqrt(2 * len(spread))))
+    return one_shot_covariance(spread + np.outer(identity, identity))

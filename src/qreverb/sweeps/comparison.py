@@ -1,0 +1,85 @@
+"""A model beside its baselines, as a sweep along the axis "model"."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import xarray as xr
+
+from qreverb.classical.echo_state import MAX_UNITS
+from qreverb.core import Array, checks, seeds
+from qreverb.core.description import reseed
+from qreverb.learning.data import Data
+from qreverb.learning.model import Model
+from qreverb.sweeps.builder import check_case
+from qreverb.sweeps.sweep import refuse_a_mistake, sweep
+from qreverb.tasks.baseline_models import NAMES, baseline, readout_size
+from qreverb.tasks.task import Task, Trial
+
+
+def compare(
+    model: Model,
+    task: Task,
+    *,
+    realizations: int = 1,
+    seed: int = 0,
+    n_features: int | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    """Score a model beside a constant, a memoryless polynomial, a delay line and an ESN.
+
+    All get the same data, and the baselines a readout as large as the model's. See ``baselines``.
+    Realizations are those of ``evaluate`` with the same ``seed``.
+
+    Args:
+        model: The model under test.
+        task: Any task. ``tasks.Forecast`` and ``tasks.Series`` hold your own data.
+        realizations: How many to run.
+        seed: The root of every random draw.
+        n_features: The baselines' readout size. By default the model's.
+        **options: Those of ``sweep``, such as ``workers`` and ``checkpoint``.
+
+    Returns:
+        The scores along "model" and "realization", as from a sweep. A run that diverged has
+        infinite scores and its reason under "failure".
+
+    >>> import qreverb as qr
+    >>> model = qr.ReservoirComputer(qr.GaussianLoop(shots=None))
+    >>> compare(model, qr.tasks.DelayedRecall(2))["model"].values.tolist()
+    ['model', 'constant', 'polynomial', 'delay_line', 'esn']
+    """
+    check_case(model, task)
+    seed = checks.integer("seed", seed)
+    if n_features is None:
+        n_features = readout_size(reseed(model, seed, 0), task, task.data(seeds.for_task(seed, 0)))
+    size = checks.integer("n_features", n_features, 1, MAX_UNITS)
+    cases = {"model": (model, task)} | {
+        name: (Model(), Baseline(name, size, task)) for name in NAMES
+    }
+    settings: dict[str, Any] = {"realizations": realizations, "seed": seed} | options
+    result = sweep(lambda model: cases[model], {"model": list(cases)}, **settings)
+    for failures in result["failure"].values:
+        refuse_a_mistake(failures.tolist())
+    return result.assign_attrs(n_features=size)
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline(Task):
+    """A task that brings its own model, since a baseline is tuned on each realization's data."""
+
+    name: str
+    n_features: int
+    task: Task
+
+    @property
+    def columns(self) -> dict[str, list[Any]]:
+        return self.task.columns
+
+    def data(self, seed: int | None = None) -> Data:
+        return self.task.data(seed)
+
+    def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
+        return self.task.score(truth, estimate)
+
+    def trial(self, model: Model, seed: int | None = None) -> Trial:
+        seed = seeds.resolve(seed)
+        return self.task.trial(baseline(self.name, self.task, self.n_features, seed), seed)

@@ -1,0 +1,23 @@
+import pytest
+import xarray as xr
+
+import qreverb as qr
+from qreverb.errors import InputError
+from qreverb.sweeps import jobs
+from tests.sweeps.cases import SHORT
+
+MODEL, TASK = qr.ReservoirComputer(qr.EchoStateNetwork(n_units=8)), qr.tasks.Narma(3, **SHORT)
+
+
+def test_it_is_a_sweep_that_resumes(tmp_path, monkeypatch):
+    options = {"realizations": 3, "seed": 1, "workers": 1}
+    result = qr.compare(MODEL, TASK, checkpoint=tmp_path, **options)
+    alone = qr.evaluate(MODEL, TASK, **options)
+    assert result["error"].sel(model="model").values.tolist() == alone["error"].values.tolist()
+    monkeypatch.setattr(jobs, "_trial", None)
+    xr.testing.assert_identical(qr.compare(MODEL, TASK, checkpoint=tmp_path, **options), result)
+
+
+def test_a_model_that_cannot_run_is_an_error_though_its_baselines_can():
+    with pytest.raises(InputError, match="covariance matrices"):
+        qr.compare(qr.Smoother(qr.GaussianLoop()), TASK, n_features=5, workers=1)
