@@ -1,14 +1,15 @@
 """The echo state network: the hybrid paper's, and the usual kind."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qreverb.classical import recurrence, weights
-from qreverb.core import Array, DivergenceError, InputError, Reservoir, checks, seeds
+from qreverb.core import Array, DivergenceError, InputError, checks, seeds
+from qreverb.core.cache import NO_CACHE, Cache, Staged
 from qreverb.core.memoryless import Linear, Scaler
 
 MAX_UNITS = 100_000
@@ -24,7 +25,7 @@ class NetworkState(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class EchoStateNetwork(Reservoir):
+class EchoStateNetwork(Staged):
     """A random recurrent network: x ← (1 - a) x + a f(ρ W x + ι C u + b), from x = 0.
 
     Inputs have shape (T,) or (T, ...), and the features are the activations x. The entries of W,
@@ -86,16 +87,14 @@ class EchoStateNetwork(Reservoir):
     def matrices(self, n_inputs: int) -> tuple[Array, Array, Array]:
         """Return ρ W, ι C and b, for inputs of ``n_inputs`` columns."""
         checks.memory("the weight matrix", self.n_units**2)
-        feedback = self.feedback_gain * weights.as_matrix(self._weights, self.n_units)
+        feedback = self.feedback_gain * weights.as_matrix(self._feedback(), self.n_units)
         coercion = self._input_weights(checks.integer("n_inputs", n_inputs, 1))
         return feedback, coercion.T.copy(), self._bias.copy()
 
     def start(self, series: int = 0) -> NetworkState:
         return NetworkState(np.zeros(self.n_units), 0, 0, self.n_units * (1.0 + (self.bias or 0)))
 
-    def run(
-        self, inputs: ArrayLike, state: NetworkState | None = None
-    ) -> tuple[Array, NetworkState]:
+    def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, NetworkState]:
         columns = checks.table("inputs", inputs)
         state = self._resume(state, NetworkState)
         steps, width = columns.shape
@@ -106,8 +105,8 @@ class EchoStateNetwork(Reservoir):
         if not width or state.n_inputs not in (0, width):
             raise InputError(f"inputs must have {state.n_inputs or 'some'} columns, got {width}")
         checks.memory("the features", (steps + width) * self.n_units, "Run it in chunks")
-        series = np.dot(columns, self._input_weights(width))
-        done, peak = recurrence.recur(self._neurons, series, state.units, state.peak_drive)
+        series = np.dot(columns, self._input_weights(width, cache))
+        done, peak = recurrence.recur(self._neurons(cache), series, state.units, state.peak_drive)
         if done < steps:
             raise DivergenceError(
                 f"the echo state network diverged at step {state.step + done}. "
@@ -128,10 +127,12 @@ class EchoStateNetwork(Reservoir):
             feed=scaler.gain.reshape(-1, 1) * coercion,
             offset=scaler.offset * coercion.sum(axis=0),
         )
-        recurrence.recur_closed(self._neurons, loop, outputs, bounds, state.units, state.peak_drive)
+        recurrence.recur_closed(
+            self._neurons(), loop, outputs, bounds, state.units, state.peak_drive
+        )
 
     def export_state(self) -> dict[str, Any]:
-        drawn = {"feedback": self._weights, "bias": self._bias, "input": self._by_width}
+        drawn = {"feedback": self._feedback(), "bias": self._bias, "input": self._by_width}
         return super().export_state() | drawn
 
     def import_state(self, values: dict[str, Any]) -> None:
@@ -141,11 +142,10 @@ class EchoStateNetwork(Reservoir):
         for width, matrix in values["input"].items():
             self._by_width[width] = checks.shaped("the input weights", matrix, width, self.n_units)
         bias = checks.shaped("the bias", values["bias"], self.n_units)
-        self._store(_weights=values["feedback"], _bias=bias)
+        self._store(_drawn_feedback=values["feedback"], _bias=bias)
 
-    @cached_property
-    def _neurons(self) -> recurrence.Neurons:
-        values, sources, scale = self._weights
+    def _neurons(self, cache: Cache = NO_CACHE) -> recurrence.Neurons:
+        values, sources, scale = self._feedback(cache)
         gain, softplus = self.feedback_gain * scale, self.activation == "softplus"
         return recurrence.Neurons(values, sources, gain, self._bias, self.leak_rate, softplus)
 
@@ -155,9 +155,12 @@ class EchoStateNetwork(Reservoir):
             return self.n_units if self.scaling == "norm" else min(self.n_units, 10)
         return max(1, round(self.density * self.n_units))
 
-    @cached_property
-    def _weights(self) -> weights.Weights:
-        return _draw_feedback(self.seed, self.n_units, self._n_sources, self.scaling == "norm")
+    def _feedback(self, cache: Cache = NO_CACHE) -> weights.Weights:
+        """Return W, which is drawn on first use."""
+        if "_drawn_feedback" not in vars(self):
+            settings = self.seed, self.n_units, self._n_sources, self.scaling == "norm"
+            self._store(_drawn_feedback=cache.call(_draw_feedback, *settings))
+        return vars(self)["_drawn_feedback"]
 
     @cached_property
     def _bias(self) -> Array:
@@ -170,20 +173,20 @@ class EchoStateNetwork(Reservoir):
     def _by_width(self) -> dict[int, Array]:
         return {}
 
-    def _input_weights(self, width: int) -> Array:
+    def _input_weights(self, width: int, cache: Cache = NO_CACHE) -> Array:
         """Return (ι C)ᵀ. Its shape is known only once inputs arrive."""
         if width not in self._by_width:
-            drawn = _draw_coercion(self.seed, self.n_units, width, self.scaling == "norm")
+            drawn = cache.call(
+                _draw_coercion, self.seed, self.n_units, width, self.scaling == "norm"
+            )
             self._by_width[width] = self.input_gain * drawn
         return self._by_width[width]
 
 
-@lru_cache(maxsize=seeds.DRAWS_KEPT)
 def _draw_feedback(seed: int, n_units: int, n_sources: int, by_norm: bool) -> weights.Weights:
     return weights.draw_weights(seeds.generator(seed, "feedback"), n_units, n_sources, by_norm)
 
 
-@lru_cache(maxsize=seeds.DRAWS_KEPT)
 def _draw_coercion(seed: int, n_units: int, width: int, by_norm: bool) -> Array:
     drawn = seeds.generator(seed, "coercion").uniform(-1, 1, (width, n_units))
     return drawn / weights.largest_singular_value(drawn) if by_norm else drawn

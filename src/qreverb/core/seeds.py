@@ -11,8 +11,6 @@ from qreverb.core import checks
 
 RANDOM_STATES = 2**32
 """How many values scikit-learn's ``random_state`` can take."""
-DRAWS_KEPT = 2
-"""How many costly draws of one kind are remembered, for reservoirs that differ in other ways."""
 
 
 def resolve(seed: Any) -> int:

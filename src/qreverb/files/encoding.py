@@ -12,6 +12,8 @@ from qreverb.learning.estimators import Predictor
 
 Thing = TypeVar("Thing")
 
+_MAX_INLINE = 16  # So few numbers are quicker to write as JSON than as a member of the zip.
+
 _registered: dict[str, Any] = {}
 
 
@@ -43,6 +45,8 @@ class Encoder:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            if value.dtype == np.float64 and value.size <= _MAX_INLINE:
+                return {"numbers": value.ravel().tolist(), "shape": list(value.shape)}
             if id(value) not in self.places:
                 self.places[id(value)] = len(self.arrays)
                 self.arrays.append(value)
@@ -75,6 +79,8 @@ def decode(node: Any, arrays: list[np.ndarray]) -> Any:
             return [decode(part, arrays) for part in node]
         case {"array": int(place)}:
             return arrays[place]
+        case {"numbers": list(numbers), "shape": list(shape)}:
+            return np.array(numbers, float).reshape(shape)
         case {"tuple": list(parts)}:
             return tuple(decode(parts, arrays))
         case {"dict": list(items)}:

@@ -153,7 +153,7 @@ def loop_channel(pair: Array, reflectivity: float, loss: float) -> Channel:
     )
 
 
-@lru_cache(maxsize=seeds.DRAWS_KEPT)
+@lru_cache(maxsize=8)  # Loops that differ in their detectors or losses have the same crystals.
 def _draw_crystals(seed: int, *settings: Any) -> Array:
     streams = (seeds.generator(seed, "crystal", index) for index in range(2))
     pair = np.stack([crystals.draw_crystal(rng, *settings) for rng in streams])

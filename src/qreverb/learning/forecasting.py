@@ -8,6 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import norm
 
 from qreverb.core import Array, DivergenceError, InputError, checks
 from qreverb.core.composites import Chain
@@ -54,15 +55,17 @@ class History(NamedTuple):
         """Take the last series of inputs, and the targets of all series, after their washouts."""
         if step_shape(inputs) != step_shape(targets) or len(inputs) < 3:
             return None
-        low, high = extremes([targets[: math.ceil(_EARLIER_SHARE * len(targets))]])
-        fed, wanted = by_element(inputs)[:, 2:], by_element(targets[-len(inputs) :])
+        rows, shape = by_element(targets), step_shape(targets)
+        earlier = rows[:, : math.ceil(_EARLIER_SHARE * len(targets))]
+        fed, wanted = by_element(inputs)[:, 2:], rows[:, -len(inputs) :]
         one_step = fed - wanted[:, 1:-1]
         at_once, two_steps = fed - wanted[:, 2:], fed - wanted[:, :-2]
         distance = np.abs(one_step).sum()
         spread = np.abs(wanted - wanted.mean(axis=1, keepdims=True)).sum()
         return cls(
-            *extremes([targets]),
-            earlier_width=high - low,
+            low=rows.min(axis=1).reshape(shape),
+            high=rows.max(axis=1).reshape(shape),
+            earlier_width=np.ptp(earlier, axis=1).reshape(shape),
             last=targets[-1:].copy(),
             steps=len(targets),
             mismatch=float(distance / spread) if spread else math.inf if distance else 0.0,
@@ -137,7 +140,6 @@ def _within(outputs: Array, bounds: Array) -> Any:
 
 def _advantage(others: Array, misses: Array) -> float:
     """Return by how many standard errors the sum of squares of ``others`` is the smaller."""
-    scale = max(np.abs(others).max(), np.abs(misses).max()) or 1.0  # so that nothing overflows
-    others, misses = others / scale, misses / scale
-    gain, noise = np.sum(misses**2 - others**2), 2 * np.linalg.norm((misses - others) * others)
+    gain = np.vdot(misses - others, misses + others)
+    noise = 2 * norm(((misses - others) * others).ravel(), check_finite=False)
     return float(gain / noise) if noise else math.inf if gain > 0 else 0.0

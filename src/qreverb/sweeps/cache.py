@@ -22,6 +22,7 @@ from qreverb.core.description import is_own, parameters
 
 MAX_KEPT_BYTES = 2**27
 _ENTRY_BYTES = 4096  # for all that is no array
+_PLAIN = {type(None), bool, int, float, str, np.int64, np.float64}
 
 
 class _Entry(NamedTuple):
@@ -98,18 +99,21 @@ class SweepCache(Cache):
                 del self.numbers[id(array)]
 
     def _describe(self, value: Any) -> Hashable:
-        if value is None or isinstance(value, str | int | float | np.number):
+        if type(value) in _PLAIN:
             return value
-        if isinstance(value, tuple | list):
-            return tuple(map(self._describe, value))
+        if isinstance(value, (tuple, list)):
+            return tuple([part if type(part) in _PLAIN else self._describe(part) for part in value])
         if type(value) is np.ndarray and not value.dtype.hasobject:
             return value.dtype, value.shape, value.strides, self._elements(value)
         if isinstance(value, Description) and is_own(type(value)):
-            return type(value), *map(self._describe, parameters(value).values())
+            kind: Any = type(value)
+            return kind, self._describe([*parameters(value).values()])
         if sparse.issparse(value):
             return self._describe((value.shape, (entries := value.tocoo()).coords, entries.data))
-        if value is self or is_own(value):
-            return None if value is self else value
+        if is_own(value):
+            return value
+        if value is self:
+            return None
         raise _NoDescriptionError
 
     def _elements(self, array: np.ndarray) -> Hashable:
@@ -126,6 +130,6 @@ def _whole(array: np.ndarray) -> np.ndarray:
 def _arrays(value: Any) -> Iterator[np.ndarray]:
     if isinstance(value, np.ndarray):
         yield _whole(value)
-    elif isinstance(value, tuple | list | Description):
+    elif isinstance(value, (tuple, list, Description)):
         for part in parameters(value).values() if isinstance(value, Description) else value:
             yield from _arrays(part)

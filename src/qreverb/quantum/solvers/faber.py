@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from qreverb.core import Array
 from qreverb.core.compiled import inline, kernel
-from qreverb.quantum.solvers.bands import Bands, Generator
+from qreverb.quantum.solvers.bands import Bands, Generator, Layout
 from qreverb.quantum.solvers.tile_matrices import (
     add_left_product,
     add_right_product,
@@ -52,6 +52,7 @@ class Series(NamedTuple):
         norms: For each k, the squared norm of each row of tiles of F_k.
         readings: For each k, the first ``n_read`` values that the readout finds in F_k.
         n_read: See above.
+        final: All the values that the readout finds in the finished sum.
     """
 
     start: Array
@@ -63,6 +64,7 @@ class Series(NamedTuple):
     norms: Array
     readings: Array
     n_read: int
+    final: Array
 
 
 class Share(NamedTuple):
@@ -71,6 +73,19 @@ class Share(NamedTuple):
     first_row: int
     end_row: int
     strips: Array
+
+
+class _Operators(NamedTuple):
+    """A ``Generator`` of pointers. Numba would count the references to arrays at every tile."""
+
+    layout: Layout
+    drift: Any
+    diagonal: Any
+    dephasing: Any
+    n_dephasing: int
+    jumps: Any
+    jumps_beside: Any
+    n_jumps: int
 
 
 @inline
@@ -149,12 +164,6 @@ def interpolate(
 
 
 @kernel
-def read(readout: Bands, buffer: Array, out: Array) -> None:
-    """Write the first ``len(out)`` values of a readout."""
-    _read(readout, pointer(buffer), 0, pointer(out), 0, len(out))
-
-
-@kernel
 def add_terms(
     generator: Generator, readout: Bands, series: Series, share: Share, begin: int, end: int
 ) -> int:
@@ -162,7 +171,7 @@ def add_terms(
 
     Return the number of terms if the series has converged, or else ``UNFINISHED`` or ``DIVERGED``.
     """
-    layout = generator.layout
+    layout, operators = generator.layout, _operators(generator)
     start, result = matrix_in(series.start, layout, 0), matrix_in(series.result, layout, 0)
     strips = matrix_in(share.strips, layout, 0)
     inverse_size = full(2 / (series.decay + series.oscillation))
@@ -177,13 +186,14 @@ def add_terms(
         verdict = _judge(series, order)
         if verdict > 0 and share.first_row == 0:
             _conserve(series, verdict)
+            _read(readout, result.data, 0, pointer(series.final), 0, len(series.final))
         if verdict != UNFINISHED:
             return verdict
         weight = full(series.coefficients[order])
         before_last = full(0.0 if order < 2 else 2 * shape if order == 2 else shape)
         for row in range(share.first_row, share.end_row):
             if order > 0:
-                _fill_strips(generator, last, row, strips)
+                _fill_strips(operators, last, row, strips)
             norm = 0.0
             for column in range(row, layout.n_blocks):
                 top, left = row * WIDTH, column * WIDTH
@@ -191,7 +201,7 @@ def add_terms(
                     tile = get(start, top, left)
                     put(result, top, left, (weight * tile[0], weight * tile[1]))
                 else:
-                    tile = _shifted_generator(generator, series.decay, last, strips, row, column)
+                    tile = _shifted_generator(operators, series.decay, last, strips, row, column)
                     tile = mix(inverse_size, tile, before_last, get(term, top, left))
                     if row == column:  # or rounding would feed a part that is not Hermitian
                         tile = mix(full(0.5), tile, full(0.5), adjoint(tile))
@@ -205,35 +215,49 @@ def add_terms(
 
 
 @inline
-def _fill_strips(generator: Generator, rho: Any, row: int, strips: Any) -> None:
+def _operators(generator: Generator) -> _Operators:
+    layout, drift, diagonal, dephasing, jumps, beside = generator
+    return _Operators(
+        layout,
+        pointers(drift),
+        pointer(diagonal),
+        pointer(dephasing),
+        len(dephasing),
+        pointers(jumps),
+        pointers(beside),
+        len(jumps.starts) // (2 * layout.n_blocks),
+    )
+
+
+@inline
+def _fill_strips(operators: _Operators, rho: Any, row: int, strips: Any) -> None:
     """Write one row of tiles of each C ρ, as far to the left as the product with C† reaches."""
-    n_blocks, jumps = generator.layout.n_blocks, pointers(generator.jumps)
-    zero = full(0.0), full(0.0)
-    for jump in range(len(generator.jumps.starts) // (2 * n_blocks)):
-        for column in range(max(0, row - generator.layout.halo // 2), n_blocks):
-            tile = add_left_product(zero, jumps, jump * n_blocks + row, rho, column * WIDTH)
-            put(strips, jump * WIDTH, column * WIDTH, tile)
+    n_blocks, zero = operators.layout.n_blocks, (full(0.0), full(0.0))
+    for jump in range(operators.n_jumps):
+        for column in range(max(0, row - operators.layout.halo // 2), n_blocks):
+            left = column * WIDTH
+            tile = add_left_product(zero, operators.jumps, jump * n_blocks + row, rho, left)
+            put(strips, jump * WIDTH, left, tile)
 
 
 @inline
 def _shifted_generator(
-    generator: Generator, shift: float, rho: Any, strips: Any, row: int, column: int
+    operators: _Operators, shift: float, rho: Any, strips: Any, row: int, column: int
 ) -> Any:
     """Return a tile of (L + shift) ρ = A ρ + ρ A† + Σ C ρ C† + shift ρ."""
     top, left, size = row * WIDTH, column * WIDTH, rho.imaginary
-    diagonal, dephasing = pointer(generator.diagonal), pointer(generator.dephasing)
+    diagonal, dephasing = operators.diagonal, operators.dephasing
     # What is diagonal multiplies ρ_ij by A_ii + A*_jj + Σ C_ii C_jj + shift.
     real = down(diagonal, top) + (load(diagonal, left, 0) + full(shift))
     imag = down(diagonal, size + top) - load(diagonal, size + left, 0)
-    for jump in range(len(generator.dephasing)):
+    for jump in range(operators.n_dephasing):
         real = real + down(dephasing, jump * size + top) * load(dephasing, jump * size + left, 0)
     tile = get(rho, top, left)
     tile = real * tile[0] - imag * tile[1], real * tile[1] + imag * tile[0]
 
-    drift = pointers(generator.drift)
-    tile = add_left_product(tile, drift, row, rho, left)
-    tile = add_right_product(tile, drift, column, rho, top)
-    return add_right_product(tile, pointers(generator.jumps_beside), column, strips, 0)
+    tile = add_left_product(tile, operators.drift, row, rho, left)
+    tile = add_right_product(tile, operators.drift, column, rho, top)
+    return add_right_product(tile, operators.jumps_beside, column, strips, 0)
 
 
 @inline

@@ -135,10 +135,9 @@ class _Run:
     def hold(self, drive: Array, spread: float, duration: float, out: Array, limit: float) -> bool:
         """Advance by one hold and write its samples, unless a watched value passes ``limit``."""
         self.factors[1:] = drive
-        np.dot(
-            self.factors, self.equation.generator.drift.weights, out=self.generator.drift.weights
-        )
-        np.dot(self.factors, self.equation.generator.diagonal, out=self.generator.diagonal)
+        layers, summed = self.equation.generator, self.generator
+        self.factors.dot(layers.drift.weights, summed.drift.weights)
+        self.factors.dot(layers.diagonal, summed.diagonal)
         decay = self.equation.decay / 2
         axes = decay, max(_SPREAD_MARGIN * spread + decay / 2, _SHORTEST / duration)
         n_pieces = math.ceil(duration * max(decay / _PIECE_DECAY, axes[1] / _PIECE_RADIANS))
@@ -154,7 +153,6 @@ class _Run:
                     raise DivergenceError(f"The Lindblad equation overflowed. {UNITS_HINT}")
                 piece, n_pieces = 2 * piece, 2 * n_pieces
                 continue
-            faber.read(self.equation.readout, result, self.last)
             if self.equation.n_watched and self._watch(readings, extents) > limit:
                 return False
             if inside:
@@ -188,6 +186,7 @@ class _Run:
             norms=self.norms,
             readings=self.readings,
             n_read=len(self.last) if sampled else self.equation.n_watched,
+            final=self.last,
         )
         given = self.generator, self.equation.readout, series
         if self.is_large:
