@@ -4,12 +4,15 @@ import functools
 import time
 import tracemalloc
 import warnings
+from unittest import mock
 
 import numpy as np
 from reservoirpy.nodes import Reservoir, Ridge
 
 import qreverb as qr
 from benchmarks.timing import race, report
+from qreverb.classical import weights
+from qreverb.learning import screening
 
 # Dudas et al., npj Quantum Information 9, 64 (2023)
 PAIR = {"frequencies": (10e9, 9e9), "coupling": 7e8, "decay": (17e6, 21e6), "hold": 100e-9}
@@ -113,6 +116,28 @@ def fit_and_forecast(n_units):
         report(f"Fit on 3,200 steps and forecast 1,000, {n_units} units, {name}", race(contenders))
 
 
+def plainer_ways():
+    """What two shortcuts of ours save, against the general solver and a library call."""
+    series = qr.tasks.MackeyGlass().data(seed=0).x_train
+
+    def fit(n_units, seed):
+        network = qr.EchoStateNetwork(n_units=n_units, seed=seed)
+        qr.ReservoirComputer(network).fit(series[:-1], series[1:]).predict(series[:1000])
+
+    def without(n_units, *replaced):
+        return mock.patch.object(*replaced)(functools.partial(fit, n_units))
+
+    no_screening = screening, "screen", lambda *_: None
+    by_eigvals = weights, "_radius_by_squaring", lambda w: abs(np.linalg.eigvals(w)).max()
+    for n_units, name, replaced in (
+        (300, "with no normal equations", no_screening),
+        (1000, "with no normal equations", no_screening),
+        (100, "with the spectral radius from eigvals", by_eigvals),
+    ):
+        contenders = {"qreverb": functools.partial(fit, n_units), name: without(n_units, *replaced)}
+        report(f"Fit and predict, {n_units} units", race(contenders, calls=1 + 900 // n_units))
+
+
 def capacity():
     network = qr.EchoStateNetwork(n_units=45, seed=0)
     qr.analysis.processing_capacity(network, steps=2000)
@@ -130,6 +155,7 @@ def main():
         for n_units in (100, 1000):
             fit_and_forecast(n_units)
         untuned()
+    plainer_ways()
     capacity()
     mackey_glass()
     sine_square()

@@ -51,9 +51,10 @@ def loop(steps):
     def peer():
         from benchmarks.transcription import plain_loop
 
-        return lambda: plain_loop(np.random.default_rng(3), states, 6), 1
+        return lambda: plain_loop(np.random.default_rng(RNG.integers(2**31)), states, 6), 1
 
-    return lambda: qr.GaussianLoop(n_modes=6, seed=3).run(states), "NumPy", peer
+    # A new seed each time, since the last few crystals are remembered.
+    return lambda: qr.GaussianLoop(n_modes=6, seed=RNG.integers(2**31)).run(states), "NumPy", peer
 
 
 @feature("units, fit and predict", 20, 150, 1500)

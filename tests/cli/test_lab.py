@@ -131,6 +131,8 @@ def test_inputs_and_targets_lose_their_steps_too(capsys):
     assert main(["predict", "m.qrv", "turned.csv", "--out", "out.csv"]) == 0
     np.testing.assert_allclose(pd.read_csv("out.csv").iloc[2:, 1], drive[:-2], atol=1e-6)
     assert main([*command, "--force", "--time", "m"]) == 1
+    assert main(["predict", "m.qrv", "in.csv", "--time", "m"]) == 1
+    assert capsys.readouterr().err.count("--time names the column") == 1
 
 
 def test_a_saved_stream_keeps_its_names_and_intervals():

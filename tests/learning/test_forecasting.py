@@ -5,7 +5,7 @@ import pytest
 
 import qreverb as qr
 from qreverb.errors import DivergenceError, InputError
-from qreverb.learning import steadying
+from qreverb.learning import forecasting, steadying
 
 WAVE = 40 + 7 * np.sin(0.3 * np.arange(700))
 NETWORK = qr.EchoStateNetwork(n_units=40, seed=0)
@@ -159,10 +159,34 @@ def test_only_a_forecast_makes_trial_forecasts(monkeypatch):
     assert np.allclose(by_hand(steadied.stream(), series[-1], 50), first[:50], atol=1e-6)
 
 
-def test_a_trend_that_begins_online_is_not_steadied_away():
-    steps = np.arange(3000.0)
-    series = np.sin(0.3 * steps) + 0.002 * steps
-    model = qr.ReservoirComputer(qr.DelayLine(4, 1))
-    for begin in range(0, 2000, 50):
-        model.partial_fit(series[begin : begin + 50], series[begin + 1 : begin + 51])
-    assert np.array_equal(model.steadied().strengths_, model.strengths_)
+def test_forecasts_between_updates_keep_the_first_penalty_and_need_no_trials(monkeypatch):
+    series = qr.tasks.MackeyGlass().draw(3100, 1)
+    model = trained(qr.ReservoirComputer(qr.EchoStateNetwork(seed=1)), series[:3000])
+    steadied = model.steadied()
+    monkeypatch.setattr(steadying, "forecast", None)
+    for begin in range(2999, 3099, 20):
+        for each in (model, steadied):
+            each.partial_fit(series[begin : begin + 20], series[begin + 1 : begin + 21])
+        assert np.array_equal(model.forecast(20), steadied.forecast(20))
+    assert steadied.strengths_ > model.strengths_
+
+
+def test_a_stream_forecasts_with_the_steadied_readout_alone(tmp_path):
+    series = qr.tasks.MackeyGlass().draw(3000, 1)
+    model = trained(qr.ReservoirComputer(qr.EchoStateNetwork(seed=1)), series)
+    live = model.stream()
+    assert live.push(series[-1:]) == model.predict(series[-1:]) != model.forecast(1)
+    qr.save(live, tmp_path / "live")
+    assert np.array_equal(qr.load(tmp_path / "live").forecast(300), model.forecast(300))
+
+
+def test_a_stream_that_needs_no_steadying_is_saved_without_statistics(tmp_path):
+    noise = np.random.default_rng(0).random(600)
+    qr.save(trained(qr.ReservoirComputer(NETWORK), noise).stream(), tmp_path / "live")
+    assert qr.load(tmp_path / "live").fit.statistics is None
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e100])
+def test_another_horizon_is_told_in_any_unit(unit):
+    series = unit * qr.tasks.MackeyGlass().draw(502, 0)
+    assert forecasting.History.of(series[:-2], series[2:]).rival > 10

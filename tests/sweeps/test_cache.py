@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import qreverb as qr
+from qreverb.gaussian import wishart
 from qreverb.sweeps import cache as module
 from qreverb.sweeps.cache import SweepCache
 from tests.sweeps.cases import SHORT, small
@@ -84,3 +85,43 @@ def test_a_task_that_changes_its_model_does_not_change_the_next():
     result = qr.sweep(case, {"delay": [1, 2, 3]}, realizations=1, seed=0, workers=1)
     alone = [qr.trial(*case(delay), seed=0).scores["error"] for delay in (1, 2, 3)]
     assert result["error"].values.ravel().tolist() == alone
+
+
+class Delegating(qr.tasks.Narma):
+    """Writes into the data of one of our tasks."""
+
+    def trial(self, model, seed=None):
+        task = qr.tasks.MackeyGlass(**SHORT) if self.order == 2 else small()[1]
+        found = task.trial(model, seed)
+        for array in found.data[:4]:
+            array *= 2
+        return found
+
+
+class Overwriting(qr.Ridge):
+    def learn(self, design, targets):
+        design.columns[:] *= 2
+        targets *= 2
+        return super().learn(design, targets)
+
+
+@pytest.mark.parametrize("readout", [None, Overwriting(1.0)])
+@pytest.mark.parametrize("task", [Delegating(2), Delegating(3), small()[1]])
+def test_writing_into_data_and_features_does_not_reach_the_next_point(task, readout):
+    def case(n_units):
+        return qr.Cascade(NETWORK, NETWORK.replace(n_units=n_units), readout=readout), task
+
+    result = qr.sweep(case, {"n_units": [3, 4]}, realizations=1, seed=0, workers=1)
+    alone = [qr.trial(*case(n_units), seed=0).scores["error"] for n_units in (3, 4)]
+    assert result["error"].values.ravel().tolist() == alone
+
+
+def test_a_subclass_of_a_model_shares_its_reservoirs_work(monkeypatch):
+    class Mine(qr.Cascade):
+        pass
+
+    calls, sample = [], wishart.sample_covariances
+    monkeypatch.setattr(wishart, "sample_covariances", lambda *a: calls.append(1) or sample(*a))
+    model = Mine(qr.GaussianLoop(n_modes=2), NETWORK)
+    qr.sweep(lambda delay: (model, small(delay)[1]), {"delay": range(4)}, realizations=1, workers=1)
+    assert len(calls) == 2

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import xarray as xr
 
@@ -21,3 +22,16 @@ def test_it_is_a_sweep_that_resumes(tmp_path, monkeypatch):
 def test_a_model_that_cannot_run_is_an_error_though_its_baselines_can():
     with pytest.raises(InputError, match="covariance matrices"):
         qr.compare(qr.Smoother(qr.GaussianLoop()), TASK, n_features=5, workers=1)
+
+
+class Correlating(qr.tasks.Narma):
+    def score(self, truth, estimate):
+        found = np.corrcoef(truth, estimate)[0, 1] if np.ptp(estimate) else np.nan
+        return super().score(truth, estimate) | {"correlation": found}
+
+
+def test_a_further_score_may_be_undefined(tmp_path):
+    for _ in range(2):  # The second resumes.
+        result = qr.compare(MODEL, Correlating(3, **SHORT), workers=1, checkpoint=tmp_path)
+    assert np.isfinite(result["error"]).all()
+    assert result["model"][qr.summarize(result, "correlation")["mean"].isnull()] == ["constant"]

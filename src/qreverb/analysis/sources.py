@@ -9,7 +9,7 @@ from qreverb.core.description import is_described, parameters, replace
 from qreverb.core.stages import Stage
 from qreverb.gaussian.encoding import Encoded
 from qreverb.learning.data import usual_washout
-from qreverb.learning.scaling import adapt
+from qreverb.learning.scaling import scaled
 
 
 def prepare(reservoir: Reservoir, inputs: Any, steps: int, seed: int) -> tuple[Reservoir, Array]:
@@ -20,7 +20,7 @@ def prepare(reservoir: Reservoir, inputs: Any, steps: int, seed: int) -> tuple[R
         return Encoded(reservoir) if encode else reservoir, series
     checks.memory("the inputs", steps := checks.integer("steps", steps, 1))
     drawn = seeds.generator(checks.integer("seed", seed), "inputs").uniform(-1, 1, steps)
-    return adapt(reservoir, [np.array([-1.0, 1.0])]), drawn
+    return scaled(reservoir, [np.array([-1.0, 1.0])]) or reservoir, drawn
 
 
 def records(source: Any) -> list[Array]:

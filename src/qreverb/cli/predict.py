@@ -43,7 +43,10 @@ def predict(
     estimates = qr.Estimates(qr.load(model), level)
     shape, notes = estimates.stream.trained.input_shape, estimates.stream.notes or {}
     text: dict[str, Any] = {"separator": separator, "decimal": decimal}
-    steps_by = options.time_column(time or notes.get("time"), no_time)
+    names, steps_by = (
+        notes.get("names", ()),
+        options.time_column(time or notes.get("time"), no_time),
+    )
     raw: dict[str, Any] = {"vacuum": vacuum, "dark": dark, "levels": levels, "shots": shots}
     raw["hbar"] = vacuum_variance and 2 * vacuum_variance
     if vacuum and notes.get("dark", bool(dark)) != bool(dark):
@@ -51,14 +54,13 @@ def predict(
     if live := str(record) == "-":
         if any(each is not None for each in raw.values()):
             raise InputError("standard input takes features, a row a step, and not single shots")
-        chunks = _arriving(math.prod(shape), notes.get("names", ()), steps_by, text)
+        chunks = _arriving(math.prod(shape), names, steps_by, text)
     else:
-        chunks = _stored(
-            record, notes.get("names", ()), text | {"time": steps_by}, raw | {"axes": axes}
-        )
+        chunks = _stored(record, names, text | {"time": steps_by}, raw | {"axes": axes})
     with contextlib.ExitStack() as stack:
         file, steps = None, itertools.count()
-        for labels, chunk in chunks:
+        for source, labels, chunk in chunks:
+            options.check_time_was_found(time, source)
             if chunk.shape[1] != math.prod(shape):
                 raise InputError(
                     f"the model takes {math.prod(shape)} numbers a step, "
@@ -76,20 +78,20 @@ def predict(
 
 def _arriving(
     width: int, names: Any, time: str | bool, text: dict[str, Any]
-) -> Iterator[tuple[Any, Any]]:
-    """Yield the label and the features of each row of standard input."""
+) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield the record, the label and the features of each row of standard input."""
     from qreverb.files.steps import as_record
 
     rows = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", errors="replace")
     for table in qr.files.follow_table(rows, "standard input", width, **text):
         row = as_record(table, names, time)
-        yield row.labels, row.load()
+        yield row, row.labels, row.load()
 
 
 def _stored(
     record: Path, names: Any, text: dict[str, Any], raw: dict[str, Any]
-) -> Iterator[tuple[Any, Any]]:
-    """Yield the labels and the features of a file, some steps at a time."""
+) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield the record, the labels and the features of a file, some steps at a time."""
     from qreverb.files.arrays import open_record
 
     with open_record(record, known=names, **text) as opened:
@@ -100,7 +102,8 @@ def _stored(
         raise InputError(f"{record} has no steps")
     labels = opened.labels[:: opened.shape[0] // len(features)] if opened.labels else ()
     for begin in range(0, len(features), _STEPS_AT_ONCE):
-        yield labels[begin : begin + _STEPS_AT_ONCE], features[begin : begin + _STEPS_AT_ONCE]
+        steps = slice(begin, begin + _STEPS_AT_ONCE)
+        yield opened, labels[steps], features[steps]
 
 
 @contextlib.contextmanager

@@ -34,11 +34,11 @@ NO_CACHE = Cache()
 class CacheUser:
     """A model or a stream. A sweep gives its cache to each copy that it runs."""
 
-    cache = NO_CACHE
+    _cache = NO_CACHE
 
     def using(self, cache: Cache) -> Self:
-        if cache is not self.cache:
-            self.cache = cache
+        if cache is not self._cache:
+            self._cache = cache
         return self
 
 

@@ -1,4 +1,4 @@
-"""The Numba settings that every kernel shares."""
+"""The settings of Numba and of memory that every kernel shares."""
 
 import contextlib
 import functools
@@ -65,3 +65,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _Announcer())
+
+# glibc hands freed memory back to the system, to be faulted in again by the next realization,
+# until it has once seen a larger block freed. This one is never touched, so it costs nothing.
+np.empty(30 * 2**20, np.uint8)

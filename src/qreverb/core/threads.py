@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
 from threadpoolctl import ThreadpoolController
 
@@ -34,7 +33,4 @@ def n_threads() -> int:
 
 @functools.cache
 def _blas() -> Any:
-    # glibc hands freed memory back to the system, to be faulted in again by the next realization,
-    # until it has once seen a larger block freed. This one is never touched, so it costs nothing.
-    np.empty(30 * 2**20, np.uint8)
     return ThreadpoolController().select(user_api="blas")

@@ -20,11 +20,15 @@ _STAGE_NAMES = {  # by the type of the second stage, and the number of stages
 }
 
 
-def from_format_1(node: Any) -> Any:
-    """Return a value and all its parts in format 2."""
+def from_format_1(content: Node) -> Node:
+    """Return a saved model, stream or reservoir in format 2."""
+    return _upgraded(_unnested(content)[0] if content["type"] == "Trained" else content)
+
+
+def _upgraded(node: Any) -> Any:
     match node:
         case list():
-            return [from_format_1(part) for part in node]
+            return [_upgraded(part) for part in node]
         case {"type": str(name)}:
             arguments = _ARGUMENTS.get(name, dict)(node.get("arguments", {}))
             drawn = {
@@ -35,15 +39,15 @@ def from_format_1(node: Any) -> Any:
                 learned = _picked(learned, "fit_")
             groups = {"arguments": arguments, "state": learned | drawn}
             return {"type": _tag(name)} | {
-                group: {key: from_format_1(part) for key, part in parts.items()}
+                group: {key: _upgraded(part) for key, part in parts.items()}
                 for group, parts in groups.items()
             }
         case dict():
-            return {kind: from_format_1(content) for kind, content in node.items()}
+            return {kind: _upgraded(content) for kind, content in node.items()}
     return node
 
 
-def unnested(trained: Node, state: Node | None = None) -> tuple[Node, Node | None]:
+def _unnested(trained: Node, state: Node | None = None) -> tuple[Node, Node | None]:
     """Bring a cascade's link and second reservoir, and their state, up among the other stages.
 
     A cascade that serves as a reservoir stays nested, since the user's types may hold its state.
@@ -75,8 +79,11 @@ def _trained(old: Node) -> Node:
 
 
 def _fit(old: Node) -> Node:
-    """Only a model that could forecast had extremes, and its readout was steadied already."""
-    trained, state = unnested(old["trained"], old["state"])
+    """Only a model that could forecast had extremes, and its readout was steadied already.
+
+    So its history passes the test of one step, and the numbers that steadying reads are unused.
+    """
+    trained, state = _unnested(old["trained"], old["state"])
     notes = dict(old["notes"]["dict"]) if old["notes"] else {}
     if names := notes.get("column_names"):
         trained["arguments"]["columns"] = _node("columns", **dict(names["dict"]))

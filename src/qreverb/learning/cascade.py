@@ -64,9 +64,8 @@ class Cascade(ReadoutModel):
         wanted = data.targets("targets", targets)
         linked = wanted if y_link is None else data.targets("y_link", y_link)
         training = self._begin(data)
-        link, _ = self._rule.learn(training.design("reservoir"), linked.reshape(len(linked), -1))
-        training.run("link", link)
-        classical = training.pipeline["reservoir"] is not self.first
+        training.run("link", training.learn(self._rule, linked)[0])
+        classical = self._scaled(self.first, data.inputs) is not None
         training.run("second", self._behind_link(linked, classical))
         training.add_readout(self._rule, wanted, forgetting, "reservoir", "second")
         return self._finish(training, wanted)
@@ -78,4 +77,4 @@ class Cascade(ReadoutModel):
             return Chain([AsStates(), second])
         if second.expects_vacuum_units and not classical:
             return second
-        return self._adapt(second, [linked.reshape(len(linked), -1)])
+        return self._scaled(second, [linked.reshape(len(linked), -1)]) or second

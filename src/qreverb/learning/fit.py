@@ -22,6 +22,8 @@ class Fit(Description):
         statistics: Those of a linear readout, for online training.
         history: For forecasts, if the targets are shaped like the inputs.
         steady: Whether forecasts may raise the readout's penalty.
+        origin: If so, the fit that online training began with. Its trial fixes that penalty, so
+            that forecasts between updates need no further trials.
         notes: From ``fit_record``: the outputs' names, their held-out errors, and the user's.
     """
 
@@ -31,12 +33,27 @@ class Fit(Description):
     statistics: Statistics | None = None
     history: History | None = None
     steady: bool = False
+    origin: "Fit | None" = None
     notes: dict[str, Any] | None = None
+
+    @cached_property
+    def may_need_steadying(self) -> bool:
+        """Whether a forecast has to look for a stronger readout."""
+        if not (self.steady and self.history and self.statistics):
+            return False
+        return bool(self.origin) or steadying.is_at_risk(
+            self.trained, self.history, self.statistics
+        )
 
     @cached_property
     def steadied(self) -> "Fit":
         """The fit that makes the forecasts."""
         trained, statistics = self.trained, self.statistics
-        if self.steady and self.history and statistics:
+        if not (self.may_need_steadying and self.history and statistics):
+            return self
+        if self.origin is None:
             trained, statistics = steadying.steadied(trained, self.state, self.history, statistics)
-        return self.replace(trained=trained, statistics=statistics, steady=False)
+        elif (first := self.origin.steadied.statistics) and first.floor:
+            statistics = statistics.with_floor(first.floor)
+            trained = trained.with_stage("readout", statistics.readout())
+        return self.replace(trained=trained, statistics=statistics, steady=False, origin=None)

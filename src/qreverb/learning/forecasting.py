@@ -1,14 +1,13 @@
 """Forecasting in closed loop: each output is the next input.
 
-Training knows nothing of this. It only leaves a ``History``, from which a forecast can tell where
-to begin, how far it may stray, and whether the model was trained one step ahead at all.
+Training is the same whether a forecast follows or not. It leaves a ``History`` of a few measured
+numbers, which tell a forecast where to begin, how far it may stray, and whether to refuse.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import norm
 
 from qreverb.core import Array, DivergenceError, InputError, checks
 from qreverb.core.composites import Chain
@@ -35,9 +34,9 @@ class History(NamedTuple):
     Attributes:
         low: The least of each element.
         high: The most.
-        earlier_width: Their distance before the last fifth of the first training.
+        earlier_width: Their distance before the last fifth.
         last: The last target, as a series of one step. It was seen, but never fed.
-        steps: How many there were.
+        steps: How many there were in the first training.
         mismatch: Their distance from the next inputs, over that from their own mean.
         rival: The standard errors by which the inputs 0 or 2 steps later are closer to them.
     """
@@ -60,30 +59,34 @@ class History(NamedTuple):
         fed, wanted = by_element(inputs)[:, 2:], rows[:, -len(inputs) :]
         one_step = fed - wanted[:, 1:-1]
         at_once, two_steps = fed - wanted[:, 2:], fed - wanted[:, :-2]
-        distance = np.abs(one_step).sum()
-        spread = np.abs(wanted - wanted.mean(axis=1, keepdims=True)).sum()
+        distance = float(np.abs(one_step).sum())
+        spread = float(np.abs(wanted - wanted.mean(axis=1, keepdims=True)).sum())
         return cls(
             low=rows.min(axis=1).reshape(shape),
             high=rows.max(axis=1).reshape(shape),
             earlier_width=np.ptp(earlier, axis=1).reshape(shape),
             last=targets[-1:].copy(),
             steps=len(targets),
-            mismatch=float(distance / spread) if spread else math.inf if distance else 0.0,
+            mismatch=distance / spread if spread else math.inf if distance else 0.0,
             rival=max(_advantage(at_once, one_step), _advantage(two_steps, one_step)),
         )
 
     def extended(self, targets: Array) -> "History":
         """Return the history after further targets."""
         low, high = extremes([np.stack([self.low, self.high]), targets])
-        steps = self.steps + len(targets)
-        return self._replace(low=low, high=high, last=targets[-1:].copy(), steps=steps)
+        return self._replace(low=low, high=high, last=targets[-1:].copy())
+
+
+def is_one_step(trained: Trained, history: History) -> bool:
+    """Tell whether the outputs are estimates of the next inputs, column for column."""
+    inputs, targets = trained.columns
+    shuffled = inputs != targets and set(inputs) == set(targets)
+    return not shuffled and history.mismatch <= _MAX_MISMATCH and history.rival <= _MAX_RIVAL
 
 
 def check_one_step(trained: Trained, history: History | None) -> History:
-    """Refuse a model whose outputs are not estimates of its next inputs."""
-    inputs, targets = trained.columns
-    shuffled = inputs != targets and set(inputs) == set(targets)
-    if not history or shuffled or history.mismatch > _MAX_MISMATCH or history.rival > _MAX_RIVAL:
+    """Refuse a model whose outputs cannot be fed back."""
+    if not (history and is_one_step(trained, history)):
         raise InputError(
             "a forecast feeds outputs back as inputs, so the targets of training must be the "
             "inputs one step later, column for column, as in fit(series[:-1], series[1:])"
@@ -117,11 +120,12 @@ def forecast(
 
 def _fill(trained: Trained, state: Any, outputs: Array, bounds: Array) -> None:
     """Fill the rows after the first, and stop at one that is out of bounds."""
-    match [stage.reservoir for stage in trained.pipeline.stages]:
-        case [Chain([Scaler() as scaler, inner]), Linear() as readout] if trained.output == "raw":
+    pipeline = trained.pipeline
+    match trained.output, pipeline.names, pipeline["reservoir"], readout := pipeline["readout"]:
+        case "raw", ("reservoir", "readout"), Chain([Scaler() as scaler, inner]), Linear():
             # A subclass of the user's may have changed ``run``, which the quick way would miss.
             if is_own(type(inner)) and hasattr(inner, "run_closed"):
-                _, reached = trained.pipeline.state_of("reservoir", state)
+                _, reached = pipeline.state_of("reservoir", state)
                 inner.run_closed(scaler, readout, reached, outputs, bounds)
                 return
     inputs = outputs.reshape(len(outputs), 1, *trained.input_shape)
@@ -140,6 +144,9 @@ def _within(outputs: Array, bounds: Array) -> Any:
 
 def _advantage(others: Array, misses: Array) -> float:
     """Return by how many standard errors the sum of squares of ``others`` is the smaller."""
-    gain = np.vdot(misses - others, misses + others)
-    noise = 2 * norm(((misses - others) * others).ravel(), check_finite=False)
-    return float(gain / noise) if noise else math.inf if gain > 0 else 0.0
+    unit = (
+        max(np.abs(others).max(), np.abs(misses).max()) or 1.0
+    )  # Fourth powers must not overflow.
+    others, gap = others / unit, (misses - others) / unit
+    gain, noise = np.vdot(gap, gap + 2 * others), 2 * float(np.linalg.norm(gap * others))
+    return float(gain) / noise if noise else math.inf if gain > 0 else 0.0

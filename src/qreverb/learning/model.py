@@ -64,7 +64,7 @@ class Model(Estimator, CacheUser):
         """Return a copy that is trained on a task's data. ``output`` replaces an "auto" one."""
         output = output if self.output == "auto" else self.output
         model = self.replace(washout=max(self.washout or 0, data.washout), output=output)
-        return model.using(self.cache).fit(data.x_train, data.y_train, **self._further_data(data))
+        return model.using(self._cache).fit(data.x_train, data.y_train, **self._further_data(data))
 
     def predict(self, inputs: Any, *, raw: bool = False) -> Any:
         """Return the outputs for a series that continues the training series. Nothing changes.
@@ -79,13 +79,15 @@ class Model(Estimator, CacheUser):
     def stream(self, series: int | None = None, *, raw: bool = False) -> Stream:
         """Return a stream from the end of training, or from rest as new series ``series``."""
         fit = self._fitted()
-        if raw:
+        if raw and (fit.trained.output != "raw" or fit.trained.labels):
             fit = fit.replace(trained__output="raw", trained__labels=())
+        if not fit.may_need_steadying:
+            fit = fit.replace(statistics=None)  # They would make a saved stream large.
         if series is None:
             unfed = fit.history.last if fit.history else None
-            return Stream(fit, fit.state, unfed).using(self.cache)
+            return Stream(fit, fit.state, unfed).using(self._cache)
         start = fit.trained.start(fit.n_series + checks.integer("series", series))
-        return Stream(fit, start).using(self.cache)
+        return Stream(fit, start).using(self._cache)
 
     def forecast(self, steps: int, *, limit: float = forecasting.LIMIT) -> Array:
         """Return the ``steps`` values after the last target, each fed back as the next input.

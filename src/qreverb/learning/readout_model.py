@@ -5,7 +5,6 @@ from typing import Any, Self
 
 from qreverb.core import Array, InputError, Reservoir, checks, seeds
 from qreverb.core.description import seeds_in
-from qreverb.core.memoryless import Identity
 from qreverb.learning.columns import Columns, ordered
 from qreverb.learning.data import TrainingSet, check_step_shape
 from qreverb.learning.estimators import EstimatorReadout, check_readout
@@ -13,8 +12,7 @@ from qreverb.learning.fit import Fit
 from qreverb.learning.forecasting import History
 from qreverb.learning.model import Model
 from qreverb.learning.readouts import Readout, Statistics
-from qreverb.learning.scaling import adapt
-from qreverb.learning.trained import Trained
+from qreverb.learning.scaling import scaled
 from qreverb.learning.training import Training
 
 _MIN_SCALING_STEPS = 10  # Fewer say too little about the range of later inputs.
@@ -55,7 +53,7 @@ class ReadoutModel(Model):
         """Return what the last readout sees of a series that continues the training series."""
         fit = self._fitted()
         series = ordered("inputs", inputs, fit.trained.columns.inputs)
-        return _before_readout(fit).run(series, fit.state)[0]
+        return fit.trained.before_readout.run(series, fit.state)[0]
 
     def fit(self, inputs: Any, targets: Any) -> Self:
         self.fit_ = self._train(inputs, targets, 1.0)
@@ -86,8 +84,8 @@ class ReadoutModel(Model):
         raise NotImplementedError
 
     def _begin(self, data: TrainingSet) -> Training:
-        training = Training(data, self.cache)
-        training.run("reservoir", self._adapt(self._reservoir, data.inputs))
+        training = Training(data, self._cache)
+        training.run("reservoir", self._scaled(self._reservoir, data.inputs) or self._reservoir)
         return training
 
     def _finish(self, training: Training, targets: Array) -> Fit:
@@ -96,7 +94,7 @@ class ReadoutModel(Model):
         return super()._finish(training, targets).replace(history=history, steady=self._rule.steady)
 
     def _train_online(self, inputs: Any, targets: Any, forgetting: float, **first: Any) -> Self:
-        """``first`` are further arguments for ``_train``, if this is the first training."""
+        """``first`` are further arguments for ``fit``, if this is the first training."""
         forgetting = checks.positive("forgetting", forgetting, 1)
         if hasattr(self, "fit_"):
             self.fit_ = self._continued(self.fit_, inputs, targets, forgetting)
@@ -104,17 +102,18 @@ class ReadoutModel(Model):
         if isinstance(self._rule, EstimatorReadout):
             raise self._no_statistics()
         series = TrainingSet.of(inputs, 0, Columns()).inputs
-        is_short = sum(map(len, series)) < _MIN_SCALING_STEPS
-        if is_short and self._adapt(self._reservoir, series) is not self._reservoir:
+        if sum(map(len, series)) < _MIN_SCALING_STEPS and self._scaled(self._reservoir, series):
             raise InputError(
                 f"the first call learns the inputs' range, so it needs {_MIN_SCALING_STEPS} steps "
                 "or more. Give it a typical stretch, or set scale_inputs=False"
             )
+        if forgetting == 1:
+            return self.fit(inputs, targets, **first)
         self.fit_ = self._train(inputs, targets, forgetting, **first)
         return self
 
     def _continued(self, fit: Fit, inputs: Any, targets: Any, forgetting: float) -> Fit:
-        past, body = self._statistics(fit), _before_readout(fit)
+        past, body = self._statistics(fit), fit.trained.before_readout
         data, wanted = self._examples(inputs, targets, fit.trained.columns)
         new = range(fit.n_series, fit.n_series + len(data.inputs) * data.listed)
         starts = list(map(body.start, new)) or [fit.state]
@@ -127,7 +126,9 @@ class ReadoutModel(Model):
             state=states[-1],
             n_series=new.stop,
             statistics=statistics,
+            steady=fit.may_need_steadying,
             history=fit.history and fit.history.extended(wanted),
+            origin=(fit.origin or fit) if fit.may_need_steadying else None,
         )
 
     def _examples(self, inputs: Any, targets: Any, columns: Columns) -> tuple[TrainingSet, Array]:
@@ -135,8 +136,8 @@ class ReadoutModel(Model):
         data = TrainingSet.of(inputs, self.washout if checks.is_several(inputs) else 0, columns)
         return data, data.targets("targets", targets)
 
-    def _adapt(self, reservoir: Reservoir, series: list[Array]) -> Reservoir:
-        return adapt(reservoir, series) if self.scale_inputs else reservoir
+    def _scaled(self, reservoir: Reservoir, series: list[Array]) -> Reservoir | None:
+        return scaled(reservoir, series) if self.scale_inputs else None
 
     @property
     def _rule(self) -> Readout:
@@ -155,8 +156,3 @@ class ReadoutModel(Model):
             "only LeastSquares, Ridge and ValidatedRidge have ridge strengths and train "
             f"online, but the readout is {self.readout!r}"
         )
-
-
-def _before_readout(fit: Fit) -> Trained:
-    """Return the model whose outputs are what its readout sees. It has the same states."""
-    return fit.trained.with_stage("readout", Identity()).replace(output="raw")

@@ -65,6 +65,9 @@ class Statistics(NamedTuple):
     def whole(self) -> Summary:
         return regression.merge(self.earlier, self.recent) if self.recent else self.earlier
 
+    def with_floor(self, floor: float) -> "Statistics":
+        return self._replace(strengths=np.maximum(self.strengths, floor), floor=floor)
+
     def readout(self) -> Linear:
         return Linear(*regression.solve(self.whole(), self.strengths))
 
@@ -185,4 +188,4 @@ class ValidatedRidge(Readout):
 
 def _validate(earlier: Summary, later: Summary, *, n_targets: int, floor: float = 0) -> Statistics:
     strengths = regression.choose_strengths(earlier, later, n_targets)
-    return Statistics(regression.merge(earlier, later), np.maximum(strengths, floor), floor=floor)
+    return Statistics(regression.merge(earlier, later), strengths).with_floor(floor)

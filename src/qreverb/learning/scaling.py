@@ -26,22 +26,21 @@ def width(low: Array, high: Array) -> Array:
     return np.where(high - low > 1e-14 * size, high - low, np.where(size > 0, size, 1))
 
 
-def adapt(reservoir: Reservoir, series: list[Array]) -> Reservoir:
+def scaled(reservoir: Reservoir, series: list[Array]) -> Reservoir | None:
     """Return ``reservoir`` behind the scaling, and if need be the encoding, that ``series`` need.
 
-    It comes back itself where nothing is to be done: for states, and for measured features.
+    States and measured features need none, and give None.
     """
     if isinstance(reservoir, Chain | SideBySide):
-        members = list(reservoir.reservoirs)
+        members, changed = list(reservoir.reservoirs), False
         for index, member in enumerate(members):
-            members[index] = adapt(member, series)
+            if behind := scaled(member, series):
+                members[index], changed = behind, True
             if isinstance(reservoir, Chain) and not isinstance(member, Identity):
                 break
-        unchanged = all(new is old for new, old in zip(members, reservoir.reservoirs, strict=True))
-        return reservoir if unchanged else type(reservoir)(members)
+        return type(reservoir)(members) if changed else None
     if reservoir.input_range is None or (reservoir.takes_states and series[0].ndim > 2):
-        return reservoir
-    fed = Encoded(reservoir) if reservoir.takes_states else reservoir
+        return None
     (low, high), (bottom, top) = extremes(series), reservoir.input_range
     scaler = Scaler(low / 2 + high / 2, (top - bottom) / width(low, high), (bottom + top) / 2)
-    return Chain([scaler, fed])
+    return Chain([scaler, Encoded(reservoir) if reservoir.takes_states else reservoir])

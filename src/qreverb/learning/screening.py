@@ -1,8 +1,8 @@
 """Choosing ridge strengths from the normal equations, where their rounding does not matter.
 
-For many features that is several times quicker than an orthogonal factorization and a singular
-value decomposition. It cannot see directions below the rounding of the Gram matrix, so it
-declines if there are any, unless the fit is next to perfect without them.
+This is a second way to what ``regression`` does, kept because a fit of 300 to 1,000 features takes
+two to three times as long without it. It cannot see directions below the rounding of the Gram
+matrix, so it declines if there are any, unless the fit is next to perfect without them.
 """
 
 import numpy as np
@@ -12,7 +12,8 @@ from scipy.linalg import lapack
 from qreverb.core import Array
 from qreverb.learning.regression import Summary
 
-_MIN_FEATURES, _MAX_TARGETS = 200, 32
+_MIN_FEATURES, _MAX_TARGETS = 200, 32  # Beyond these, it saves no time.
+_MIN_EARLY_SHARE = 1e-3  # of the variance. With less, the strengths tried would have no scale.
 _CANDIDATES = np.logspace(-15, 0.5, 32)  # over the Gram matrix's trace
 _GOOD_ENOUGH = 1e-8  # a held-out NMSE that is not worth lowering
 
@@ -31,7 +32,10 @@ def screen(
     gram, whole = rows.T @ rows, held_out.T @ held_out
     spreads = whole.diagonal()[size:].copy()
     whole += gram
-    if not (total := gram.diagonal()[:size].sum()) > 1e-3 * whole.diagonal()[:size].sum():
+    if (
+        not (total := gram.diagonal()[:size].sum())
+        > _MIN_EARLY_SHARE * whole.diagonal()[:size].sum()
+    ):
         return None
     candidates = _CANDIDATES * total
     weights, sees_all = _ridge_path(gram[:size, :size], gram[:size, size:], candidates)
@@ -63,6 +67,5 @@ def _ridge_path(gram: Array, right: Array, strengths: Array) -> tuple[Array, boo
 
     right = rotated(right, "T")
     solved = [lapack.dgtsv(beside, diagonal + each, beside, right)[3] for each in strengths]
-    return rotated(np.hstack(solved), "N"), not lapack.dpttrf(diagonal - 10 * strengths[0], beside)[
-        2
-    ]
+    is_indefinite = lapack.dpttrf(diagonal - 10 * strengths[0], beside)[2]
+    return rotated(np.hstack(solved), "N"), not is_indefinite

@@ -13,7 +13,7 @@ import numpy as np
 from qreverb.core import QreverbError
 from qreverb.core.memoryless import Linear
 from qreverb.learning import regression
-from qreverb.learning.forecasting import History, forecast
+from qreverb.learning.forecasting import History, forecast, is_one_step
 from qreverb.learning.readouts import Statistics
 from qreverb.learning.trained import Trained
 
@@ -22,6 +22,12 @@ _STRAY = 0.25  # Widths of the training range. A long record has seen all but a 
 _GROWTH = 1.1  # A series that has widened by more is leaving its range, and so should its forecast.
 _MAX_ERROR = 1e-3  # The one-step NMSE that is worth paying. Past it, noise does the steadying.
 _ERROR_STEP = 1.5  # Penalties whose errors are closer forecast alike, and are not both tried.
+
+
+def is_at_risk(trained: Trained, history: History, statistics: Statistics) -> bool:
+    """Tell whether this is a nearly exact one-step model of a series that stays in its range."""
+    grows = (history.high - history.low > _GROWTH * history.earlier_width).any()
+    return not grows and is_one_step(trained, history) and _error(trained, statistics) <= _MAX_ERROR
 
 
 def steadied(
@@ -38,14 +44,15 @@ def steadied(
             return False
         return True
 
-    grows = (history.high - history.low > _GROWTH * history.earlier_width).any()
-    error = regression.nmse(statistics.whole(), trained.pipeline["readout"].weights)
-    if not (grows or error > _MAX_ERROR or stays(trained)):
-        for floor, readout in _stronger(statistics, error):
+    if not stays(trained):
+        for floor, readout in _stronger(statistics, _error(trained, statistics)):
             if stays(stronger := trained.with_stage("readout", readout)):
-                strengths = np.maximum(statistics.strengths, floor)
-                return stronger, statistics._replace(strengths=strengths, floor=floor)
+                return stronger, statistics.with_floor(floor)
     return trained, statistics
+
+
+def _error(trained: Trained, statistics: Statistics) -> float:
+    return regression.nmse(statistics.whole(), trained.pipeline["readout"].weights)
 
 
 def _stronger(statistics: Statistics, error: float) -> Iterator[tuple[float, Linear]]:

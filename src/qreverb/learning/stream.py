@@ -17,13 +17,14 @@ class Stream(CacheUser):
     """A fitted model that advances: each ``push`` continues where the last one ended.
 
     ``Model.stream`` makes one. ``latest`` is its last output. Before the first push, ``unfed`` is
-    the last target of training: a value that has been seen, but was never an input.
+    the last target of training: a value that has been seen, but was never an input. ``seen``
+    is what the readout last saw, if forecasts may use another readout.
     """
 
     def __init__(
-        self, fit: Fit, state: Any, unfed: Array | None = None, latest: Array | None = None
+        self, fit: Fit, state: Any, unfed: Any = None, latest: Any = None, seen: Any = None
     ) -> None:
-        self.fit, self.state, self.unfed, self.latest = fit, state, unfed, latest
+        self.fit, self.state, self.unfed, self.latest, self.seen = fit, state, unfed, latest, seen
 
     @property
     def trained(self) -> Trained:
@@ -37,7 +38,13 @@ class Stream(CacheUser):
 
     def push(self, inputs: ArrayLike) -> Array:
         """Return the outputs for the next steps. After an error the stream has not moved."""
-        outputs, trained = self._advance(self.trained, inputs), self.trained
+        trained = self.trained
+        if self.fit.may_need_steadying:
+            features, state = self._run(trained.before_readout, inputs)
+            outputs, self.state = trained.read_out(features), state
+            self.seen = features[-1:].copy() if len(features) else self.seen
+        else:
+            outputs, self.state = self._run(trained, inputs)
         if trained.labels:
             return np.array(trained.labels)[outputs.argmax(axis=1)]
         if self.fit.history and len(outputs):
@@ -50,12 +57,14 @@ class Stream(CacheUser):
         trained, state, first = self.fit.steadied.trained, self.state, self.latest
         if self.unfed is not None:
             (first,), state = trained.run(self.unfed.reshape(1, *trained.input_shape), state)
+        elif self.seen is not None:
+            (first,) = trained.read_out(self.seen)
         if first is None:
             raise InputError("a new series has nothing to forecast from: push its values first")
         return forecasting.forecast(trained, state, first, history, steps, limit)
 
-    def _advance(self, trained: Trained, inputs: ArrayLike) -> Array:
-        if trained.columns.inputs:
-            inputs = ordered("inputs", inputs, trained.columns.inputs)
-        outputs, self.state = trained.run_with(self.cache, inputs, self.state)
-        return outputs.copy()  # The cache may hold them.
+    def _run(self, trained: Trained, inputs: ArrayLike) -> tuple[Array, Any]:
+        if names := self.trained.columns.inputs:
+            inputs = ordered("inputs", inputs, names)
+        outputs, state = trained.run_with(self._cache, inputs, self.state)
+        return outputs.copy(), state  # The cache may hold them.

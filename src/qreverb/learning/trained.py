@@ -1,6 +1,7 @@
 """A fitted model as a reservoir."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from qreverb.core import Array, Reservoir, checks
 from qreverb.core.cache import Cache, Staged
+from qreverb.core.memoryless import Identity
 from qreverb.core.stages import Pipeline
 from qreverb.gaussian import algebra
 from qreverb.gaussian.physicality import flatten
@@ -55,6 +57,15 @@ class Trained(Staged):
         check_step_shape("inputs", series, self.input_shape)
         outputs, state = self.pipeline.run_with(cache, series, state)
         return constrain(outputs, self.output, self.output_shape), state
+
+    @cached_property
+    def before_readout(self) -> "Trained":
+        """The reservoir whose features are what the readout sees. It has the same states."""
+        return Trained(self.pipeline.with_stage("readout", Identity()), self.input_shape, (), "raw")
+
+    def read_out(self, features: Array) -> Array:
+        """Return the outputs for the features of ``before_readout``."""
+        return constrain(self.pipeline["readout"].apply(features), self.output, self.output_shape)
 
     def with_stage(self, name: str, reservoir: Reservoir) -> "Trained":
         """Return a copy in which one stage holds another reservoir."""

@@ -43,7 +43,8 @@ class SmootherStream(Stream):
         level = checks.probability("level", level)
         estimate = self.trained.pipeline["estimate"].replace(level=level)
         pipeline = self.trained.pipeline.with_stage("estimate", estimate)
-        outputs = self._advance(self.trained.replace(pipeline=pipeline, output="raw"), inputs)
+        widened = self.trained.replace(pipeline=pipeline, output="raw")
+        outputs, self.state = self._run(widened, inputs)
         parts = outputs.reshape(len(outputs), 3, *self.trained.output_shape)
         if self.trained.output == "nonnegative":
             parts = np.maximum(parts, 0)
@@ -110,7 +111,7 @@ class Smoother(Model):
         values = evaluate(self.quantity, known[-1])
         if targets is not None:
             self._check_targets(data, targets, values)
-        training = Training(data, self.cache)
+        training = Training(data, self._cache)
         training.run("reservoir", self.first)
         self._add_estimation(training, known, values)
         example = values[np.full((1, *np.shape(self.delay)), -1)]
@@ -139,7 +140,7 @@ class Smoother(Model):
 
     def stream(self, series: int | None = None, *, raw: bool = False) -> SmootherStream:
         plain = super().stream(series, raw=raw)
-        return SmootherStream(plain.fit, plain.state).using(self.cache)
+        return SmootherStream(plain.fit, plain.state).using(self._cache)
 
     def _further_data(self, data: Data) -> dict[str, Any]:
         return {"states": data.states_train}
@@ -148,15 +149,15 @@ class Smoother(Model):
         """Add the stages that follow the reservoir. They need only the end of the last series."""
         features, washouts = training.features["reservoir"], training.data.washouts
         length, delays = self.length and int(self.length), self._delays()
-        coordinates, kalman = self.cache.call(identify, known, features, washouts, length)
+        coordinates, kalman = self._cache.call(identify, known, features, washouts, length)
         picker = AtDelays(delays, len(kalman.response.window), len(coordinates.basis))
         inference, unusable = Chain([kalman, picker]), kalman.response.reach + max(delays)
         # Whole multiples, so that a sweep's delays share the run.
         recent = _SETTLING * (2 + (unusable - _SETTLING // 2) // _SETTLING)
-        posteriors, (filtered, picked) = self.cache.run(inference, features[-1][-recent:], None)
+        posteriors, (filtered, picked) = self._cache.run(inference, features[-1][-recent:], None)
         estimate = PosteriorMean(*coordinates, self.quantity)
         if self._is_rough(estimate, posteriors, values):
-            posteriors = self.cache.run(inference, features[-1][-_CHECKED - recent :], None)[0]
+            posteriors = self._cache.run(inference, features[-1][-_CHECKED - recent :], None)[0]
             truth = self._truth(values, len(posteriors) - unusable)
             estimate = estimate.corrected(posteriors[-len(truth) :], truth)
         training.add(Stage("filter", kalman), filtered)

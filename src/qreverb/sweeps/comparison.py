@@ -10,7 +10,7 @@ from qreverb.core import Array, checks, seeds
 from qreverb.core.description import reseed
 from qreverb.learning.data import Data
 from qreverb.learning.model import Model
-from qreverb.sweeps.builder import check_case
+from qreverb.sweeps.builder import Case, check_case
 from qreverb.sweeps.sweep import refuse_a_mistake, sweep
 from qreverb.tasks.baseline_models import NAMES, baseline, readout_size
 from qreverb.tasks.task import Task, Trial
@@ -52,19 +52,17 @@ def compare(
     if n_features is None:
         n_features = readout_size(reseed(model, seed, 0), task, task.data(seeds.for_task(seed, 0)))
     size = checks.integer("n_features", n_features, 1, MAX_UNITS)
-    cases = {"model": (model, task)} | {
-        name: (Model(), Baseline(name, size, task)) for name in NAMES
-    }
-    settings: dict[str, Any] = {"realizations": realizations, "seed": seed} | options
-    result = sweep(lambda model: cases[model], {"model": list(cases)}, **settings)
-    for failures in result["failure"].values:
-        refuse_a_mistake(failures.tolist())
+    cases: dict[str, Case] = {"model": (model, task)}
+    cases |= {name: (Model(), Baseline(name, size, task)) for name in NAMES}
+    options |= {"realizations": realizations, "seed": seed}
+    result = sweep(lambda **point: cases[point["model"]], {"model": list(cases)}, **options)
+    refuse_a_mistake(result["failure"].sel(model="model").values.tolist())
     return result.assign_attrs(n_features=size)
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline(Task):
-    """A task that brings its own model, since a baseline is tuned on each realization's data."""
+    """A task that ignores the model given, since a baseline is tuned on each realization's data."""
 
     name: str
     n_features: int

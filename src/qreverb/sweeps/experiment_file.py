@@ -20,6 +20,8 @@ import xarray as xr
 
 import qreverb
 from qreverb.core import Description, InputError, SizeError, checks
+from qreverb.learning.model import Model
+from qreverb.learning.readout_model import ReadoutModel
 from qreverb.sweeps.sweep import sweep
 from qreverb.tasks.task import Task
 
@@ -164,7 +166,8 @@ def _types() -> dict[str, Any]:
             made = kind.__annotations__.get("return") if inspect.isfunction(kind) else kind
             described = isinstance(made, type) and issubclass(made, Description)
             own = inspect.isfunction(kind) == (module is qreverb.presets)
-            if described and own and not inspect.isabstract(kind) and not name.startswith("_"):
+            is_base = inspect.isabstract(kind) or kind in (Description, Model, ReadoutModel)
+            if described and own and not is_base and not name.startswith("_"):
                 found[name] = kind
     return found
 

@@ -13,7 +13,7 @@ import scipy
 import qreverb
 from qreverb.core import QreverbError, checks, seeds
 from qreverb.core.cache import NO_CACHE, Cache
-from qreverb.core.description import is_own, reseed
+from qreverb.core.description import reseed
 from qreverb.core.threads import one_thread
 from qreverb.learning.model import Model
 from qreverb.sweeps import job_warnings
@@ -69,7 +69,7 @@ class Outcome(NamedTuple):
             np.hstack([each.fingerprint, *(np.ravel(each.scores[name]) for name in self.scores)])
             for each in (self, other)
         )
-        return mine.shape == theirs.shape and np.allclose(mine, theirs, rtol=_SAME, atol=0)
+        return mine.shape == theirs.shape and np.allclose(mine, theirs, _SAME, 0, equal_nan=True)
 
 
 def trial(model: Model, task: Task, *, seed: int, realization: int = 0) -> Trial:
@@ -80,9 +80,7 @@ def trial(model: Model, task: Task, *, seed: int, realization: int = 0) -> Trial
 
 
 def _trial(model: Model, task: Task, seed: int, realization: int, cache: Cache) -> Trial:
-    drawn = reseed(model, seed, realization)
-    # A model of the user's could write into what the cache hands out.
-    drawn = drawn.using(cache) if is_own(type(drawn)) else drawn
+    drawn = reseed(model, seed, realization).using(cache)
     return task.trial(drawn, seeds.for_task(seed, realization))
 
 
@@ -122,9 +120,8 @@ def _run(job: Job, seed: int, raised: list[str]) -> Outcome:
 
 
 def _scored(found: Trial, with_fingerprint: bool) -> Outcome:
-    for name, value in found.scores.items():
-        if not np.isfinite(value).all():
-            return Outcome({}, f"the score {name!r} is not finite")
+    if not np.isfinite(found.scores.get("error", 0)).all():
+        return Outcome({}, "the score 'error' is not finite")
     scores = {name: np.asarray(value, float).tolist() for name, value in found.scores.items()}
     return Outcome(scores, fingerprint=_fingerprint(found.estimate) if with_fingerprint else 0.0)
 

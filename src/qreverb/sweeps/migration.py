@@ -22,7 +22,7 @@ def _with_stages(part: dict[str, Any]) -> Any:
     if part.get("type") != "Trained":
         return part
     try:
-        return _described(migration.from_format_1(migration.unnested(_stored(part))[0]))
+        return _described(migration.from_format_1(_stored(part)))
     except KeyError:
         return part  # It holds the user's code, and is computed again in any case.
 

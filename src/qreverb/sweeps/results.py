@@ -101,9 +101,14 @@ def summarize(result: xr.Dataset, score: str = "error") -> xr.Dataset:
         raise InputError("result must be a Dataset from evaluate or sweep, with its realizations")
     checks.choice("score", score, [str(k) for k, v in result.items() if v.dtype.kind == "f"])
     good = result["failure"] == ""
-    values, count = result[score].where(good), good.sum("realization")
-    mean = values.sum("realization", min_count=1) / count.where(count > 0)
-    variance = ((values - mean) ** 2).sum("realization", min_count=1) / (count - 1).where(count > 1)
+    count = good.sum("realization")
+
+    def total(values: xr.DataArray) -> xr.DataArray:
+        """A score that is undefined in a realization that succeeded has no mean."""
+        return values.where(good, 0).sum("realization", skipna=False)
+
+    mean = total(result[score]) / count.where(count > 0)
+    variance = total((result[score] - mean) ** 2) / (count - 1).where(count > 1)
     return xr.Dataset(
         {
             "mean": mean,

@@ -1,6 +1,7 @@
 """Predicting a series from its past: your own, Mackey-Glass and Lorenz."""
 
 import abc
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -10,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qreverb.core import Array, InputError, checks, seeds
-from qreverb.core.cache import Cache
 from qreverb.learning.data import Data
 from qreverb.learning.model import Model
 from qreverb.metrics import nmse, nrmse
@@ -101,8 +101,8 @@ class Forecasting(Task):
         """As for any task. In closed loop, the test data hold only the steps forecast from."""
         if not self.closed_loop:
             return super().trial(model, seed)
-        data = self._data_for(model, seed)
-        model = self.trained(model, data).steadied()
+        data = self.data(seed)
+        model = self.trained(model, data)
         origins = np.arange(0, len(data.x_test), math.ceil(len(data.x_test) / MAX_ORIGINS))
         live, forecasts = model.stream(), []
         for chunk in np.split(data.x_test, origins + 1)[:-1]:
@@ -165,9 +165,6 @@ class _Chaotic(Forecasting):
             checks.integer("test", self.test, 2),
         )
 
-    def _data_with(self, cache: Cache, seed: int | None) -> Data:
-        return cache.call(Forecasting.data, self, seeds.resolve(seed))
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MackeyGlass(_Chaotic):
@@ -194,14 +191,7 @@ class MackeyGlass(_Chaotic):
         )
 
     def draw(self, steps: int, seed: int) -> Array:
-        delay, interval = self.delay, self.interval
-        substeps, skipped = math.ceil(interval / 0.1), math.ceil(60 * delay / interval)
-        checks.memory("the integration", 2 * substeps * (skipped + steps))
-        history = seeds.generator(seed, "inputs").uniform(0.5, 1.3)
-        values = signals.mackey_glass(
-            history, delay, interval / substeps, substeps * (skipped + steps)
-        )
-        return values[substeps * (skipped + 1) :: substeps].copy()
+        return _mackey_glass(self.delay, self.interval, steps, seed).copy()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -225,3 +215,12 @@ class Lorenz(_Chaotic):
         settled = signals.lorenz(start, 0.002, 25_000, 2)[1]
         substeps = math.ceil(self.interval / 0.002)
         return signals.lorenz(settled, self.interval / substeps, substeps, steps)
+
+
+@functools.lru_cache(maxsize=1)  # The points of a sweep ask for the same series in turn.
+def _mackey_glass(delay: float, interval: float, steps: int, seed: int) -> Array:
+    substeps, skipped = math.ceil(interval / 0.1), math.ceil(60 * delay / interval)
+    checks.memory("the integration", 2 * substeps * (skipped + steps))
+    history = seeds.generator(seed, "inputs").uniform(0.5, 1.3)
+    values = signals.mackey_glass(history, delay, interval / substeps, substeps * (skipped + steps))
+    return values[substeps * (skipped + 1) :: substeps].copy()

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from qreverb import states
 from qreverb.core import Array, InputError, checks, seeds
-from qreverb.core.cache import NO_CACHE, Cache
 from qreverb.gaussian import algebra
 from qreverb.gaussian.physicality import check_state_series, flatten
 from qreverb.gaussian.quantities import QUANTITIES
@@ -149,7 +148,7 @@ class Recall(Task):
         """The number of modes of each input."""
         if self.inputs is None:
             return 1 + (self.quantity == "entanglement")
-        return self._inputs(NO_CACHE, 0, steps=2).shape[1] // 2
+        return self._inputs(0, steps=2).shape[1] // 2
 
     @property
     def columns(self) -> dict[str, list[Any]]:
@@ -165,22 +164,18 @@ class Recall(Task):
         Entanglement is trained as -log₂ ν̃₋, which is negative for separable states, and tested
         after clipping at 0.
         """
-        return self._data_with(NO_CACHE, seed)
-
-    def _data_with(self, cache: Cache, seed: int | None) -> Data:
         washout, train, test = self.lengths
         split = washout + train
-        inputs = cache.adopt(self._inputs(cache, seeds.resolve(seed), split + test))
+        inputs = self._inputs(seeds.resolve(seed), split + test)
         quantity = QUANTITIES[self.quantity]
-        targets = _delayed(cache.call(_values, quantity.function, inputs), self.delays)
+        targets = _delayed(quantity.function, inputs, self.delays)
         if isinstance(self.delay, int):
             targets = targets[:, 0]
         linked = quantity.function if quantity.linear and targets.ndim < 3 else algebra.elements
-        link = cache.call(_delayed, cache.call(_values, linked, inputs), self.link_delays)
+        link = _delayed(linked, inputs[:split], self.link_delays).reshape(split, -1)
         truth = targets[split:].clip(0) if quantity.output == "nonnegative" else targets[split:]
         fed, known = (inputs, None) if self.record is None else (self.record, inputs[:split])
         early, late = fed[:split], fed[split : split + test]
-        link = link[:split].reshape(split, -1)
         return Data(early, targets[:split], late, truth, link, washout, states_train=known)
 
     def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
@@ -198,13 +193,14 @@ class Recall(Task):
         mean = np.sum(fidelity, axis=0, where=kept) / np.maximum(kept.sum(axis=0), 1)
         return {"paper_error": 1 - mean, "dropped": np.mean(~kept, axis=0)}
 
-    def _inputs(self, cache: Cache, seed: int, steps: int) -> Array:
+    def _inputs(self, seed: int, steps: int) -> Array:
         if isinstance(self.inputs, np.ndarray):
             return self.inputs[:steps]
         paired = self.quantity == "entanglement"
         source = self.inputs or ("two_mode_squeezed_thermal" if paired else "squeezed_thermal")
-        sampler = INPUTS[source] if isinstance(source, str) else source
-        return cache.call(_sample, sampler, steps, seed)
+        if isinstance(source, str):
+            return _sample_named(INPUTS[source], steps, seed).copy()
+        return _sample(source, steps, seed)
 
 
 def _sample(sampler: Sampler, steps: int, seed: int) -> Array:
@@ -214,14 +210,14 @@ def _sample(sampler: Sampler, steps: int, seed: int) -> Array:
     return inputs
 
 
-def _values(function: Callable[[Array], Array], inputs: Array) -> Array:
-    """Apply the function to the vacuum and then to each input."""
-    return function(np.concatenate([np.eye(inputs.shape[1])[None], inputs]))
+# The points of a sweep ask for the same states in turn.
+_sample_named = lru_cache(maxsize=2)(_sample)
 
 
-def _delayed(values: Array, delays: tuple[int, ...]) -> Array:
-    rows = np.arange(1, len(values))[:, None] - delays
-    return values.take(rows, axis=0, mode="clip")
+def _delayed(function: Callable[[Array], Array], inputs: Array, delays: tuple[int, ...]) -> Array:
+    """Return the function of the state each delay ago, which is the vacuum before the first."""
+    values = function(np.concatenate([np.eye(inputs.shape[1])[None], inputs]))
+    return values.take(np.arange(1, len(values))[:, None] - delays, axis=0, mode="clip")
 
 
 def _raw_fidelity(truth: Array, estimate: Array) -> Array:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from qreverb.core import Array, Description, InputError, checks
-from qreverb.core.cache import Cache
-from qreverb.core.description import is_own
 from qreverb.learning.data import Data
 from qreverb.learning.model import Model
 from qreverb.learning.trained import constrain
@@ -50,7 +48,7 @@ class Task(Description, abc.ABC):
 
     def trial(self, model: Model, seed: int | None = None) -> Trial:
         """Train a copy of ``model`` on one realization, and score it on the test series."""
-        data = self._data_for(model, seed)
+        data = self.data(seed)
         model = self.trained(model, data)
         raw = model.predict(data.x_test, raw=not model.classifies)
         estimate = constrain(raw, model.output, data.y_test.shape[1:])
@@ -61,13 +59,6 @@ class Task(Description, abc.ABC):
     def trained(self, model: Model, data: Data) -> Model:
         """Return a copy of ``model``, trained on one realization."""
         return model.trained_on(data, self.output)
-
-    def _data_for(self, model: Model, seed: int | None) -> Data:
-        """A subclass of the user's may have changed ``data``, so only our own use the cache."""
-        return self._data_with(model.cache, seed) if is_own(type(self)) else self.data(seed)
-
-    def _data_with(self, cache: Cache, seed: int | None) -> Data:
-        return self.data(seed)
 
 
 def check_steps(name: str, given: Any, least: int = 0) -> int | tuple[int, ...]:

@@ -50,8 +50,8 @@ class Series(NamedTuple):
         decay: a.
         oscillation: b.
         norms: For each k, the squared norm of each row of tiles of F_k.
-        readings: For each k, the first ``n_read`` values that the readout finds in F_k.
-        n_read: See above.
+        readings: For each k, the first values that the readout finds in F_k.
+        n_read: How many of those are needed.
         final: All the values that the readout finds in the finished sum.
     """
 
@@ -73,6 +73,16 @@ class Share(NamedTuple):
     first_row: int
     end_row: int
     strips: Array
+
+
+class _Step(NamedTuple):
+    """F_k = scale (L + shift) F_(k−1) + memory F_(k−2), and the sum gains weight F_k."""
+
+    shift: float
+    scale: float
+    memory: float
+    weight: float
+    is_first: bool
 
 
 class _Operators(NamedTuple):
@@ -174,44 +184,70 @@ def add_terms(
     layout, operators = generator.layout, _operators(generator)
     start, result = matrix_in(series.start, layout, 0), matrix_in(series.result, layout, 0)
     strips = matrix_in(share.strips, layout, 0)
-    inverse_size = full(2 / (series.decay + series.oscillation))
-    shape = _shape(series.decay, series.oscillation)
     for order in range(begin, end):
         # F_k takes the place of F_(k−2).
         term = matrix_in(series.terms, layout, order % 2)
         last = matrix_in(series.terms, layout, (order + 1) % 2)
+        verdict = _judge(series, order)
         if order > 0 and share.first_row == 0:
             place, offset = (order - 1) * series.readings.shape[1], last.origin - layout.origin
             _read(readout, last.data, offset, pointer(series.readings), place, series.n_read)
-        verdict = _judge(series, order)
         if verdict > 0 and share.first_row == 0:
             _conserve(series, verdict)
             _read(readout, result.data, 0, pointer(series.final), 0, len(series.final))
         if verdict != UNFINISHED:
             return verdict
-        weight = full(series.coefficients[order])
-        before_last = full(0.0 if order < 2 else 2 * shape if order == 2 else shape)
+        step = _step(series, order)
         for row in range(share.first_row, share.end_row):
             if order > 0:
                 _fill_strips(operators, last, row, strips)
             norm = 0.0
             for column in range(row, layout.n_blocks):
-                top, left = row * WIDTH, column * WIDTH
                 if order == 0:
-                    tile = get(start, top, left)
-                    put(result, top, left, (weight * tile[0], weight * tile[1]))
+                    tile = get(start, row * WIDTH, column * WIDTH)
                 else:
-                    tile = _shifted_generator(operators, series.decay, last, strips, row, column)
-                    tile = mix(inverse_size, tile, before_last, get(term, top, left))
-                    if row == column:  # or rounding would feed a part that is not Hermitian
-                        tile = mix(full(0.5), tile, full(0.5), adjoint(tile))
-                    put(result, top, left, mix(weight, tile, full(1.0), get(result, top, left)))
-                put(term, top, left, tile)
-                if row < column <= row + layout.halo:
-                    put(term, left, top, adjoint(tile))
-                norm += total(tile[0] * tile[0] + tile[1] * tile[1])
+                    tile = _next_tile(operators, step, last, strips, term, row, column)
+                norm += _keep(tile, step, term, result, row, column, layout.halo)
             series.norms[order, row] = norm
     return UNFINISHED
+
+
+@inline
+def _step(series: Series, order: int) -> _Step:
+    shape = _shape(series.decay, series.oscillation)
+    return _Step(
+        series.decay,
+        2 / (series.decay + series.oscillation),
+        0.0 if order < 2 else 2 * shape if order == 2 else shape,
+        series.coefficients[order],
+        order == 0,
+    )
+
+
+@inline
+def _next_tile(
+    operators: _Operators, step: _Step, last: Any, strips: Any, before: Any, row: int, column: int
+) -> Any:
+    """Return a tile of F_k, from the ``last`` term and the one ``before`` it."""
+    tile = _shifted_generator(operators, step.shift, last, strips, row, column)
+    tile = mix(full(step.scale), tile, full(step.memory), get(before, row * WIDTH, column * WIDTH))
+    if row == column:  # or rounding would feed a part that is not Hermitian
+        return mix(full(0.5), tile, full(0.5), adjoint(tile))
+    return tile
+
+
+@inline
+def _keep(
+    tile: Any, step: _Step, term: Any, result: Any, row: int, column: int, halo: int
+) -> float:
+    """Write a tile of F_k and its mirror image, add it to the sum, and return its squared norm."""
+    top, left = row * WIDTH, column * WIDTH
+    put(term, top, left, tile)
+    if row < column <= row + halo:
+        put(term, left, top, adjoint(tile))
+    so_far = (full(0.0), full(0.0)) if step.is_first else get(result, top, left)
+    put(result, top, left, mix(full(step.weight), tile, full(1.0), so_far))
+    return total(tile[0] * tile[0] + tile[1] * tile[1])
 
 
 @inline

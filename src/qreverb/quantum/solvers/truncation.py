@@ -29,6 +29,9 @@ ACCURACY = 1e-6
 EDGE_LIMIT = 1e-10  # An error in an amplitude is the root of one in a population.
 
 _FIRST_CUTOFF = 3
+# Each decade of excess on an edge adds (base + cutoff) / stride levels. That is fewer than the tail
+# of a Poisson law needs, since too large a space costs more than one more attempt.
+_STRIDE_BASE, _STRIDE = 12, 40
 _SETTLING_TIMES = 5  # After so many decay times, a state needs as much room as it ever will.
 
 
@@ -146,7 +149,7 @@ def _grown(cutoff: int, edge: float) -> int:
     """Take long strides while the edge is far too full, and single levels near the end."""
     if edge <= EDGE_LIMIT:
         return cutoff
-    return cutoff + max(1, round(math.log10(edge / EDGE_LIMIT) * (12 + cutoff) / 40))
+    return cutoff + max(1, round(math.log10(edge / EDGE_LIMIT) * (_STRIDE_BASE + cutoff) / _STRIDE))
 
 
 def _check_space(cutoffs: Cutoffs, hint: str) -> None:
