@@ -39,6 +39,7 @@ class History(NamedTuple):
         steps: How many there were in the first training.
         mismatch: Their distance from the next inputs, over that from their own mean.
         rival: The standard errors by which the inputs 0 or 2 steps later are closer to them.
+            It is infinite if the mismatch alone is too large.
     """
 
     low: Array
@@ -58,17 +59,18 @@ class History(NamedTuple):
         earlier = rows[:, : math.ceil(_EARLIER_SHARE * len(targets))]
         fed, wanted = by_element(inputs)[:, 2:], rows[:, -len(inputs) :]
         one_step = fed - wanted[:, 1:-1]
-        at_once, two_steps = fed - wanted[:, 2:], fed - wanted[:, :-2]
         distance = float(np.abs(one_step).sum())
         spread = float(np.abs(wanted - wanted.mean(axis=1, keepdims=True)).sum())
+        mismatch = distance / spread if spread else math.inf if distance else 0.0
+        rivals = (wanted[:, 2:], wanted[:, :-2]) if mismatch <= _MAX_MISMATCH else ()
         return cls(
             low=rows.min(axis=1).reshape(shape),
             high=rows.max(axis=1).reshape(shape),
             earlier_width=np.ptp(earlier, axis=1).reshape(shape),
             last=targets[-1:].copy(),
             steps=len(targets),
-            mismatch=distance / spread if spread else math.inf if distance else 0.0,
-            rival=max(_advantage(at_once, one_step), _advantage(two_steps, one_step)),
+            mismatch=mismatch,
+            rival=max((_advantage(fed - other, one_step) for other in rivals), default=math.inf),
         )
 
     def extended(self, targets: Array) -> "History":

@@ -7,13 +7,13 @@ The functions are pure, so results are the same to the last bit with the cache o
 The user's code has no description and need not be pure. So it runs each time, and works on copies.
 """
 
-import hashlib
 import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 from scipy import sparse
 
 from qreverb.core import Array, Description, Reservoir
@@ -118,7 +118,7 @@ class SweepCache(Cache):
 
     def _elements(self, array: np.ndarray) -> Hashable:
         if (number := self.numbers.get(id(whole := _whole(array)))) is None:
-            return hashlib.sha256(np.ascontiguousarray(array).data).digest()
+            return xxhash.xxh3_128_digest(np.ascontiguousarray(array).data)
         return number, 0 if array is whole else array.ctypes.data - whole.ctypes.data
 
 

@@ -148,7 +148,7 @@ class Recall(Task):
         """The number of modes of each input."""
         if self.inputs is None:
             return 1 + (self.quantity == "entanglement")
-        return self._inputs(0, steps=2).shape[1] // 2
+        return self._draw(2, 0)[0].shape[1] // 2
 
     @property
     def columns(self) -> dict[str, list[Any]]:
@@ -166,13 +166,12 @@ class Recall(Task):
         """
         washout, train, test = self.lengths
         split = washout + train
-        inputs = self._inputs(seeds.resolve(seed), split + test)
         quantity = QUANTITIES[self.quantity]
-        targets = _delayed(quantity.function, inputs, self.delays)
-        if isinstance(self.delay, int):
-            targets = targets[:, 0]
-        linked = quantity.function if quantity.linear and targets.ndim < 3 else algebra.elements
-        link = _delayed(linked, inputs[:split], self.link_delays).reshape(split, -1)
+        is_number = quantity.linear and self.quantity != "state"
+        functions = quantity.function, quantity.function if is_number else algebra.elements
+        inputs, values, linked = self._draw(split + test, seeds.resolve(seed), *functions)
+        targets = _delayed(values, self.delay)
+        link = _delayed(linked[: split + 1], self.link_delays).reshape(split, -1)
         truth = targets[split:].clip(0) if quantity.output == "nonnegative" else targets[split:]
         fed, known = (inputs, None) if self.record is None else (self.record, inputs[:split])
         early, late = fed[:split], fed[split : split + test]
@@ -193,31 +192,33 @@ class Recall(Task):
         mean = np.sum(fidelity, axis=0, where=kept) / np.maximum(kept.sum(axis=0), 1)
         return {"paper_error": 1 - mean, "dropped": np.mean(~kept, axis=0)}
 
-    def _inputs(self, seed: int, steps: int) -> Array:
-        if isinstance(self.inputs, np.ndarray):
-            return self.inputs[:steps]
+    def _draw(self, steps: int, seed: int, *functions: Callable[[Array], Array]) -> list[Array]:
+        if not isinstance(self.inputs, str | None):
+            return _draw(self.inputs, steps, seed, *functions)
         paired = self.quantity == "entanglement"
-        source = self.inputs or ("two_mode_squeezed_thermal" if paired else "squeezed_thermal")
-        if isinstance(source, str):
-            return _sample_named(INPUTS[source], steps, seed).copy()
-        return _sample(source, steps, seed)
+        name = self.inputs or ("two_mode_squeezed_thermal" if paired else "squeezed_thermal")
+        inputs, *values = _draw_remembered(INPUTS[name], steps, seed, *functions)
+        return [inputs.copy(), *values]
 
 
-def _sample(sampler: Sampler, steps: int, seed: int) -> Array:
-    inputs = check_state_series("inputs", sampler(steps, seeds.generator(seed, "inputs")))
-    if len(inputs) != steps:
-        raise InputError(f"inputs was asked for {steps} states and returned {len(inputs)}")
-    return inputs
+def _draw(source: Any, steps: int, seed: int, *functions: Callable[[Array], Array]) -> list[Array]:
+    """Return the inputs and, for each function, its values on the vacuum and then on those."""
+    if callable(source):
+        inputs = check_state_series("inputs", source(steps, seeds.generator(seed, "inputs")))
+        if len(inputs) != steps:
+            raise InputError(f"inputs was asked for {steps} states and returned {len(inputs)}")
+    else:
+        inputs = source[:steps]
+    padded = np.concatenate([np.eye(inputs.shape[1])[None], inputs])
+    return [inputs, *(function(padded) for function in functions)]
 
 
-# The points of a sweep ask for the same states in turn.
-_sample_named = lru_cache(maxsize=2)(_sample)
+_draw_remembered = lru_cache(maxsize=2)(_draw)  # The points of a sweep ask for the same in turn.
 
 
-def _delayed(function: Callable[[Array], Array], inputs: Array, delays: tuple[int, ...]) -> Array:
-    """Return the function of the state each delay ago, which is the vacuum before the first."""
-    values = function(np.concatenate([np.eye(inputs.shape[1])[None], inputs]))
-    return values.take(np.arange(1, len(values))[:, None] - delays, axis=0, mode="clip")
+def _delayed(values: Array, delays: int | Sequence[int]) -> Array:
+    """Return the values some steps before each input, given that of the vacuum first."""
+    return values.take(np.subtract.outer(np.arange(1, len(values)), delays), axis=0, mode="clip")
 
 
 def _raw_fidelity(truth: Array, estimate: Array) -> Array:
