@@ -17,6 +17,7 @@ class Arbitrary(qr.GaussianSystem):
 
     seed: int
     shots: int | None = None
+    n_modes = 2
 
     @property
     def channel(self):

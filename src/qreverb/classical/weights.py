@@ -123,7 +123,7 @@ def _ring_radius(values: NDArray[np.float32], sources: NDArray[np.intp]) -> floa
 
 
 def _radius_by_squaring(matrix: Array) -> float:
-    """Return the limit of |Aⁿ|^(1 / n). ``eigvals`` would slow a whole realization by a seventh."""
+    """Return the limit of |Aⁿ|^(1 / n). ``eigvals`` would add a tenth to a whole fit."""
     logarithm = 0.0
     for count in range(_SQUARINGS):
         norm = math.sqrt(np.vdot(matrix, matrix))

@@ -11,10 +11,15 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from qreverb.core import seeds
 from qreverb.errors import InputError
 
 Described = TypeVar("Described")
+
+PLAIN = frozenset({type(None), bool, int, float, str, np.int64, np.float64})
+"""The types of most arguments. They have no parts, so a walk over a description stops there."""
 
 
 class Description:
@@ -102,7 +107,7 @@ def seeds_in(thing: Any) -> Iterator[int]:
     if hasattr(thing, "seed"):
         yield thing.seed
     kept = vars(thing) if isinstance(thing, Description) else {}
-    parts = [part for name, part in kept.items() if not _is_learned(name)]
+    parts = [v for name, v in kept.items() if type(v) not in PLAIN and not _is_learned(name)]
     for part in thing if isinstance(thing, tuple) else parts:
         if isinstance(part, tuple) or is_described(part):
             yield from seeds_in(part)
@@ -118,6 +123,8 @@ def _redrawn(thing: Any, next_seed: Callable[[], int]) -> Any:
             return next_seed()
         if name == "random_state" and value is None:
             return next_seed() % seeds.RANDOM_STATES
+        if type(value) in PLAIN:
+            return value
         if type(value) in (tuple, list):
             return type(value)(redraw("", part) for part in value)
         return _redrawn(value, next_seed) if _has_seeds_to_redraw(value) else value

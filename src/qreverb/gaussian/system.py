@@ -46,6 +46,7 @@ class ChannelState(NamedTuple):
 class GaussianSystem(Staged):
     """Linear optics that are fed Gaussian states. The features are measured covariances."""
 
+    n_modes: int  # of the memory
     seed: int
     takes_states = True
 
@@ -63,14 +64,13 @@ class GaussianSystem(Staged):
         return self.detection.behind(self.channel)
 
     def start(self, series: int = 0) -> ChannelState:
-        vacuum = np.eye(len(self.optics.to_memory))
-        return ChannelState(vacuum, seeds.derive(self.seed, "shots", series), 0)
+        return ChannelState(np.eye(2 * self.n_modes), seeds.derive(self.seed, "shots", series), 0)
 
     def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, ChannelState]:
         states, optics = check_state_series("inputs", inputs), self.optics
         covariance, noise_key, step = self._resume(state, ChannelState)
-        if covariance.shape != (size := len(optics.to_memory), size):
-            raise InputError(f"state has {len(covariance) // 2} modes, the loop {size // 2}")
+        if covariance.shape != (2 * self.n_modes,) * 2:
+            raise InputError(f"state has {len(covariance) // 2} modes, the loop {self.n_modes}")
         check_input_modes(states.shape[1] // 2, optics.n_entering)
         checks.memory("the features", len(states) * len(optics.to_output) ** 2, "Run it in chunks")
         exact, covariance = cache.call(propagate, optics, states, covariance)

@@ -39,11 +39,10 @@ class Fit(Description):
     @cached_property
     def may_need_steadying(self) -> bool:
         """Whether a forecast has to look for a stronger readout."""
-        if not (self.steady and self.history and self.statistics):
+        history, statistics = self.history, self.statistics
+        if not (self.steady and history and statistics):
             return False
-        return bool(self.origin) or steadying.is_at_risk(
-            self.trained, self.history, self.statistics
-        )
+        return self.origin is not None or steadying.is_at_risk(self.trained, history, statistics)
 
     @cached_property
     def steadied(self) -> "Fit":

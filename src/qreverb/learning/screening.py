@@ -1,7 +1,7 @@
 """Choosing ridge strengths from the normal equations, where their rounding does not matter.
 
 This is a second way to what ``regression`` does, kept because a fit of 300 to 1,000 features takes
-two to three times as long without it. It cannot see directions below the rounding of the Gram
+several times as long without it. It cannot see directions below the rounding of the Gram
 matrix, so it declines if there are any, unless the fit is next to perfect without them.
 """
 

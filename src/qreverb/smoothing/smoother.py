@@ -108,7 +108,7 @@ class Smoother(Model):
         if getattr(self.first, "check_alignment", False):
             for record, entered in zip(data.inputs, known, strict=True):
                 align(record, entered)
-        values = evaluate(self.quantity, known[-1])
+        values = self._cache.call(evaluate, self.quantity, self._cache.adopt(known[-1]))
         if targets is not None:
             self._check_targets(data, targets, values)
         training = Training(data, self._cache)

@@ -18,11 +18,10 @@ from scipy import sparse
 
 from qreverb.core import Array, Description, Reservoir
 from qreverb.core.cache import Cache, Result, Staged
-from qreverb.core.description import is_own, parameters
+from qreverb.core.description import PLAIN, is_own, parameters
 
 MAX_KEPT_BYTES = 2**27
 _ENTRY_BYTES = 4096  # for all that is no array
-_PLAIN = {type(None), bool, int, float, str, np.int64, np.float64}
 
 
 class _Entry(NamedTuple):
@@ -99,10 +98,10 @@ class SweepCache(Cache):
                 del self.numbers[id(array)]
 
     def _describe(self, value: Any) -> Hashable:
-        if type(value) in _PLAIN:
+        if type(value) in PLAIN:
             return value
         if isinstance(value, (tuple, list)):
-            return tuple([part if type(part) in _PLAIN else self._describe(part) for part in value])
+            return tuple([part if type(part) in PLAIN else self._describe(part) for part in value])
         if type(value) is np.ndarray and not value.dtype.hasobject:
             return value.dtype, value.shape, value.strides, self._elements(value)
         if isinstance(value, Description) and is_own(type(value)):

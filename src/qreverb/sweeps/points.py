@@ -123,7 +123,7 @@ class _Reading:
         """Return a value as JSON, without its seeds if they are ``redrawn`` for each job."""
         if isinstance(value, np.generic):
             value = value.item()
-        if value is None or isinstance(value, str | int | float):
+        if value is None or isinstance(value, (str, int, float)):
             return value
         if isinstance(value, list | tuple | range):
             return [self._read(part, redrawn) for part in value]
