@@ -240,13 +240,14 @@ def _next_tile(
 def _keep(
     tile: Any, step: _Step, term: Any, result: Any, row: int, column: int, halo: int
 ) -> float:
-    """Write a tile of F_k and its mirror image, add it to the sum, and return its squared norm."""
+    """Add a tile of F_k to the sum, write it and its mirror image, and return its squared norm."""
     top, left = row * WIDTH, column * WIDTH
+    # The sum goes first. Read after the term is written, it slows large systems by a tenth.
+    so_far = (full(0.0), full(0.0)) if step.is_first else get(result, top, left)
+    put(result, top, left, mix(full(step.weight), tile, full(1.0), so_far))
     put(term, top, left, tile)
     if row < column <= row + halo:
         put(term, left, top, adjoint(tile))
-    so_far = (full(0.0), full(0.0)) if step.is_first else get(result, top, left)
-    put(result, top, left, mix(full(step.weight), tile, full(1.0), so_far))
     return total(tile[0] * tile[0] + tile[1] * tile[1])
 
 
