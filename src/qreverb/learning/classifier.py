@@ -157,9 +157,8 @@ class Classifier(ReadoutModel):
         training.add_readout(rule, wanted, forgetting)
         return training.finish((len(labels),), "raw", labels)
 
-    def _examples(self, inputs: Any, targets: Any, columns: Columns) -> tuple[TrainingSet, Array]:
-        washout = self.washout if checks.is_several(inputs) else 0
-        data = self._labeled_steps(TrainingSet.of(inputs, washout, columns))
+    def _examples(self, data: TrainingSet, targets: Any) -> tuple[TrainingSet, Array]:
+        data = self._labeled_steps(data)
         return data, self._scores(data, targets, self.classes_)
 
     def _labeled_steps(self, data: TrainingSet) -> TrainingSet:

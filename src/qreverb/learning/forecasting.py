@@ -146,9 +146,8 @@ def _within(outputs: Array, bounds: Array) -> Any:
 
 def _advantage(others: Array, misses: Array) -> float:
     """Return by how many standard errors the sum of squares of ``others`` is the smaller."""
-    unit = (
-        max(np.abs(others).max(), np.abs(misses).max()) or 1.0
-    )  # Fourth powers must not overflow.
+    # In this unit, fourth powers neither overflow nor vanish.
+    unit = max(np.abs(others).max(), np.abs(misses).max()) or 1.0
     others, gap = others / unit, (misses - others) / unit
     gain, noise = np.vdot(gap, gap + 2 * others), 2 * float(np.linalg.norm(gap * others))
     return float(gain) / noise if noise else math.inf if gain > 0 else 0.0

@@ -114,7 +114,8 @@ class ReadoutModel(Model):
 
     def _continued(self, fit: Fit, inputs: Any, targets: Any, forgetting: float) -> Fit:
         past, body = self._statistics(fit), fit.trained.before_readout
-        data, wanted = self._examples(inputs, targets, fit.trained.columns)
+        washout = self.washout if checks.is_several(inputs) else 0  # One series goes on.
+        data, wanted = self._examples(TrainingSet.of(inputs, washout, fit.trained.columns), targets)
         new = range(fit.n_series, fit.n_series + len(data.inputs) * data.listed)
         starts = list(map(body.start, new)) or [fit.state]
         features, states = zip(*map(body.run, data.inputs, starts), strict=True)
@@ -131,9 +132,8 @@ class ReadoutModel(Model):
             origin=(fit.origin or fit) if fit.may_need_steadying else None,
         )
 
-    def _examples(self, inputs: Any, targets: Any, columns: Columns) -> tuple[TrainingSet, Array]:
-        """Validate further data. A series that continues the last one needs no washout."""
-        data = TrainingSet.of(inputs, self.washout if checks.is_several(inputs) else 0, columns)
+    def _examples(self, data: TrainingSet, targets: Any) -> tuple[TrainingSet, Array]:
+        """Return the steps of further data that are trained on, and their targets."""
         return data, data.targets("targets", targets)
 
     def _scaled(self, reservoir: Reservoir, series: list[Array]) -> Reservoir | None:

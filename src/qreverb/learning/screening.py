@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 from qreverb.core import Array
 from qreverb.learning.regression import Summary
 
-_MIN_FEATURES, _MAX_TARGETS = 200, 32  # Beyond these, it saves no time.
+_MIN_FEATURES, _MAX_TARGETS = 200, 32  # With fewer features or more targets, it saves little.
 _MIN_EARLY_SHARE = 1e-3  # of the variance. With less, the strengths tried would have no scale.
 _CANDIDATES = np.logspace(-15, 0.5, 32)  # over the Gram matrix's trace
 _GOOD_ENOUGH = 1e-8  # a held-out NMSE that is not worth lowering
