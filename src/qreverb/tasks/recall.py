@@ -213,7 +213,8 @@ def _draw(source: Any, steps: int, seed: int, *functions: Callable[[Array], Arra
     return [inputs, *(function(padded) for function in functions)]
 
 
-_draw_remembered = lru_cache(maxsize=2)(_draw)  # The points of a sweep ask for the same in turn.
+# The points of a sweep ask for the same in turn, for each of a few quantities.
+_draw_remembered = lru_cache(maxsize=4)(_draw)
 
 
 def _delayed(values: Array, delays: int | Sequence[int]) -> Array:
