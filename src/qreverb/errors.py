@@ -13,6 +13,10 @@ class SizeError(InputError):
     """A job is past the size limit. Raised before its memory is taken."""
 
 
+class MisfitError(InputError):
+    """A run mostly does not fit the calibration that a model was trained on."""
+
+
 class DivergenceError(QreverbError, ArithmeticError):
     """A simulation ran away."""
 

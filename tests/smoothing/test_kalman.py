@@ -28,15 +28,16 @@ def test_equals_conditioning_one_large_gaussian(n_modes, length, size, n_disturb
     prior = Dynamics(covariance[:span, :span], order).prior(length)
     carried = np.pad((prior.window - prior.transition)[:kept, :kept], (0, 1))
     patterns = from_elements(np.concatenate([disturbances, *responses]))
-    found = np.empty((steps, length, size, size + 1))
+    found = kalman.Findings.empty(steps, responses.shape)
     # A step a call, so that the noise stays as given and does not follow the misfit.
     for now in (slice(step, step + 1) for step in range(steps)):
         seen = kalman.Measurements(patterns, from_elements(measured[now]), levels[now], shots)
-        kalman.smooth(seen, prior, carried, found[now], 1.0)
+        written = kalman.Findings(*(part[now] for part in found))
+        kalman.smooth(seen, kalman.Beliefs.of(prior), carried, written, 1.0)
 
     truths = reference.posteriors(responses, disturbances, measured, levels, shots, covariance)
     for step, (mean, spread) in enumerate(truths):
         for lag in range(length):
             own = slice((step + length - 1 - lag) * size, (step + length - lag) * size)
             expected = np.column_stack([spread[own, own], mean[own]])
-            np.testing.assert_allclose(found[step, lag], expected, atol=1e-9)
+            np.testing.assert_allclose(found.posterior[step, lag], expected, atol=1e-9)

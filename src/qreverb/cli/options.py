@@ -28,7 +28,11 @@ Time = Annotated[
 NoTime = Annotated[bool, typer.Option("--no-time", help="A table's rows are consecutive steps.")]
 
 Record = Annotated[
-    Path, typer.Argument(help="A table or a file of arrays. FILE:NAME picks an array or columns.")
+    Path,
+    typer.Argument(
+        help="A table, a file of arrays, or a folder or a quoted pattern with a file a step. "
+        "FILE:NAME picks an array, a group or columns."
+    ),
 ]
 Vacuum = Annotated[
     Path | None, typer.Option(help="For homodyne samples: a record with the signal blocked.")
@@ -40,6 +44,14 @@ VacuumVariance = Annotated[
 Levels = Annotated[int | None, typer.Option(help="For photon counts: the levels to tell apart.")]
 Axes = Annotated[str, typer.Option(help="The order of the axes of a record of single shots.")]
 Shots = Annotated[int | None, typer.Option(help="Shots a step, if the record has a row a shot.")]
+TemporalMode = Annotated[
+    Path | None, typer.Option(help="For raw traces: the weights that make a shot of one.")
+]
+Means = Annotated[
+    bool | None, typer.Option(help="Take the samples' means as features too. [default: if complex]")
+]
+Offset = Annotated[int | None, typer.Option(help="Row t + offset belongs to input t.")]
+Plot = Annotated[Path | None, typer.Option(help="A picture to write: .png, .pdf or .svg.")]
 
 
 def time_column(time: str | None, no_time: bool) -> str | bool:
@@ -65,9 +77,9 @@ def say_what_was_read(record: Any, file: IO[str]) -> None:
 
 def check_output(path: Path, force: bool, *others: Path | None) -> None:
     """Refuse, before the work is done, an output that cannot be written or is another file."""
-    from qreverb.files.opening import locate
+    from qreverb.files.entries import files_of
 
-    for other in (locate(each)[0] for each in others if each):
+    for other in (file for each in others if each for file in files_of(each)):
         both = path.exists() and other.exists()
         if path.samefile(other) if both else path.resolve() == other.resolve():
             raise InputError(f"{path} cannot be written, since the command also uses it as {other}")
@@ -79,7 +91,7 @@ def check_output(path: Path, force: bool, *others: Path | None) -> None:
         raise InputError(f"cannot write {path}: {path.parent} is not a writable folder")
 
 
-def check_plot(path: Path, force: bool, *others: Path) -> None:
+def check_plot(path: Path, force: bool, *others: Path | None) -> None:
     """Refuse a plot file as ``check_output`` does, and one of a type that cannot be drawn."""
     if path.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps"):
         raise InputError(f"a plot's name must end in .png, .pdf, .svg, .jpg or .eps, got {path}")

@@ -2,9 +2,10 @@
 
 import contextlib
 import io
-import itertools
 import math
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -23,10 +24,14 @@ def predict(
     record: Annotated[Path, typer.Argument(help="As for fit, or - for rows on standard input.")],
     out: Annotated[Path | None, typer.Option(help="The CSV file. [default: print it]")] = None,
     level: Annotated[float, typer.Option(help="The probability of the intervals.")] = 0.95,
+    offset: options.Offset = None,
+    plot: options.Plot = None,
     vacuum: options.Vacuum = None,
     dark: options.Dark = None,
     vacuum_variance: options.VacuumVariance = None,
     levels: options.Levels = None,
+    temporal_mode: options.TemporalMode = None,
+    means: options.Means = None,
     axes: options.Axes = "steps,shots,modes",
     shots: options.Shots = None,
     time: options.Time = None,
@@ -38,8 +43,11 @@ def predict(
     """Write a row of estimates, with intervals, for each step of a new record."""
     from qreverb.files.output import write_rows
 
+    sources = model, record, vacuum, dark, temporal_mode
     if out is not None:
-        options.check_output(out, force, model, record, vacuum, dark)
+        options.check_output(out, force, *sources)
+    if plot is not None:
+        options.check_plot(plot, force, out, *sources)
     estimates = qr.Estimates(qr.load(model), level)
     shape, notes = estimates.stream.trained.input_shape, estimates.stream.notes or {}
     text: dict[str, Any] = {"separator": separator, "decimal": decimal}
@@ -48,7 +56,7 @@ def predict(
         options.time_column(time or notes.get("time"), no_time),
     )
     raw: dict[str, Any] = {"vacuum": vacuum, "dark": dark, "levels": levels, "shots": shots}
-    raw["hbar"] = vacuum_variance and 2 * vacuum_variance
+    raw |= {"hbar": vacuum_variance and 2 * vacuum_variance, "temporal_mode": temporal_mode}
     if vacuum and notes.get("dark", bool(dark)) != bool(dark):
         raise InputError("give --dark to both fit and predict or to neither, or the scale differs")
     if live := str(record) == "-":
@@ -56,24 +64,54 @@ def predict(
             raise InputError("standard input takes features, a row a step, and not single shots")
         chunks = _arriving(math.prod(shape), names, steps_by, text)
     else:
-        chunks = _stored(record, names, text | {"time": steps_by}, raw | {"axes": axes})
+        # That the calibration's means were an offset does not say so of this record's.
+        is_learned = means is None and notes.get("quantity") != "energy"
+        raw |= {"axes": axes, "means": notes.get("means") if is_learned else means}
+        chunks = _stored(record, names, text | {"time": steps_by}, raw)
     with contextlib.ExitStack() as stack:
-        file, steps = None, itertools.count()
-        for source, labels, chunk in chunks:
+        file, drawn = None, []
+        for source, steps, chunk in _by_input(chunks, offset or 0):
             options.check_time_was_found(time, source)
             if chunk.shape[1] != math.prod(shape):
                 raise InputError(
                     f"the model takes {math.prod(shape)} numbers a step, "
                     f"but the record has {chunk.shape[1]}"
                 )
-            found = estimates.push(chunk.reshape(-1, *shape)).tolist()
+            found = estimates.rows(chunk.reshape(-1, *shape))
             if file is None:
                 file = stack.enter_context(_destination(out, live))
                 write_rows(file, [["step", *estimates.names]])
             write_rows(
-                file, ([label, *row] for row, label in zip(found, labels or steps, strict=False))
+                file, ([step, *row] for step, row in zip(steps, found.tolist(), strict=True))
             )
             file.flush()
+            drawn += [(steps, found)] * bool(plot)
+        if plot and drawn:
+            from qreverb.cli.figures import draw_run
+
+            draw_run(plot, estimates.names, *zip(*drawn, strict=True))
+        estimates.check()
+    if marks := estimates.marked:
+        print(f"{marks} steps did not fit the calibration: see the column misfit", file=sys.stderr)
+
+
+def _by_input(
+    chunks: Iterator[tuple[Any, Any, Any]], offset: int
+) -> Iterator[tuple[Any, Any, Any]]:
+    """Label each row by the input that it belongs to. Rows before the first input are left out."""
+    done = 0
+    for source, labels, chunk in chunks:
+        steps = labels or range(done, done + len(chunk))
+        if offset and not all(str(step).lstrip("-").isdigit() for step in steps):
+            raise InputError(
+                f"--offset counts steps, but {source.source} has times, such as {steps[0]}"
+            )
+        skipped, done = max(offset - done, 0), done + len(chunk)
+        if skipped < len(chunk):
+            shifted = [int(step) - offset for step in steps] if offset else steps
+            yield source, shifted[skipped:], chunk[skipped:]
+    if 0 < done <= offset:
+        raise InputError(f"--offset {offset} leaves none of the record's {done} steps")
 
 
 def _arriving(
@@ -108,11 +146,20 @@ def _stored(
 
 @contextlib.contextmanager
 def _destination(out: Path | None, live: bool) -> Iterator[IO[str]]:
-    """Rows that arrive live cannot be had again, so those before an error or Ctrl-C are kept."""
+    """Rows that arrive live cannot be had again, so those before an error or Ctrl-C are kept.
+
+    Others come out only once the whole run is known to fit.
+    """
     from qreverb.files.output import replacing
 
-    if out is None:
+    if out is None and live:
         yield sys.stdout
+        return
+    if out is None:
+        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as held:
+            yield held
+            held.seek(0)
+            shutil.copyfileobj(held, sys.stdout)
         return
     place = contextlib.nullcontext(out) if live else replacing(out)
     with place as path, path.open("w", encoding="utf-8", newline="") as file:

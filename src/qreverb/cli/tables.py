@@ -11,6 +11,8 @@ from rich.table import Table
 
 from qreverb.sweeps.results import summarize
 
+_MAX_CLASSES = 20  # that fit side by side
+
 
 def score_name(quantity: str) -> str:
     """Say what the error of a task is."""
@@ -39,14 +41,28 @@ def print_table(
         rows.setdefault(tuple(_label(record[name]) for name in down), []).append(_cell(record))
     for labels, cells in rows.items():
         table.add_row(*labels, *cells)
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
+    console = _console()
     console.print(title)
     console.print(table)
     reasons = Counter(str(reason) for reason in result["failure"].values.ravel() if reason)
     for reason, count in reasons.most_common(3):
         console.print(f"{count} failed with {reason}")
+
+
+def print_confusion(counts: xr.DataArray) -> None:
+    """Print how often each true class, a row, was given each label, a column."""
+    names = list(map(str, counts["true"].values))
+    table = Table("true \\ predicted", *names, box=box.SIMPLE_HEAD)
+    for name, row in zip(names, counts.values, strict=True):
+        table.add_row(name, *map(str, row))
+    _console().print(table if len(names) <= _MAX_CLASSES else "--json has the confusion matrix")
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    return console
 
 
 def _cell(record: dict[str, Any]) -> str:

@@ -71,14 +71,15 @@ class _Prediction:
     def errors(self, shots: float) -> Array:
         """Return the error at each delay, averaged over points that have the posterior's spread."""
         problem, (steps, size) = self.problem, (len(self.levels), len(self.problem.basis))
-        posterior = np.empty((steps, problem.length, size, size + 1))
+        n_modes = self.levels.shape[1]
+        found = kalman.Findings.empty(steps, (problem.length, size, n_modes * (n_modes + 1) // 2))
         shots = min(float(shots), MAX_SHOTS)
         seen = kalman.Measurements(self.patterns, np.zeros_like(self.levels), self.levels, shots)
         carried = kalman.before_measuring(problem.prior, size)
-        kalman.smooth(seen, problem.prior, carried, posterior, 1.0)
+        kalman.smooth(seen, kalman.Beliefs.of(problem.prior), carried, found, 1.0)
         errors = []
         for lag in problem.lags:
-            axes = principal_axes(posterior[problem.length :, lag, :, :-1])
+            axes = principal_axes(found.posterior[problem.length :, lag, :, :-1])
             states = problem.states[problem.length - lag : steps - lag]
             errors.append(
                 np.mean([problem.score(states, size**0.5 * a) for a in axes.swapaxes(0, 1)])

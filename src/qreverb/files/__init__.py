@@ -7,6 +7,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     "qreverb",
     submod_attrs={
         "files.arrays": ["read_array", "read_states"],
+        "files.labels": ["read_labels"],
         "files.tables": ["read_table"],
         "files.text": ["follow_table"],
         "lab.counts": ["photon_probabilities"],

@@ -11,6 +11,7 @@ import numpy as np
 
 from qreverb.core import Array, InputError, checks
 from qreverb.files.containers import OPENERS, open_container
+from qreverb.files.entries import is_many, numbered, stacked, step_files
 from qreverb.files.opening import Source, locate
 from qreverb.files.record import Record
 from qreverb.gaussian.algebra import from_elements
@@ -26,10 +27,13 @@ def read_array(path: Source, *, separator: str | None = None, decimal: str | Non
     The suffix tells the format: .npy, .npz, .h5, .hdf5, .hdf, .nc, .mat, .xlsx, .ods, .parquet,
     .tdms, or otherwise delimited text, perhaps with .gz. ``"run.h5:detector/x"`` names one of
     several arrays, ``"run.csv:x1,x2"`` columns, and ``"run.xlsx:Sheet2/x1,x2"`` a sheet too.
-    MATLAB's vectors become flat. ``separator`` and ``decimal`` are those of ``read_table``.
+    MATLAB's vectors become flat. A folder or a pattern of numbered files, and a group of numbered
+    arrays, are stacked along a first axis.
+    ``separator`` and ``decimal`` are those of ``read_table``.
     """
-    if locate(checks.path("path", path))[0].suffix.lower() in OPENERS:
-        with open_record(path) as record:
+    file = locate(checks.path("path", path))[0]
+    if file.suffix.lower() in OPENERS or is_many(file):
+        with open_record(path, time=False, separator=separator, decimal=decimal) as record:
             return record.load()
     from qreverb.files.tables import read_table
 
@@ -110,9 +114,20 @@ def open_record(
     For a table, see ``steps.as_record``.
     """
     if not isinstance(given, str | os.PathLike):
-        yield given if isinstance(given, Record) else Record.of(name, given)
+        yield given if isinstance(given, Record) else _in_memory(name, given)
         return
     file, wanted = locate(given)
+    if is_many(file):
+
+        def open_one(path: str) -> contextlib.AbstractContextManager[Record]:
+            member = f"{path}:{wanted}" if wanted else path
+            return open_record(member, name, known, time=time, **text_options)
+
+        paths = list(map(str, step_files(file)))
+        with open_one(min(paths)) as example:
+            known = known or example.names  # so that all entries have their columns in one order
+        yield numbered(str(file), paths, open_one)
+        return
     file.stat()  # A missing file is not a damaged one.
     if file.suffix.lower() in OPENERS:
         with open_container(file, wanted) as record:
@@ -122,3 +137,12 @@ def open_record(
         from qreverb.files.tables import read_table
 
         yield as_record(read_table(given, **text_options), known, time)
+
+
+def _in_memory(name: str, given: Any) -> Record:
+    """A list of tables holds one a step."""
+    if not (checks.is_several(given) and all(np.ndim(each) for each in given)):
+        return Record.of(name, given)
+    return stacked(
+        name, len(given), lambda step: contextlib.nullcontext(Record.of(name, given[step]))
+    )

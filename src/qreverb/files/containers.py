@@ -13,9 +13,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from qreverb.core import InputError, checks
+from qreverb.files.entries import choose
 from qreverb.files.hdf5 import open_hdf5, open_netcdf
 from qreverb.files.matlab import open_matlab
-from qreverb.files.opening import pick, reading
+from qreverb.files.opening import reading
 from qreverb.files.record import Record
 
 _MAX_UNPACKED_BYTES = 2**26
@@ -27,7 +28,21 @@ def open_container(file: Path, name: str | None) -> Iterator[Record]:
     with contextlib.ExitStack() as stack:
         with reading(file):
             record = OPENERS[file.suffix.lower()](file, name, stack)
-        yield record._replace(read=reading(file)(record.read))
+        yield _guarded(file, record)
+
+
+def _guarded(file: Path, record: Record) -> Record:
+    """Name the file when a later read finds it damaged."""
+
+    @contextlib.contextmanager
+    def entry(step: int) -> Iterator[Record]:
+        assert record.entry is not None
+        with contextlib.ExitStack() as stack:
+            with reading(file):
+                one = stack.enter_context(record.entry(step))
+            yield _guarded(file, one)
+
+    return record._replace(read=reading(file)(record.read), entry=record.entry and entry)
 
 
 def read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
@@ -74,9 +89,10 @@ def _open_npy(file: Path, name: str | None, stack: contextlib.ExitStack) -> Reco
 
 
 def _open_npz(file: Path, name: str | None, stack: contextlib.ExitStack) -> Record:
-    with file.open("rb") as stream, zipfile.ZipFile(stream) as archive:
-        names = [each.removesuffix(".npy") for each in archive.namelist() if each.endswith(".npy")]
-        name = pick(file, name, names)
+    stream = stack.enter_context(file.open("rb"))
+    archive = stack.enter_context(zipfile.ZipFile(stream))
+
+    def open_one(name: str) -> Record:
         entry = archive.getinfo(f"{name}.npy")
         if entry.compress_type != zipfile.ZIP_STORED or entry.file_size <= _MAX_UNPACKED_BYTES:
             return Record.of(f"{file}:{name}", read_member(archive, entry.filename))
@@ -84,6 +100,9 @@ def _open_npz(file: Path, name: str | None, stack: contextlib.ExitStack) -> Reco
         stream.seek(entry.header_offset)
         start = entry.header_offset + 30 + sum(struct.unpack("<26xHH", stream.read(30)))
         return _mapped(file, f"{file}:{name}", start, entry.file_size)
+
+    names = [each.removesuffix(".npy") for each in archive.namelist() if each.endswith(".npy")]
+    return choose(file, name, names, open_one)
 
 
 OPENERS: dict[str, Callable[[Path, str | None, contextlib.ExitStack], Record]] = {

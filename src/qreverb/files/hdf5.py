@@ -2,13 +2,14 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from qreverb.core import InputError
+from qreverb.files.entries import choose
 from qreverb.files.opening import pick
 from qreverb.files.record import Record
 
@@ -27,28 +28,36 @@ def is_numbers(node: Any) -> bool:
     return bool(getattr(node, "shape", None)) and node.dtype.kind not in "OS"
 
 
-def open_hdf5(
-    file: Path,
-    name: str | None,
-    stack: contextlib.ExitStack,
-    is_wanted: Callable[[Any], bool] = is_numbers,
-) -> Record:
-    """Open the dataset of that name, or the only one that ``is_wanted``."""
+def open_root(file: Path, stack: contextlib.ExitStack) -> Any:
+    """Open an HDF5 file until the ``stack`` closes."""
     import h5py
 
-    root = stack.enter_context(h5py.File(file, "r", rdcc_nbytes=2**26))
+    return stack.enter_context(h5py.File(file, "r", rdcc_nbytes=2**26))
+
+
+def open_hdf5(file: Path, name: str | None, stack: contextlib.ExitStack) -> Record:
+    """Open the dataset or the numbered datasets of that name, or the only ones."""
+    root = open_root(file, stack)
     if name and root.get(name, getlink=True) is not None:
         name = name.lstrip("/")
-        if not is_wanted(node := root.get(name)):
+        if is_numbers(node := root.get(name)):
+            return as_record(f"{file}:{name}", node)
+        if not hasattr(node, "keys"):
             problem = "a link to nothing" if node is None else "not an array of numbers"
             raise InputError(f"{file}:{name} is {problem}")
-    else:
-        # A link is another name for a dataset, and no further one to choose from.
-        paths: list[str] = []
-        (root.visit_links if name else root.visit)(paths.append)
-        name = pick(file, name, [path for path in paths if is_wanted(root.get(path))])
-    _check_sources(source := f"{file}:{name}", root[name])
-    return _unpacked(Record.of(source, root[name]), root[name].attrs)
+    # A link is another name for a dataset, and no further one to choose from.
+    paths: list[str] = []
+    (root.visit_links if name else root.visit)(paths.append)
+    arrays = [path for path in paths if is_numbers(root.get(path))]
+    return choose(file, name, arrays, lambda path: as_record(f"{file}:{path}", root[path]))
+
+
+def as_record(source: str, dataset: Any) -> Record:
+    """Return a dataset's values. MATLAB and others store complex ones as pairs with names."""
+    _check_sources(source, dataset)
+    if dataset.dtype.names == ("real", "imag"):
+        return Record(source, dataset.shape, lambda at: (z := dataset[at])["real"] + 1j * z["imag"])
+    return _unpacked(Record.of(source, dataset), dataset.attrs)
 
 
 def open_netcdf(file: Path, name: str | None, stack: contextlib.ExitStack) -> Record:

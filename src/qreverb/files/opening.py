@@ -28,13 +28,32 @@ def locate(path: Source) -> tuple[Path, str | None]:
         if whole.exists():
             return whole, None
     for index, character in enumerate(text := str(whole)):
-        if character == ":" and Path(text[:index]).is_file():
+        if character == ":" and _is_place(text[:index]):
             return Path(text[:index]), text[index + 1 :].replace(os.sep, "/")
     return whole, None
 
 
-def pick(file: Path, wanted: str | None, names: Collection[str], kind: str = "array") -> str:
-    """Return the one name that is meant: by its path, in any letter case, or by its last part."""
+def _is_place(text: str) -> bool:
+    """A folder of one letter, before a colon, is a drive."""
+    return Path(text).is_file() or (len(text) > 1 and Path(text).is_dir()) or is_pattern(text)
+
+
+def is_pattern(text: str) -> bool:
+    """Tell whether a name stands for many."""
+    return "*" in text or "?" in text
+
+
+def pick(
+    file: Path,
+    wanted: str | None,
+    names: Collection[str],
+    kind: str = "array",
+    listed: Collection[str] = (),
+) -> str:
+    """Return the one name that is meant: by its path, in any letter case, or by its last part.
+
+    An error shows the names, or those ``listed`` in their place.
+    """
     path = (wanted or "").lstrip("/")
     keys: list[Callable[[str], str]] = [str, folded, lambda name: folded(name.rpartition("/")[2])]
     for key in keys[:2] if "/" in (wanted or "") else keys:
@@ -44,8 +63,8 @@ def pick(file: Path, wanted: str | None, names: Collection[str], kind: str = "ar
     if not names:
         raise InputError(f"{file} holds no {kind} of numbers")
     problem = f"has no single {kind} of numbers {wanted!r}" if wanted else f"holds several {kind}s"
-    listed = ", ".join(sorted(names)[:20])
-    raise InputError(f"{file} {problem}. Name one of {listed}, as in {file}:{min(names)}")
+    shown = sorted(listed or names)[:20]
+    raise InputError(f"{file} {problem}. Name one of {', '.join(shown)}, as in {file}:{shown[0]}")
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """A table as a record: its rows in the order of their steps, and its columns by name."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from qreverb.core import InputError
 from qreverb.files import cells, timeline
+from qreverb.files.entries import stacked
 from qreverb.files.record import Record
 from qreverb.files.table import Table
 
@@ -24,27 +26,44 @@ def as_record(table: Table, known: Sequence[str] = (), time: str | bool = True) 
     # Columns go by position only if the two tables have no name in common.
     if not table.picked and all(known) and present & set(map(cells.folded, known)):
         table = replace(table, picked=[table.find(name) for name in known])
-    key = table.first_of("step", "date", "time", "dated")
-    has_steps = key is not None and table.roles[key] == "step"
-    if is_named := isinstance(time, str) and cells.folded(time) in present:
-        key = table.find(str(time))
-    columns = data_columns(table, key)
-    if time and not is_named and not has_steps and len(table.numeric) > 1:
+    key, found = find_key(table, time), table.first_of("step")
+    columns, is_named = data_columns(table, key), _is_named(table, time)
+    if time and not is_named and found is None and len(table.numeric) > 1:
         unused = [i for i in table.numeric if i not in columns and key is None]
         refuse_unnamed_times(table, [] if table.picked else columns, unused)
 
-    rows, shots = np.arange(len(table)), None
-    if key is not None and len(table) > 1:
-        if time and table.roles.get(key, "step") == "step" and table.is_whole(key):
-            rows, shots = _by_number(table, key)
-        else:
-            rows = timeline.chronological(table, key, sort=bool(time))
-    return Record.of(table.source, table.numbers(columns)[rows])._replace(
+    rows, counts = rows_in_order(table, key, time)
+    values = table.numbers(columns)[rows]
+    labels = [] if key is None else np.array(table.text(key), object)[rows].tolist()
+    record = Record.of(table.source, values)
+    if np.ptp(counts):
+        ends = np.cumsum(counts)
+        steps = [Record.of(table.source, each) for each in np.split(values, ends[:-1])]
+        record = stacked(table.source, len(steps), lambda step: nullcontext(steps[step]))
+        labels = [labels[end - 1] for end in ends]
+    return record._replace(
         names=tuple(table.header[column] for column in columns),
-        labels=[] if key is None else np.array(table.text(key), object)[rows].tolist(),
-        shots=shots,
+        labels=labels,
+        shots=int(counts.max()) if counts.max() > 1 else None,
         key=None if key is None else table.names[key],
     )
+
+
+def find_key(table: Table, time: str | bool) -> int | None:
+    """Return the position of the column of steps or times."""
+    is_named = _is_named(table, time)
+    return table.find(str(time)) if is_named else table.first_of("step", "date", "time", "dated")
+
+
+def rows_in_order(
+    table: Table, key: int | None, time: str | bool
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the rows in the order of the ``key``, and the counts of rows that steps have."""
+    if key is None or len(table) < 2:
+        return np.arange(len(table)), np.ones(1, int)
+    if time and table.roles.get(key, "step") == "step" and table.is_whole(key):
+        return _by_number(table, key)
+    return timeline.chronological(table, key, sort=bool(time)), np.ones(1, int)
 
 
 def data_columns(table: Table, key: int | None) -> list[int]:
@@ -69,8 +88,12 @@ def refuse_unnamed_times(table: Table, data: Sequence[int], unused: Sequence[int
             )
 
 
-def _by_number(table: Table, key: int) -> tuple[NDArray[np.intp], int | None]:
-    """Return the rows by step and, if each step has several, their number."""
+def _is_named(table: Table, time: str | bool) -> bool:
+    return isinstance(time, str) and cells.folded(time) in map(cells.folded, table.names)
+
+
+def _by_number(table: Table, key: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the rows by step, and how many each step has."""
     numbers, name = table.column(key), table.names[key]
     steps, counts = np.unique(numbers, return_counts=True)
     otherwise = f"If {name} was measured, name the columns as in FILE:{name},x"
@@ -79,9 +102,9 @@ def _by_number(table: Table, key: int) -> tuple[NDArray[np.intp], int | None]:
             f"{table.source}: {name} {steps[worst]:.15g} is followed by {steps[worst + 1]:.15g}, "
             f"so rows are missing. Split the record there. {otherwise}"
         )
-    if (odd := counts != np.median(counts)).any():
+    if np.median(counts) < 2 and (odd := counts > 1).any():
         raise InputError(
             f"{table.source}: {name} {steps[odd][0]:.15g} has {counts[odd][0]} rows, "
-            f"where most have {np.median(counts):g}. {otherwise}"
+            f"where most have 1. {otherwise}"
         )
-    return np.argsort(numbers, kind="stable"), int(counts[0]) if counts[0] > 1 else None
+    return np.argsort(numbers, kind="stable"), counts

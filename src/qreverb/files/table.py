@@ -16,6 +16,7 @@ Column = str | int
 _JUDGED_CELLS = 50
 _NUMBER = r"( ?(no\.?|number|index|#))?"
 _HEADERS = {
+    "axis": re.compile("x ?value"),  # LabVIEW's, which may start again at each step
     "shot": re.compile(f"(shot|sample|repetition){_NUMBER}"),
     "step": re.compile(rf"(step|index|idx|pulse|frame|row|trial){_NUMBER}|#|n[or]\.?"),
     "time": re.compile(
@@ -52,7 +53,7 @@ class Table:
 
     @cached_property
     def roles(self) -> dict[int, str]:
-        """What is no data: by its header a "time", "step" or "shot"; a "date", or "dated" text."""
+        """What is no data: by its header a "time", "step", "shot" or "axis"; "date"; "dated"."""
         return {i: role for i, name in enumerate(self.header) if (role := self._role(i, name))}
 
     @property

@@ -44,12 +44,14 @@ def read_table(path: Source, *, separator: str | None = None, decimal: str | Non
         with reading(file):
             table, name = READERS[suffix](file, name, decimal)
     else:
-        table = _read_text(file, separator, decimal)
+        text, is_plain = decode(file)
+        table = parse_table(text, str(file), separator, decimal, file if is_plain else None)
     wanted = [name] if name in table.names else name.split(",") if name else []
     return replace(table, picked=[table.find(each) for each in wanted])
 
 
-def _read_text(file: Path, separator: str | None, decimal: str | None) -> Table:
+def decode(file: Path) -> tuple[str, bool]:
+    """Return a file's text, and whether the file holds just that in UTF-8."""
     if is_packed := file.suffix.lower() == ".gz":
         with reading(file), gzip.open(file) as stream:
             data = stream.read(_UNPACKED_UNCHECKED)
@@ -62,5 +64,4 @@ def _read_text(file: Path, separator: str | None, decimal: str | None) -> Table:
         checks.memory(f"reading {file} as text", file.stat().st_size, TOO_LARGE)
         data = file.read_bytes()
     text: Any = charset_normalizer.from_bytes(data, **_DECODING).best()
-    is_plain = text.encoding == "utf_8" and not is_packed and file.is_file()
-    return parse_table(str(text), str(file), separator, decimal, file if is_plain else None)
+    return str(text), text.encoding == "utf_8" and not is_packed and file.is_file()

@@ -15,6 +15,8 @@ from qreverb.learning import (
     fit,
     forecasting,
     measured,
+    misfit,
+    monitor,
     readouts,
     regression,
     reservoir_computer,
@@ -23,7 +25,17 @@ from qreverb.learning import (
 )
 from qreverb.quantum import open_system, oscillators, qubits
 from qreverb.quantum.system import DrivenState
-from qreverb.smoothing import filter, posterior, prior, smoother
+from qreverb.smoothing import (
+    adaptation,
+    audit,
+    delays,
+    filter,
+    gains,
+    posterior,
+    prior,
+    response,
+    smoother,
+)
 
 TAGS: dict[str, type] = {
     "reservoir_computer": reservoir_computer.ReservoirComputer,
@@ -64,11 +76,19 @@ TAGS: dict[str, type] = {
     "driven_state": DrivenState,
     "filter": filter.KalmanFilter,
     "kalman_state": filter.KalmanState,
-    "whitening": filter.Whitening,
-    "response": filter.Response,
-    "noise": filter.Noise,
+    "whitening": response.Whitening,
+    "response": response.Response,
+    "noise": response.Noise,
     "prior": prior.Prior,
-    "at_delays": filter.AtDelays,
-    "delay_state": filter.DelayState,
+    "run_prior": adaptation.RunPrior,
+    "gains": gains.Gains,
+    "gain_state": gains.GainState,
+    "audit": audit.Audit,
+    "watch": misfit.Watch,
+    "marks": misfit.Marks,
+    "monitor": monitor.Monitor,
+    "residual_check": monitor.Check,
+    "at_delays": delays.AtDelays,
+    "delay_state": delays.DelayState,
     "posterior_mean": posterior.PosteriorMean,
 }

@@ -51,3 +51,17 @@ QUANTITIES = {
     "purity": Quantity(_purity, linear=False),
     "entanglement": Quantity(algebra.signed_log_negativity, linear=False, output="nonnegative"),
 }
+
+
+def physical_range(quantity: object, n_modes: int) -> tuple[Array | float, float]:
+    """Return the bounds of a quantity, flattened, over all states. Only a named one has any."""
+    least: dict[object, Array | float] = {
+        "state": np.where(np.eye(2 * n_modes), 0, -np.inf).ravel(),
+        "trace": 2 * n_modes,
+        "determinant": 1,
+        "energy": n_modes / 2,
+        "purity": 0,
+        "entanglement": 0,
+    }
+    name = quantity if isinstance(quantity, str) else None
+    return least.get(name, -np.inf), 1 if name == "purity" else np.inf

@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from qreverb.core import Array, checks
+from qreverb.core import Array, InputError, checks
 from qreverb.files.arrays import open_record
 from qreverb.lab import moments
-from qreverb.lab.shots import AXES, blocks, by_step, for_kernel
+from qreverb.lab.shots import AXES, by_step, for_kernel
+
+_UNTHINKABLE = 50  # the logarithm of the odds against a silence
+_MIN_SHOTS = 30  # before it. Fewer say too little about how often photons come.
 
 
 def photon_probabilities(
@@ -25,15 +28,29 @@ def photon_probabilities(
     levels = checks.integer("levels", levels, 1)
     with open_record(record) as opened:
         counts = by_step(opened, axes, shots)
-        n_steps, n_shots, n_modes = counts.shape
-        n_outcomes = levels**n_modes
+        n_outcomes = levels**counts.n_modes
         hint = "Lower levels, or check the order of the axes"
-        checks.memory("the probabilities", min(2 * n_steps * n_outcomes, 1e300), hint)
-        tallies = np.zeros((n_steps, n_outcomes))
-        for block in blocks(counts):
-            values = block.values
-            if not moments.tally(for_kernel(values), levels, tallies[block.steps]):
+        checks.memory("the probabilities", min(2 * counts.n_steps * n_outcomes, 1e300), hint)
+        tallies, (totals, silent) = (
+            np.zeros((counts.n_steps, n_outcomes)),
+            np.zeros((2, counts.n_steps)),
+        )
+        for block in counts.blocks():
+            if block.values.dtype.kind == "c":
+                raise InputError(f"{block.source} holds complex numbers, and no counts of photons")
+            sums = tallies[block.steps], totals[block.steps], silent[block.steps]
+            if (step := moments.tally(for_kernel(block.values), levels, *sums)) >= 0:
+                values = block.values[step]
                 whole = (values >= 0) & (values == np.floor(values)) & np.isfinite(values)
-                block.require(whole, "a count of photons")
-    tallies /= n_shots
+                shot, mode = map(int, np.unravel_index(whole.argmin(), whole.shape))
+                place = block.place(step, shot, mode)
+                raise InputError(f"{place}: {values[shot, mode]} is not a count of photons")
+    if not totals.all():
+        raise InputError(f"{counts.source}, step {totals.argmin()} (from 0) has no shots")
+    # A step is padded with zeros if its earlier shots make so long a silence unthinkable.
+    dark_share = (tallies[:, 0] - silent + 1) / (totals - silent + 1)
+    padding = np.where(silent * np.log(dark_share) < -_UNTHINKABLE, silent, 0)
+    padding *= totals - silent >= _MIN_SHOTS
+    tallies[:, 0] -= padding
+    tallies /= (totals - padding)[:, None]
     return tallies

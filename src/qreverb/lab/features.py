@@ -11,7 +11,9 @@ from qreverb.gaussian.algebra import elements
 from qreverb.gaussian.loop import MAX_MODES
 from qreverb.lab.counts import photon_probabilities
 from qreverb.lab.homodyne import homodyne_covariances
-from qreverb.lab.shots import AXES
+from qreverb.lab.shots import AXES, axis_names
+
+_UNSCALED = 2.0  # the ħ at which samples keep their own units
 
 
 def read_features(
@@ -23,6 +25,8 @@ def read_features(
     levels: int | None = None,
     axes: str = AXES,
     shots: int | None = None,
+    temporal_mode: Any = None,
+    means: bool | None = None,
     time: str | bool = True,
     **text_options: Any,
 ) -> Array:
@@ -30,20 +34,29 @@ def read_features(
 
     With ``vacuum`` or ``hbar`` it holds homodyne samples: see ``homodyne_covariances``. With
     ``levels`` it holds photon counts: see ``photon_probabilities``. Otherwise it holds features
-    already, as a row or a covariance matrix a step.
+    already, as a row or a covariance matrix a step. Complex numbers count as I and then Q, and
+    complex shots need no scale, and by default have their ``means`` among the features.
 
     A table's column of steps or times is no feature, and puts the rows in order. It is known by
     its header. ``time="name"`` names it, and ``time=False`` takes the rows as consecutive steps.
     Further options are those of ``read_array``.
     """
-    is_homodyne = any(each is not None for each in (vacuum, dark, hbar))
-    if is_homodyne and levels is not None:
+    has_scale = any(each is not None for each in (vacuum, dark, hbar))
+    if (has_scale or temporal_mode is not None) and levels is not None:
         raise InputError("a record holds homodyne samples (vacuum) or counts (levels), not both")
     text_options["time"] = time
     with open_record(record, **text_options) as opened:
         if levels is not None:
             return photon_probabilities(opened, levels, axes=axes, shots=shots)
-        if is_homodyne:
+        shape = opened.shape
+        has_rows = len(shape) < 3 or (opened.entry and shape[1:-1] == (1,))
+        is_reduced = (
+            has_rows
+            and shots is None
+            and not opened.shots
+            and axis_names(axes) != ["steps", "shots"]
+        )
+        if has_scale or temporal_mode is not None or (not is_reduced and opened.is_complex()):
             with contextlib.ExitStack() as stack:
                 vacuum, dark = (
                     None
@@ -52,14 +65,20 @@ def read_features(
                     for name, each in (("vacuum", vacuum), ("dark", dark))
                 )
                 return homodyne_covariances(
-                    opened, vacuum=vacuum, dark=dark, hbar=hbar, axes=axes, shots=shots
+                    opened,
+                    vacuum=vacuum,
+                    dark=dark,
+                    hbar=hbar if has_scale else _UNSCALED,
+                    axes=axes,
+                    shots=shots,
+                    temporal_mode=temporal_mode,
+                    means=(opened.is_complex() or None) if means is None else means,
                 )
-        shape = opened.shape
-        if len(shape) in (1, 2) and shots is None and not opened.shots:
-            return opened.load().reshape(shape[0], -1)
+        if shape and has_rows and shots is None and not opened.shots:
+            return opened.load(as_pairs=True).reshape(shape[0], -1)
         # MATLAB's users stack matrices along the last axis.
         for axis, square in ((0, shape[1:]), (-1, shape[:-1])):
-            if len(shape) == 3 and square[0] == square[1] <= MAX_MODES:
+            if len(shape) == 3 and not opened.shots and square[0] == square[1] <= MAX_MODES:
                 matrices = np.moveaxis(opened.load(), axis, 0)
                 if np.allclose(matrices, matrices.mT):
                     return elements(matrices)

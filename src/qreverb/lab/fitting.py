@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 from qreverb.classical.delay_line import DelayLine
 from qreverb.classical.echo_state import EchoStateNetwork
 from qreverb.core import Array, InputError, checks
-from qreverb.lab.estimates import SHARES, column_names
+from qreverb.errors import MisfitError
+from qreverb.lab import advice, held_out
+from qreverb.lab.classes import fit_classes
+from qreverb.lab.estimates import column_names
 from qreverb.learning.alignment import align
 from qreverb.learning.cascade import Cascade
 from qreverb.learning.columns import Columns
-from qreverb.learning.measured import Measured
+from qreverb.learning.measured import Measured, check_displacement
 from qreverb.learning.model import Model
 from qreverb.learning.reservoir_computer import ReservoirComputer
 from qreverb.presets import paper_network
@@ -25,7 +28,13 @@ from qreverb.tasks.task import Task, Trial, as_tuple, check_steps
 
 
 class Fitted(NamedTuple):
-    """A model, and the held-out scores of it and of its alternatives, along "model"."""
+    """A model, and a report on it and its alternatives.
+
+    The report has the held-out ``error`` along "model", the ``coverage`` of 95% intervals, the
+    device's ``response``, and the held-out ``truth``, ``estimate``, ``low``, ``high`` and
+    ``misfit`` along "step". For labels, it has the ``accuracy`` and the ``confusion`` in place of
+    intervals. Its attribute ``advice`` lists what the calibration lacks.
+    """
 
     model: Model
     report: xr.Dataset
@@ -33,11 +42,12 @@ class Fitted(NamedTuple):
 
 def fit_record(
     features: ArrayLike,
-    known: ArrayLike,
+    known: ArrayLike | None = None,
     quantity: str | None = None,
     delay: int | Sequence[int] = 0,
     *,
     targets: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
     model: str | None = None,
     offset: int | None = None,
     seed: int = 0,
@@ -51,25 +61,60 @@ def fit_record(
         quantity: For states, one of those of ``tasks.Recall``. By default "state".
         delay: How many steps back to recall. A list gives an estimate for each.
         targets: For classical inputs, what to recall in their place, one for each step.
-        model: "smoother", the default for states; "cascade", the default otherwise; or "readout".
+        labels: Or the class of each step's input, as numbers or text. ``known`` is then optional.
+        model: "smoother", the default for states; "cascade", the default for classical inputs; or
+            "readout", the only one for labels.
         offset: See ``align``. By default a record that is off by some steps is refused.
         seed: Fixes the cascade's network.
         notes: Anything to keep with the model, and to find in its streams' ``notes``.
     """
-    delays, known = as_tuple(check_steps("delay", delay)), checks.series("known", known)
+    delays = as_tuple(check_steps("delay", delay))
+    check_displacement(features, quantity)
+    if labels is None:
+        inputs = checks.series("known", known)
+        chosen, report, learned = _fit_values(
+            features, inputs, quantity, delays, targets, model, offset, seed
+        )
+    elif quantity is not None or targets is not None or len(delays) > 1:
+        raise InputError("labels take the place of quantity and targets, and have one delay")
+    else:
+        checks.choice("model, for labels,", model or "readout", ["readout"])
+        chosen, report, learned = fit_classes(features, known, labels, delays[0], offset)
+    notes = (notes or {}) | learned
+    chosen.fit_ = chosen.fit_.replace(trained__columns=Columns.of(features), notes=notes)
+    return Fitted(chosen, report)
+
+
+def _fit_values(
+    features: ArrayLike,
+    known: Array,
+    quantity: str | None,
+    delays: tuple[int, ...],
+    targets: ArrayLike | None,
+    model: str | None,
+    offset: int | None,
+    seed: int,
+) -> tuple[Model, xr.Dataset, dict[str, Any]]:
+    """Return the model, its report and its notes."""
     if (targets if known.ndim == 3 else quantity) is not None:
         raise InputError("quantity goes with known states, and targets with classical inputs")
-    device = Measured(check_alignment=False)
+    device, (record, inputs) = Measured(check_alignment=False), align(features, known, offset)
+    washout, _, test = split_lengths(len(record), None, None)
+    lengths: dict[str, Any] = {"washout": max(washout, *delays), "test": test}
     if known.ndim == 3:
         quantity = "state" if quantity is None else quantity
-        task: Task = _recall(features, known, quantity, delays, offset)
+        task: Task = Recall(quantity, delays, inputs=inputs, record=record, offset=0, **lengths)
         network = paper_network(quantity).replace(seed=seed)
         models: dict[str, Model] = {
             "smoother": Smoother(device, quantity, delays),
             "cascade": Cascade(device, network, readout="least_squares"),
         }
     else:
-        task = _series(features, known, known if targets is None else targets, delays, offset)
+        wanted = checks.table("targets", known if targets is None else targets)
+        if len(wanted) != len(known):
+            raise InputError(f"there are {len(wanted)} targets for {len(known)} inputs")
+        steps = np.arange(len(record))[:, None] + max(-(offset or 0), 0)
+        task = Series(record, wanted.take(steps - delays, 0, mode="clip"), link=inputs, **lengths)
         models = {"cascade": Cascade(device, EchoStateNetwork(seed=seed))}
     models["readout"] = ReservoirComputer(device)
     chosen = checks.choice(
@@ -79,58 +124,24 @@ def fit_record(
         models.pop("smoother", None)  # It takes covariances only.
     models["constant"] = ReservoirComputer(DelayLine(1, 0))
 
-    trials = {name: task.trial(each, seed) for name, each in models.items()}
-    fitted, data, estimate, _ = trials[chosen]
-    name = quantity or ("input" if targets is None else "target")
-    errors = np.quantile((data.y_test - estimate).reshape(len(estimate), -1), SHARES, axis=0)
-    learned = {"columns": column_names(name, delays, estimate.shape[2:]), "errors": errors}
-    notes = (notes or {}) | learned
-    fitted.fit_ = fitted.fit_.replace(trained__columns=Columns.of(features), notes=notes)
-    return Fitted(fitted, _report(trials, chosen, task, delays))
-
-
-def _lengths(steps: int, delays: tuple[int, ...]) -> dict[str, int]:
-    washout, _, test = split_lengths(steps, None, None)
-    return {"washout": max(washout, *delays), "test": test}
-
-
-def _recall(
-    features: ArrayLike, states: Array, quantity: str, delays: tuple[int, ...], offset: int | None
-) -> Recall:
-    record, states = align(features, states, offset)
-    lengths: dict[str, Any] = _lengths(len(record), delays)
-    return Recall(quantity, delays, inputs=states, record=record, offset=0, **lengths)
-
-
-def _series(
-    features: ArrayLike, inputs: Array, targets: Any, delays: tuple[int, ...], offset: int | None
-) -> Series:
-    wanted = checks.table("targets", targets)
-    if len(wanted) != len(inputs):
-        raise InputError(f"there are {len(wanted)} targets for {len(inputs)} inputs")
-    record, known = align(features, inputs, offset)
-    steps = np.arange(len(record))[:, None] + max(-(offset or 0), 0)
-    delayed = wanted.take(steps - delays, axis=0, mode="clip")
-    lengths: dict[str, Any] = _lengths(len(record), delays)
-    return Series(record, delayed, link=known, **lengths)
-
-
-def _report(
-    trials: dict[str, Trial], chosen: str, task: Task, delays: tuple[int, ...]
-) -> xr.Dataset:
-    def by_delay(trial: Trial) -> list[float]:
-        pairs = zip(trial.data.y_test.swapaxes(0, 1), trial.estimate.swapaxes(0, 1), strict=True)
-        return [float(task.score(*pair)["error"]) for pair in pairs]
-
-    errors = [by_delay(trial) for trial in trials.values()]
-    model, data, _, _ = trials[chosen]
-    report = xr.Dataset(
-        {"error": (("model", "delay"), errors)},
-        {"model": list(trials), "delay": list(delays)},
-        {"chosen": chosen, "training_steps": len(data.x_train), "held_out_steps": len(data.x_test)},
+    try:
+        trials = {name: task.trial(each, seed) for name, each in models.items()}
+        trial, name = trials[chosen], quantity or ("input" if targets is None else "target")
+        notes = {"quantity": name, "columns": column_names(name, delays, trial.estimate.shape[2:])}
+        notes |= held_out.error_bars(trial, record, inputs, quantity)
+        trial.model.fit_ = trial.model.fit_.replace(notes=notes)
+        report = held_out.report(trial, delays)
+    except MisfitError as error:
+        causes = advice.on_order(inputs) or [f"There, {error}"]
+        raise MisfitError(f"a model of this record fails on its last fifth. {causes[0]}") from None
+    report = report.assign(
+        error=(("model", "delay"), [_by_delay(task, each) for each in trials.values()]),
+        response=held_out.response(record, inputs),
     )
-    if isinstance(model, Smoother):
-        _, low, high = model.interval(data.x_test)
-        inside = ((low <= data.y_test) & (data.y_test <= high)).swapaxes(0, 1)
-        report["coverage"] = "delay", inside.reshape(len(delays), -1).mean(axis=1)
-    return report
+    report.attrs |= {"chosen": chosen, "advice": advice.on_calibration(trial.model, record, inputs)}
+    return trial.model, report.assign_coords(model=list(trials)), notes
+
+
+def _by_delay(task: Task, trial: Trial) -> list[float]:
+    pairs = zip(trial.data.y_test.swapaxes(0, 1), trial.estimate.swapaxes(0, 1), strict=True)
+    return [float(task.score(*pair)["error"]) for pair in pairs]

@@ -1,8 +1,8 @@
-"""Records with the axes (steps, shots, modes), whatever their layout in the file."""
+"""Single shots in blocks with the axes (steps, shots, modes), whatever their layout in a file."""
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,81 +14,91 @@ from qreverb.gaussian.loop import MAX_MODES
 
 AXES = "steps,shots,modes"
 
+_ORDER = ("steps", "shots", "modes", "time")
 _SAMPLES_AT_ONCE = 2**22
 
 
 class Block(NamedTuple):
-    """Some shots of some steps, in the stored type."""
+    """Some shots of some steps, in the stored type. Traces have time as a fourth axis."""
 
     source: str
     steps: slice
     first_shot: int
     values: NDArray[Any]
 
-    def require(self, sound: NDArray[np.bool_], wanted: str) -> None:
-        """Name the first sample that is not ``sound``."""
-        if not sound.all():
-            step, shot, mode = np.unravel_index(sound.argmin(), sound.shape)
-            raise InputError(
-                f"{self.source}, step {self.steps.start + step}, shot {self.first_shot + shot}, "
-                f"mode {mode} (from 0): {self.values[step, shot, mode]} is not {wanted}"
-            )
-
-
-def by_step(record: Record, axes: str, shots: int | None) -> Record:
-    """Return the record with axes (steps, shots, modes)."""
-    names = axis_names(axes)
-    shots = None if shots is None else checks.integer("shots", shots, 1)
-    if record.shots and shots not in (None, record.shots):
-        raise InputError(f"{record.source} has {record.shots} rows a step, but shots is {shots}")
-    shots = record.shots or shots
-    if len(record.shape) == len(names):
-        arranged = _transposed(record, names)
-    elif shots is not None and len(record.shape) in (1, 2):
-        arranged = _split_rows(record, shots)
-    else:
-        raise InputError(
-            f"{record.source} has shape {record.shape}, which does not fit the axes {axes}. If it "
-            'has a row for each shot, give shots. For a single mode, give axes "steps,shots"'
+    def place(self, step: int, shot: int, mode: int) -> str:
+        """Say where a sample of this block is."""
+        return (
+            f"{self.source}, step {self.steps.start + step}, shot {self.first_shot + shot}, "
+            f"mode {mode} (from 0)"
         )
-    _, n_shots, n_modes = arranged.shape
-    if 0 in arranged.shape or n_modes > MAX_MODES or shots not in (None, n_shots):
-        raise wrong_axes(arranged)
-    return arranged
+
+
+class Shots(NamedTuple):
+    """A record of single shots.
+
+    Attributes:
+        source: Its name in messages.
+        n_steps: Their number.
+        n_modes: The same.
+        blocks: Yields all samples, each step's first shot first, in blocks that lie together.
+    """
+
+    source: str
+    n_steps: int
+    n_modes: int
+    blocks: Callable[[], Iterator[Block]]
+
+
+def by_step(record: Record, axes: str, shots: int | None, window: int | None = None) -> Shots:
+    """Return a record's shots. ``window`` is the number of samples in each, if they are traces."""
+    names = axis_names(axes)
+    if "time" in names and window is None:
+        raise InputError("a record with an axis of time needs a temporal mode to weigh it by")
+    shots = None if shots is None else checks.integer("shots", shots, 1)
+    if record.entry is None:
+        whole = _arranged(record, names, shots, window)
+        return Shots(record.source, whole.shape[0], whole.shape[2], lambda: _blocks(whole, 0))
+    entry = record.entry
+
+    def arranged(one: Record) -> Record:
+        own = [name for name in names if name != "steps"]
+        own = [name for name in own if name != "modes"] if len(one.shape) < len(own) else own
+        return _arranged(one_step(one), ["steps", *own], shots, window)
+
+    def blocks() -> Iterator[Block]:
+        for step in range(record.shape[0]):
+            with entry(step) as one:
+                if (part := arranged(one)).shape[2] != n_modes:
+                    raise InputError(f"{one.source} has {part.shape[2]} modes, the first {n_modes}")
+                yield from _blocks(part, step)
+
+    with entry(0) as first:
+        n_modes = arranged(first).shape[2]
+    return Shots(record.source, record.shape[0], n_modes, blocks)
+
+
+def one_step(record: Record) -> Record:
+    """Return a record with an axis of steps in front, of length 1."""
+    return Record(record.source, (1, *record.shape), lambda index: record.read(index[1:])[None])
 
 
 def axis_names(axes: str) -> list[str]:
     """Return the names in a text such as "steps, shots, modes"."""
     names = re.findall(r"\w+", str(axes).lower())
-    if sorted(names) not in (["modes", "shots", "steps"], ["shots", "steps"]):
-        raise InputError(f"axes must name steps, shots and modes in some order, got {axes!r}")
+    if len(set(names)) < len(names) or not set(_ORDER[:2]) <= set(names) <= set(_ORDER):
+        raise InputError(
+            f"axes must name steps, shots, modes and perhaps time, in some order, got {axes!r}"
+        )
     return names
 
 
-def wrong_axes(record: Record) -> InputError:
+def wrong_axes(source: str, n_steps: int, n_shots: int, n_modes: int) -> InputError:
     """Return the error for a record whose shape makes no sense."""
-    n_steps, n_shots, n_modes = record.shape
     return InputError(
-        f"{record.source} cannot be {n_steps} steps of {n_shots} shots of {n_modes} modes. "
+        f"{source} cannot be {n_steps} steps of {n_shots} shots of {n_modes} modes. "
         'If its axes are in another order, give it, as in axes "steps,modes,shots"'
     )
-
-
-def blocks(record: Record) -> Iterator[Block]:
-    """Yield all samples, each step's first shot first, in blocks that lie together in storage."""
-    n_steps, n_shots, n_modes = record.shape
-    room = _SAMPLES_AT_ONCE // n_modes
-    if record.column_major:
-        step_stride = min(n_steps, room)
-        shot_stride = room // step_stride
-    else:
-        shot_stride = min(n_shots, room)
-        step_stride = room // shot_stride
-    starts = itertools.product(range(0, n_steps, step_stride), range(0, n_shots, shot_stride))
-    for step, shot in starts:
-        steps = slice(step, min(step + step_stride, n_steps))
-        shots = slice(shot, min(shot + shot_stride, n_shots))
-        yield Block(record.source, steps, shot, record.read((steps, shots, slice(None))))
 
 
 def for_kernel(block: NDArray[Any]) -> NDArray[Any]:
@@ -106,15 +116,58 @@ def for_kernel(block: NDArray[Any]) -> NDArray[Any]:
     return block
 
 
+def _arranged(record: Record, names: list[str], shots: int | None, window: int | None) -> Record:
+    """Return the record with axes (steps, shots, modes), and time if it has a ``window``."""
+    cut = window if window and "time" not in names else 1
+    rows = shots and shots * cut
+    if record.shots and rows not in (None, record.shots):
+        raise InputError(f"{record.source} has {record.shots} rows a step, but shots is {shots}")
+    if len(record.shape) == len(names):
+        arranged = _transposed(record, names)
+    elif (rows := record.shots or rows) and len(record.shape) in (1, 2) and "time" not in names:
+        arranged = _split_rows(record, rows)
+    else:
+        raise InputError(
+            f"{record.source} has shape {record.shape}, which does not fit the axes "
+            f"{','.join(names)}. If it has a row for each shot, give shots. For a single mode, "
+            'give axes "steps,shots", and for traces, "steps,shots,modes,time"'
+        )
+    if window:
+        arranged = _with_time(arranged, window)
+    n_steps, n_shots, n_modes = arranged.shape[:3]
+    if 0 in arranged.shape or n_modes > MAX_MODES or shots not in (None, n_shots):
+        raise wrong_axes(record.source, n_steps, n_shots, n_modes)
+    return arranged
+
+
+def _blocks(record: Record, first_step: int) -> Iterator[Block]:
+    n_steps, n_shots, *rest = record.shape
+    room = max(_SAMPLES_AT_ONCE // int(np.prod(rest)), 1)
+    if record.column_major:
+        step_stride = min(n_steps, room)
+        shot_stride = room // step_stride
+    else:
+        shot_stride = min(n_shots, room)
+        step_stride = room // shot_stride
+    starts = itertools.product(range(0, n_steps, step_stride), range(0, n_shots, shot_stride))
+    for step, shot in starts:
+        end, shots = min(step + step_stride, n_steps), slice(shot, min(shot + shot_stride, n_shots))
+        values = record.read((slice(step, end), shots, *[slice(None)] * len(rest)))
+        yield Block(record.source, slice(first_step + step, first_step + end), shot, values)
+
+
 def _transposed(record: Record, names: list[str]) -> Record:
-    order = [names.index(name) for name in AXES.split(",")[: len(names)]]
+    """A record with no axis of modes has one mode."""
+    present = [name for name in _ORDER if name in names]
+    order, single = [names.index(name) for name in present], "modes" not in names
 
     def read(index: tuple[slice, ...]) -> NDArray[Any]:
-        stored = record.read(tuple(index[axis] for axis in np.argsort(order)))
-        return np.atleast_3d(stored.transpose(order))
+        stored = record.read(tuple(index[_ORDER.index(name)] for name in names)).transpose(order)
+        return stored[:, :, None] if single else stored
 
-    shape = (*(record.shape[axis] for axis in order), 1)[:3]
-    return Record(record.source, shape, read, record.column_major != (order[1] < order[0]))
+    shape = [record.shape[axis] for axis in order]
+    shape[2:2] = [1] * single
+    return Record(record.source, tuple(shape), read, record.column_major != (order[1] < order[0]))
 
 
 def _split_rows(record: Record, shots: int) -> Record:
@@ -130,3 +183,23 @@ def _split_rows(record: Record, shots: int) -> Record:
         return block.reshape(steps.stop - steps.start, -1, n_modes)
 
     return Record(record.source, (n_rows // shots, shots, n_modes), read)
+
+
+def _with_time(record: Record, window: int) -> Record:
+    """A record with no axis of time has one long trace a step, which is cut into shots."""
+    n_steps, length, n_modes = record.shape[:3]
+    if record.shape[3:] == (window,):
+        return record
+    if record.shape[3:] or length % window or n_modes == window:
+        raise InputError(
+            f"the temporal mode has {window} samples, but {record.source} has traces of "
+            f"{record.shape[3 if record.shape[3:] else 1]}. It must be as long as an axis named "
+            'time, as in axes "steps,shots,time", or else as the period of the shots in a trace'
+        )
+
+    def read(index: tuple[slice, ...]) -> NDArray[Any]:
+        steps, shots, modes, _ = index
+        block = record.read((steps, slice(shots.start * window, shots.stop * window), modes))
+        return block.reshape(len(block), -1, window, n_modes).swapaxes(2, 3)
+
+    return record._replace(shape=(n_steps, length // window, n_modes, window), read=read)

@@ -14,6 +14,7 @@ from scipy import fft, special
 from qreverb.classical.echo_state import EchoStateNetwork
 from qreverb.core import Array, InputError, checks
 from qreverb.core.threads import one_thread
+from qreverb.learning.slips import find_slip
 
 _MIN_STEPS = 60  # for each column of inputs. With fewer, nothing stands out from chance.
 _MAX_STEPS, _MAX_FEATURES, _MAX_INPUTS = 8192, 64, 10  # More take time, and tell little more.
@@ -22,7 +23,7 @@ _HISTORY = 8  # steps from which an input is predicted
 _FALSE_ALARMS = 1e-6  # the chance that noise alone passes for a response
 _MARGIN = 1.5  # for inputs and noise whose tails are heavier than normal
 _MAX_GAP = 3  # Lags that lie this close belong to one response.
-_SURE = 2  # A response this far above chance cannot be missed at the record's other end.
+_END_MARGIN = 30  # steps. A stretch that begins within so many begins with the record.
 _END_STEPS = 500  # The ends that are compared are this long or, if that is more, a quarter each.
 # Shares of a column that count as nothing: of its size or variance, of the variance that other
 # columns leave, and of the variance that its own past leaves.
@@ -58,12 +59,12 @@ def align(features: ArrayLike, inputs: ArrayLike, offset: int | None = None) -> 
 
     Without ``offset`` they must already be aligned and equally long. With it, row t + ``offset``
     of the record is paired with input t, and the rows that have no partner are left out. Either
-    way, a record that gains or loses steps along the way is refused.
+    way, a record that gains or loses steps along the way is refused, and the place is named.
     """
     record, known = checks.series("features", features), checks.series("inputs", inputs)
     if offset is None:
+        _refuse_slip(record, known)
         if found := find_offset(record, known):
-            _refuse_slip(record[: len(known)], known[: len(record)])
             raise InputError(
                 f"the record is {abs(found)} step{'s' * (abs(found) > 1)} "
                 f"{'behind' if found > 0 else 'ahead of'} its inputs: row t{found:+d} is the "
@@ -81,7 +82,7 @@ def align(features: ArrayLike, inputs: ArrayLike, offset: int | None = None) -> 
         shift = checks.integer("offset", offset, 1 - len(known), len(record) - 1)
         record, known = record[max(shift, 0) :], known[max(-shift, 0) :]
         record, known = record[: len(known)], known[: len(record)]
-    _refuse_slip(record, known)
+        _refuse_slip(record, known)
     return record, known
 
 
@@ -149,20 +150,30 @@ def _responds_faintly(signals: _Signals, lag: int) -> bool:
 
 
 def _refuse_slip(features: Array, inputs: Array) -> None:
-    """Compare the two ends. Either must show clearly what the other lacks, as noise cannot."""
-    features, inputs = checks.table("features", features), checks.table("inputs", inputs)
-    span = min(max(len(features) // 4, min(len(features) // 2, _END_STEPS)), _MAX_STEPS)
-    first = _find_onset(features[:span], inputs[:span])
-    last = first and _find_onset(features[-span:], inputs[-span:])
-    if not (first and last) or first.lag == last.lag:
+    """Compare the whole record with whichever end shows its own alignment more clearly."""
+    steps = min(len(features), len(inputs))
+    features, inputs = (
+        checks.table("features", features[:steps]),
+        checks.table("inputs", inputs[:steps]),
+    )
+    span = min(max(steps // 4, min(steps // 2, _END_STEPS)), _MAX_STEPS)
+    ends = slice(0, span), slice(steps - span, steps)
+    found = [(onset, end) for end in ends if (onset := _find_onset(features[end], inputs[end]))]
+    if not found:
         return
-    gains = last.lag > first.lag
-    if (first if gains else last).evidence > _SURE:
-        raise InputError(
-            f"the record {'gains' if gains else 'loses'} steps along the way: its offset from the "
-            f"inputs is {first.lag} in the first {span} steps and {last.lag} in the last. "
-            "Split it where that happens"
-        )
+    onset, aligned = max(found, key=lambda pair: pair[0].evidence)
+    innovations = _innovations(_whitened(inputs, min(_MAX_INPUTS, span // _MIN_STEPS)))
+    components = _whitened(features, min(_MAX_FEATURES, span // _STEPS_A_WEIGHT))
+    if not innovations.size or not (slip := find_slip(components, innovations, aligned, onset.lag)):
+        return
+    # Seen from the record's start, a stretch before the aligned one has slipped the other way.
+    early = slip.begin < _END_MARGIN + abs(slip.shift) + abs(onset.lag)
+    place, shift = (slip.end, -slip.shift) if early else (slip.begin, slip.shift)
+    raise InputError(
+        f"the record {'gains' if shift > 0 else 'loses'} steps along the way: {abs(shift)} near "
+        f"step {place} (from 0). Was a trigger {'added' if shift > 0 else 'missed'}? Mend the "
+        "record there, or split it"
+    )
 
 
 def _evidence(signals: _Signals, lags: NDArray[np.intp]) -> Array:
@@ -187,17 +198,29 @@ def _summed_squares(features: Array, innovations: Array, lags: NDArray[np.intp])
     return total[lags]
 
 
+def whitener(columns: Array, limit: int) -> Array:
+    """Return the map from centered columns to at most ``limit`` components, each of variance 1."""
+    varies = np.ptp(columns, axis=0) > _ROUNDING * np.abs(columns).max(axis=0)
+    centered = columns[:, varies] - columns[:, varies].mean(axis=0)
+    scales = centered.std(axis=0)
+    axes = _principal_axes(centered / scales, _REDUNDANT)[:, :limit]
+    matrix = np.zeros((len(varies), axes.shape[1]))
+    matrix[varies] = axes / scales[:, None]
+    return matrix
+
+
 def _whitened(columns: Array, limit: int) -> Array:
-    """Return at most ``limit`` principal components, each of variance 1."""
-    varying = columns[:, np.ptp(columns, axis=0) > _ROUNDING * np.abs(columns).max(axis=0)]
-    centered = varying - varying.mean(axis=0)
-    return _components(centered / centered.std(axis=0), _REDUNDANT)[:, :limit]
+    return (columns - columns.mean(axis=0)) @ whitener(columns, limit)
+
+
+def _principal_axes(columns: Array, least_variance: float) -> Array:
+    variances, axes = np.linalg.eigh(columns.T @ columns / len(columns))
+    kept = np.flatnonzero(variances > least_variance)[::-1]
+    return axes[:, kept] / np.sqrt(variances[kept])
 
 
 def _components(columns: Array, least_variance: float) -> Array:
-    variances, axes = np.linalg.eigh(columns.T @ columns / len(columns))
-    kept = np.flatnonzero(variances > least_variance)[::-1]
-    return columns @ (axes[:, kept] / np.sqrt(variances[kept]))
+    return columns @ _principal_axes(columns, least_variance)
 
 
 def _innovations(inputs: Array) -> Array:

@@ -145,7 +145,7 @@ class Classifier(ReadoutModel):
     def _train(self, inputs: Any, targets: Any, forgetting: float, classes: Any = None) -> Fit:
         data = self._labeled_steps(TrainingSet.of(inputs, self.washout, Columns.of(inputs)))
         if classes is None:
-            known = _classes(np.concatenate(self._labels(targets)))
+            known = classes_of(np.concatenate(self._labels(targets)))
         else:
             known = _listed(classes)
         wanted, labels = self._scores(data, targets, known), tuple(known.tolist())
@@ -169,7 +169,7 @@ class Classifier(ReadoutModel):
 
     def _labels(self, targets: Any) -> list[NDArray[Any]]:
         several = self.per == "step" and checks.is_several(targets)
-        return [_check_labels(each) for each in (targets if several else [required(targets)])]
+        return [check_labels(each) for each in (targets if several else [required(targets)])]
 
     def _scores(self, data: TrainingSet, targets: Any, classes: NDArray[Any]) -> Array:
         """Return a row for each label to train on, with a 1 in the column of its class."""
@@ -186,7 +186,8 @@ class Classifier(ReadoutModel):
         return (chosen[:, None] == np.arange(len(classes))).astype(float)
 
 
-def _check_labels(given: Any) -> NDArray[Any]:
+def check_labels(given: Any) -> NDArray[Any]:
+    """Return a flat series of labels."""
     labels = checks.as_numpy("labels", given)
     if labels.dtype.hasobject and len({isinstance(label, str) for label in labels.flat}) == 1:
         labels = checks.as_numpy("labels", labels.tolist())
@@ -200,7 +201,8 @@ def _check_labels(given: Any) -> NDArray[Any]:
     return labels.ravel()
 
 
-def _classes(labels: NDArray[Any]) -> NDArray[Any]:
+def classes_of(labels: NDArray[Any]) -> NDArray[Any]:
+    """Return the different labels, in order."""
     classes = np.unique(labels)
     continuous = classes.dtype.kind == "f" and 2 * len(classes) > len(labels) and any(classes % 1)
     if continuous or not 2 <= len(classes) <= MAX_CLASSES:
@@ -213,7 +215,7 @@ def _classes(labels: NDArray[Any]) -> NDArray[Any]:
 
 
 def _listed(classes: Any) -> NDArray[Any]:
-    listed = np.unique(_check_labels(classes))
+    listed = np.unique(check_labels(classes))
     checks.integer("the number of classes", len(listed), 2, MAX_CLASSES)
     return listed
 

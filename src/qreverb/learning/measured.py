@@ -1,8 +1,11 @@
 """A real device, as the first stage of a model."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from qreverb.core import checks
+import numpy as np
+
+from qreverb.core import InputError, checks
 from qreverb.core.memoryless import Identity
 
 
@@ -28,3 +31,27 @@ class Measured(Identity):
 
     def __post_init__(self) -> None:
         self._store(check_alignment=checks.flag("check_alignment", self.check_alignment))
+
+
+class Displaced(np.ndarray):
+    """Measured covariances of light that also had a mean field, which they leave out.
+
+    They are right, and so is every function of a state's covariance. Its energy is not.
+    """
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(Displaced)
+
+
+def check_displacement(features: Any, quantity: object) -> None:
+    """Refuse to find the energy of displaced light, in one series or in a list of them."""
+    series = features if isinstance(features, list | tuple) else [features]
+    if quantity == "energy" and any(isinstance(one, Displaced) for one in series):
+        raise InputError(
+            "the light is displaced: the samples' means differ from the vacuum's. Covariances "
+            "leave that out, so the energy would be too low. If only the detectors' offset has "
+            "moved, give --no-means, or means=False"
+        )

@@ -1,4 +1,4 @@
-"""A fitted smoother's reservoirs: one finds the posterior of recent inputs, one picks delays."""
+"""The stage that finds the posterior of the recent inputs, and the misfit."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,73 +9,40 @@ from numpy.typing import ArrayLike
 
 from qreverb.core import Array, DivergenceError, InputError, Reservoir, checks
 from qreverb.gaussian.algebra import from_elements
+from qreverb.learning.misfit import LIMIT
 from qreverb.smoothing import kalman
+from qreverb.smoothing.adaptation import RunPrior
+from qreverb.smoothing.audit import Audit
+from qreverb.smoothing.gains import Gains, GainState, steps_to_renewal
+from qreverb.smoothing.posterior import TRAILING, UNKNOWN
 from qreverb.smoothing.prior import Prior
+from qreverb.smoothing.response import Noise, Response, Whitening
 
 _FLOATS_AT_ONCE = 2**15  # so that the work arrays stay in the processor's cache
 # The disturbances of a series' first steps come from one noisy example, and must not be held to it.
 _OPENING_DOUBT = 25
 
 
-class Whitening(NamedTuple):
-    """y = (features - ``mean``) @ ``matrix``, which takes the mean covariance to the identity."""
-
-    mean: Array
-    matrix: Array
-
-    def apply(self, features: Array) -> Array:
-        return (features - self.mean) @ self.matrix
-
-
-class Response(NamedTuple):
-    """How m whitened features y depend on the inputs' d coordinates u::
-
-        y(t) = offset + Σ_{k<K} u(t - k) H_k + Σ_{j<p} z(t - K - j) F_j + disturbance + noise
-
-    Inputs that have left the window still echo in the device. Measurements from their time show
-    how, so the echo is predicted from summaries z = y @ ``summarizer`` of those.
-
-    Attributes:
-        offset: Shape (m,).
-        window: H, oldest first, shape (K, d, m).
-        summarizer: Shape (m, len(z)).
-        echo: F, oldest first, shape (p, len(z), m).
-    """
-
-    offset: Array
-    window: Array
-    summarizer: Array
-    echo: Array
-
-    @property
-    def reach(self) -> int:
-        """How many steps back the oldest summary in use lies."""
-        return len(self.window) + len(self.echo) - 1
-
-
-class Noise(NamedTuple):
-    """What the response leaves unexplained.
-
-    Attributes:
-        shots: The noise is that of a sample covariance of this size.
-        denoiser: The covariance that is sampled is I + y @ ``denoiser``.
-        disturbances: Rows whose sum with standard normal weights is the disturbance.
-        opening: The same for the first steps of a series, whose echo cannot be predicted.
-    """
-
-    shots: float
-    denoiser: Array
-    disturbances: Array
-    opening: Array
-
-
 class KalmanState(NamedTuple):
-    """What is known of the recent inputs, and the summaries of the recent measurements."""
+    """What is known of the recent inputs, and what else a series has shown so far.
+
+    Attributes:
+        information: The I that ``kalman.smooth`` carries.
+        summaries: Those of the recent measurements.
+        step: How many steps the series has had.
+        inflation: See ``kalman.smooth``.
+        learned: The prior, unless the filter has a fixed one.
+        gains: Their state, if any are tracked.
+        audit: Its running statistics, from the first step on.
+    """
 
     information: Array
     summaries: Array
     step: int
     inflation: float = 1.0
+    learned: RunPrior | None = None
+    gains: GainState | None = None
+    audit: Audit | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,106 +50,126 @@ class KalmanFilter(Reservoir):
     """Turns measured covariances into the posterior of each of the last K inputs.
 
     A row of output holds, for each lag, the d × (d + 1) matrix of the covariance of the input's
-    coordinates and, as its last column, their mean.
+    coordinates and, as its last column, their mean. ``TRAILING`` columns follow.
+
+    Args:
+        whitening: Of the features.
+        response: See its class.
+        noise: See its class.
+        prior: A fixed one. By default each series learns its own.
+        leverage: See ``Audit.follow``. By default the response counts as exact.
+        gains: The changes of gain to track, if any.
     """
 
     whitening: Whitening
     response: Response
     noise: Noise
-    prior: Prior
+    prior: Prior | None = None
+    leverage: Array | None = None
+    gains: Gains | None = None
 
     def __post_init__(self) -> None:
         length, size, n_features = self.response.window.shape
         checks.shaped("the mean", self.whitening.mean, n_features)
         for square in (self.whitening.matrix, self.noise.denoiser):
             checks.shaped("the whitener and the denoiser", square, n_features, n_features)
-        for square in self.prior:
+        for square in self.prior or ():
             checks.shaped("the prior", square, length * size, length * size)
 
     def start(self, series: int = 0) -> KalmanState:
-        response = self.response
-        information = kalman.before_measuring(self.prior, response.window.shape[1])
-        return KalmanState(information, np.zeros((response.reach, response.summarizer.shape[1])), 0)
+        length, size, _ = self.response.window.shape
+        summaries = np.zeros((self.response.reach, self.response.summarizer.shape[1]))
+        if self.prior:
+            return KalmanState(kalman.before_measuring(self.prior, size), summaries, 0)
+        information = np.zeros((self._n_carried, self._n_carried))
+        first_and_mean = np.r_[:size, (length - 1) * size : length * size]
+        deviation = np.kron([[1, -1], [-1, 1]], np.eye(size))
+        information[np.ix_(first_and_mean, first_and_mean)] = deviation
+        gains = self.gains.start() if self.gains else None
+        return KalmanState(information, summaries, 0, 1.0, RunPrior.unlearned(size, length), gains)
 
     def run(self, inputs: ArrayLike, state: KalmanState | None = None) -> tuple[Array, KalmanState]:
-        features = checks.table("features", inputs)
-        information, summaries, step, inflation = self._resume(state, KalmanState)
+        features, state = checks.table("features", inputs), self._resume(state, KalmanState)
         length, size, n_features = self.response.window.shape
         if len(features) and features.shape[1] != n_features:
             raise InputError(f"features must have {n_features} columns, got {features.shape[1]}")
-        checks.shaped("the state's information", information, *[(length - 1) * size + 1] * 2)
-        width = length * size * (size + 1)
+        checks.shaped("the state's information", state.information, *[self._n_carried] * 2)
+        width = length * size * (size + 1) + TRAILING
         checks.memory("the posterior", len(features) * width, "Run it in chunks")
-        posterior = np.empty((len(features), length, size, size + 1))
-        information, done = information.copy(), 0
-        while done < len(features):
-            n_opening = max(self.response.reach - step - done, 0)
-            steps = slice(done, done + (n_opening or _FLOATS_AT_ONCE // n_features + 1))
-            seen, summaries = self._measurements(features[steps], summaries, n_opening > 0)
-            inflation = kalman.smooth(seen, self.prior, information, posterior[steps], inflation)
-            done = steps.stop
-        if (where := checks.first_nonfinite(posterior)) is not None:
-            raise DivergenceError(f"the smoother overflowed at step {step + where[0]}")
-        after = KalmanState(information, summaries, step + len(features), inflation)
-        return posterior.reshape(len(features), width), after
+        rows, first = np.empty((len(features), width)), state.step
+        learned = state.learned and state.learned.checked_copy(size, length)
+        state = state._replace(information=state.information.copy(), learned=learned)
+        while (done := state.step - first) < len(features):
+            count = max(self.response.reach - state.step, 0) or _FLOATS_AT_ONCE // n_features + 1
+            count = min(count, steps_to_renewal(state.step)) if self.gains else count
+            with np.errstate(all="ignore"):  # An overflow is named below.
+                state = self._advance(
+                    features[done : done + count], state, rows[done : done + count]
+                )
+        if (where := checks.first_nonfinite(rows)) is not None:
+            raise DivergenceError(f"the smoother overflowed at step {first + where[0]}")
+        return rows, state
+
+    def _advance(self, features: Array, state: KalmanState, rows: Array) -> KalmanState:
+        """Write the ``rows`` of steps that share their patterns. The state's arrays change."""
+        response, gains, summaries = self.response, state.gains, state.summaries
+        audit = state.audit or Audit.start(response)
+        if self.gains and gains:
+            gains = self.gains.renewed(gains, state.step, audit.typical_input(response))
+            earlier, features, gains = self.gains.corrected(gains, features, response.reach)
+            if len(earlier):
+                latest = self.whitening.apply(earlier) @ response.summarizer
+                summaries = np.concatenate([summaries[len(latest) :], latest])
+        whitened = self.whitening.apply(features)
+        summaries = np.concatenate([summaries, whitened @ response.summarizer])
+        echoing = response.echoing(summaries)
+        seen = self._measurements(whitened, echoing, gains, state.step < response.reach)
+        found = kalman.Findings.empty(len(rows), response.window.shape, self._n_gains)
+        beliefs = kalman.Beliefs.of(state.learned or self.prior, gains.drift if gains else None)
+        inflation = kalman.smooth(seen, beliefs, state.information, found, state.inflation)
+
+        strayed = self.gains.misfit(gains) if self.gains and gains else 0.0
+        doubts, audit = audit.follow(found, seen.levels, echoing, self.leverage, strayed)
+        posterior, size = found.posterior, response.window.shape[1]
+        undoubted = np.einsum("tii->t", posterior[:, -1, :, :size])
+        if self.gains and gains:
+            posterior, gains = self.gains.settle(gains, found, doubts)
+        posterior[..., :-1] *= doubts.widening[:, None, None, None]
+        rows[:, -2] = undoubted / np.einsum("tii->t", posterior[:, -1, :, :size])
+        posterior[doubts.misfit > LIMIT, :, 0, 0] = UNKNOWN
+        rows[:, :-TRAILING], rows[:, -1] = posterior.reshape(len(rows), -1), doubts.misfit
+        summaries, step = summaries[len(rows) :].copy(), state.step + len(rows)
+        return KalmanState(
+            state.information, summaries, step, inflation, state.learned, gains, audit
+        )
 
     def _measurements(
-        self, features: Array, summaries: Array, opening: bool
-    ) -> tuple[kalman.Measurements, Array]:
-        """Return what the window has to explain, and the latest summaries."""
-        whitened = self.whitening.apply(features)
-        summaries = np.concatenate([summaries, whitened @ self.response.summarizer])
-        rest = whitened - self.response.offset
-        for index, weights in enumerate(self.response.echo):
-            rest -= summaries[index : index + len(rest)] @ weights
+        self, whitened: Array, echoing: Array, gains: GainState | None, opening: bool
+    ) -> kalman.Measurements:
+        """Return what the unknowns have to explain."""
+        patterns, echo = self._patterns[opening], self.response.echo
+        rest = whitened - self.response.offset - echoing @ echo.reshape(-1, echo.shape[2])
+        if gains:
+            rest += gains.applied @ gains.slopes
+            patterns = np.concatenate([patterns, from_elements(gains.slopes)])
         levels = from_elements(whitened @ self.noise.denoiser)
         levels += np.eye(levels.shape[1])
         shots = self.noise.shots / (_OPENING_DOUBT if opening else 1)
-        seen = kalman.Measurements(self._patterns[opening], from_elements(rest), levels, shots)
-        return seen, summaries[len(rest) :].copy()
+        return kalman.Measurements(patterns, from_elements(rest), levels, shots)
+
+    @property
+    def _n_gains(self) -> int:
+        return len(self.gains.directions) if self.gains else 0
+
+    @property
+    def _n_carried(self) -> int:
+        length, size, _ = self.response.window.shape
+        return (length - bool(self.prior)) * size + self._n_gains + 1
 
     @cached_property
     def _patterns(self) -> list[Array]:
-        """Those of later steps, and those of a series' opening."""
+        """Those of later steps, and those of a series' opening. The inputs' mean has none."""
         window = np.concatenate(self.response.window)
+        mean = np.zeros_like(self.response.window[0, : 0 if self.prior else None])
         kinds = self.noise.disturbances, self.noise.opening
-        return [from_elements(np.concatenate([extra, window])) for extra in kinds]
-
-
-class DelayState(NamedTuple):
-    """The posteriors of the inputs that have left the window, oldest first."""
-
-    waiting: Array
-
-
-@dataclass(frozen=True, eq=False)
-class AtDelays(Reservoir):
-    """Picks from the filter's output. An input that has left the window keeps its last posterior.
-
-    Args:
-        delays: The delays to pick.
-        length: K.
-        size: d.
-    """
-
-    delays: tuple[int, ...]
-    length: int
-    size: int
-
-    def start(self, series: int = 0) -> DelayState:
-        prior = np.eye(self.size, self.size + 1).ravel()
-        return DelayState(np.tile(prior, (max(max(self.delays) + 1 - self.length, 0), 1)))
-
-    def run(self, inputs: ArrayLike, state: DelayState | None = None) -> tuple[Array, DelayState]:
-        (waiting,) = self._resume(state, DelayState)
-        rows, width = checks.table("inputs", inputs), waiting.shape[1]
-        checks.memory("the posterior", len(rows) * len(self.delays) * width, "Run it in chunks")
-        by_lag = rows.reshape(len(rows), self.length, width)
-        oldest = np.concatenate([waiting, by_lag[:, -1]])
-        picked = [
-            by_lag[:, delay]
-            if delay < self.length
-            else oldest[len(waiting) + self.length - 1 - delay :][: len(rows)]
-            for delay in self.delays
-        ]
-        return np.concatenate(picked, axis=1), DelayState(oldest[len(rows) :].copy())
+        return [from_elements(np.concatenate([extra, window, mean])) for extra in kinds]

@@ -2,7 +2,8 @@
 
 1. The states become coordinates of variance 1, and the features are whitened.
 2. Each step's features are regressed on a window of inputs, and on summaries of the measurements
-   before that window. See ``Response``. The window grows while that lowers the noise.
+   before that window. See ``Response``. Bright steps are noisier, and weigh less. The window grows
+   while that lowers the noise.
 3. The residual is split into shot noise and disturbances.
 4. What noise alone could have put into the response is dropped.
 """
@@ -11,15 +12,20 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from qreverb.core import Array, InputError, checks
 from qreverb.gaussian.algebra import elements, from_elements
-from qreverb.smoothing.filter import KalmanFilter, Noise, Response, Whitening
-from qreverb.smoothing.prior import Coordinates, Dynamics
-from qreverb.smoothing.residuals import MAX_SHOTS, Residual, unit_noise
+from qreverb.gaussian.wishart import one_shot_covariance
+from qreverb.smoothing.adaptation import RunPrior
+from qreverb.smoothing.filter import KalmanFilter
+from qreverb.smoothing.gains import Gains
+from qreverb.smoothing.prior import Coordinates
+from qreverb.smoothing.residuals import MAX_SHOTS, Residual
+from qreverb.smoothing.response import Noise, Response, Whitening
 
 _FIRST_LENGTH, _GROWTH = 6, 1.5  # of the windows tried. The paper's loop needs no more than 6.
+_LEAST_LENGTH = 2  # The prior is about an input and the one before.
 _WORTHWHILE = 0.02  # the share of the noise that a longer window must remove
 _MAX_UNKNOWNS = 200  # in a window. The filter's time grows with their cube.
 _STEPS_AN_UNKNOWN, _STEPS_A_SUMMARY = 4, 20  # so that the regression does not overfit
@@ -29,6 +35,7 @@ _ROWS_AT_ONCE = 512  # so that the regression's columns stay in the processor's 
 _RIDGE = 1e-13  # It keeps normal equations solvable, and is below the least noise assumed.
 _VISIBLE = 1.5  # times the largest variance that chance gives a direction of the response
 _OPENING_SPREAD = 3  # One series shows how a device starts, and another may differ so many times.
+_DIMMEST = 0.3  # of the mean brightness. A dimmer step weighs no more, as other noise takes over.
 _INVISIBLE = 1e-9  # A direction this much weaker than the strongest mimics no input.
 
 
@@ -38,7 +45,9 @@ class _Record:
     Attributes:
         steps: How many there are after the washouts.
         spread: The covariance of the features.
-        unit_noise: That of their noise at one shot.
+        weights: Each step's, by which its row is multiplied. Their mean square is 1.
+        brightness: That of a step of weight 1, over the mean.
+        unit_noise: The covariance of a weighted step's noise at one shot.
         summarizer: The features' first principal axes, scaled to variance 1.
         depth: How many steps of summaries predict the echo.
     """
@@ -51,9 +60,16 @@ class _Record:
         total = np.sum([one.sum(axis=0) for one in self.settled(features)], axis=0)
         self.whitening = _whitening(total / self.steps)
         self.features = [self.whitening.apply(one) for one in features]
-        products = [one.T @ one for one in self.settled(self.features)]
-        self.spread = sum(products[1:], products[0]) / self.steps
-        self.unit_noise = unit_noise(self.spread)
+        self.spread = self._mean_products(self.features)
+
+        identity = elements(np.eye(math.isqrt(2 * len(total))))
+        traces = (1 + one @ identity[:, None] / identity.sum() for one in self.features)
+        inverses = [1 / np.maximum(trace, _DIMMEST) for trace in traces]
+        self.brightness = self._mean_products(inverses).item() ** -0.5
+        self.weights = [self.brightness * inverse for inverse in inverses]
+        pairs = zip(self.weights, self.features, strict=True)
+        levels = [weights * (one + identity) for weights, one in pairs]
+        self.unit_noise = one_shot_covariance(self._mean_products(levels))
 
         count = min(_MAX_SUMMARIES, self.steps // _STEPS_A_SUMMARY + 1)
         variances, axes = np.linalg.eigh(self.spread)
@@ -64,6 +80,10 @@ class _Record:
 
     def settled(self, series: list[Array]) -> list[Array]:
         return [one[skipped:] for one, skipped in zip(series, self.washouts, strict=True)]
+
+    def _mean_products(self, series: list[Array]) -> Array:
+        products = [one.T @ one for one in self.settled(series)]
+        return sum(products[1:], products[0]) / self.steps
 
 
 class _Regression(NamedTuple):
@@ -86,13 +106,23 @@ class _Regression(NamedTuple):
     residual: Residual
 
 
+class Identified(NamedTuple):
+    """The inputs' coordinates, their filter, and what the last series has shown of its inputs."""
+
+    coordinates: Coordinates
+    filter: KalmanFilter
+    prior: RunPrior
+
+
 def identify(
-    states: list[Array], features: list[Array], washouts: list[int], length: int | None
-) -> tuple[Coordinates, KalmanFilter]:
-    """Return the inputs' coordinates and their filter. A ``length`` of None is chosen."""
+    states: list[Array], features: list[Array], washouts: list[int], length: int | None, gains: bool
+) -> Identified:
+    """Learn a filter, which tracks the ``gains`` if asked to. A ``length`` of None is chosen."""
     record = _Record(states, features, washouts)
-    fit = _choose_length(record) if length is None else _regress(record, length)
-    response, residual = _visible_response(record, fit), fit.residual
+    fit = _choose_length(record) if length is None else _regress(record, max(length, _LEAST_LENGTH))
+    # The weights' errors are this matrix times rows that have the residuals' covariance.
+    errors = solve_triangular(_root(fit.gram), np.eye(len(fit.gram)), check_finite=False)
+    response, residual = _visible_response(record, fit, errors), fit.residual
     opening = _opening(record, response, residual.variance)
     # The errors of the weights are as large at quiet steps as at others.
     trust = fit.freedom / (fit.freedom + 2 * len(fit.weights))
@@ -102,8 +132,10 @@ def identify(
         disturbances=residual.disturbances,
         opening=np.concatenate([residual.disturbances, opening]),
     )
-    prior = Dynamics.learn(record.settled(record.inputs), fit.length - 1).prior(fit.length)
-    return record.coordinates, KalmanFilter(record.whitening, response, noise, prior)
+    whitening, leverage = record.whitening, record.brightness * errors
+    tracked = Gains.revealed(whitening, response, residual.covariance) if gains else None
+    kalman = KalmanFilter(whitening, response, noise, None, leverage, tracked)
+    return Identified(record.coordinates, kalman, RunPrior.shown_by(record.inputs[-1], fit.length))
 
 
 def _whitening(mean: Array) -> Whitening:
@@ -124,7 +156,7 @@ def _choose_length(record: _Record) -> _Regression:
     """Lengthen the window for as long as that lowers the noise on new data."""
     n_unknowns = min(_MAX_UNKNOWNS, record.steps // _STEPS_AN_UNKNOWN)
     within_a_series = max(map(len, record.inputs)) // _STEPS_AN_UNKNOWN
-    longest = max(min(n_unknowns // len(record.coordinates.basis), within_a_series), 1)
+    longest = max(min(n_unknowns // len(record.coordinates.basis), within_a_series), _LEAST_LENGTH)
     best = _regress(record, min(_FIRST_LENGTH, longest))
     while best.length < longest:
         longer = _regress(record, min(math.ceil(_GROWTH * best.length), longest))
@@ -156,33 +188,38 @@ def _products(record: _Record, length: int) -> tuple[Array, int]:
     width = length * len(record.coordinates.basis) + n_summaries + 1 + len(record.spread)
     checks.memory("the smoother", 8 * width**2, "Lower its length")
     products, steps = np.zeros((width, width)), 0
-    every = zip(record.inputs, record.summaries, record.features, record.washouts, strict=True)
-    for inputs, summaries, features, washout in every:
+    series = record.inputs, record.summaries, record.features, record.weights, record.washouts
+    for inputs, summaries, features, weights, washout in zip(*series, strict=True):
         lagged = [(inputs, lag) for lag in reversed(range(length))]
         lagged += [(summaries, length + lag) for lag in reversed(range(record.depth))]
         lagged += [(np.ones((len(inputs), 1)), 0), (features, 0)]
         for begin in range(max(washout, length + record.depth - 1), len(inputs), _ROWS_AT_ONCE):
             end = min(begin + _ROWS_AT_ONCE, len(inputs))
-            rows = np.hstack([series[begin - lag : end - lag] for series, lag in lagged])
+            rows = np.hstack([part[begin - lag : end - lag] for part, lag in lagged])
+            rows *= weights[begin:end]
             products += rows.T @ rows
             steps += len(rows)
     return products, steps
 
 
 def _solve(gram: Array, right: Array) -> Array:
+    return cho_solve((_root(gram), False), right, check_finite=False)
+
+
+def _root(gram: Array) -> Array:
     ridge = _RIDGE * np.trace(gram) * np.eye(len(gram)) / math.sqrt(len(gram))
-    return cho_solve(cho_factor(gram + ridge, check_finite=False), right, check_finite=False)
+    return cholesky(gram + ridge, check_finite=False)
 
 
-def _visible_response(record: _Record, fit: _Regression) -> Response:
+def _visible_response(record: _Record, fit: _Regression, errors: Array) -> Response:
     """Drop what noise alone could have produced, or the filter would see what the device hides.
 
     In units of their own errors, the window's weights are a signal plus a matrix of standard
     normals. The singular values of such a matrix end at √rows + √columns.
     """
     n_features, unknowns = len(record.spread), fit.length * len(record.coordinates.basis)
-    errors = _solve(fit.gram, np.eye(len(fit.gram), unknowns))[:unknowns]
-    left, right = np.linalg.cholesky(errors), np.linalg.cholesky(fit.residual.covariance)
+    left = np.linalg.qr(errors[:unknowns].T).R.T
+    right = np.linalg.cholesky(fit.residual.covariance)
     standard = np.linalg.solve(left, np.linalg.solve(right, fit.weights[:unknowns].T).T)
     values, axes = np.linalg.eigh(standard @ standard.T)
     seen = axes[:, values > _VISIBLE * (math.sqrt(unknowns) + math.sqrt(n_features)) ** 2]

@@ -1,9 +1,10 @@
 """A fixed-lag Kalman smoother for measurements with Wishart noise, in information form.
 
-The unknowns are a window of inputs u, oldest first. What is known of them is one symmetric matrix
-I, for which [u; -1]ᵀ I [u; -1] is -2 log(posterior) and has its minimum at 0.
+The unknowns x are a step's disturbances, a window of inputs from the oldest on, the inputs' mean,
+and the detectors' gains. What is known of them is one symmetric matrix I, for which
+[x; -1]ᵀ I [x; -1] is -2 log(posterior) and has its minimum at 0.
 
-A measurement is a matrix Y = Σ_j u_j X_j + noise. If the noise is that of a sample covariance of
+A measurement is a matrix Y = Σ_j x_j X_j + noise. If the noise is that of a sample covariance of
 Σ, the measurement adds tr(Σ⁻¹ X_i Σ⁻¹ X_j) / 2 per shot to I_ij, with Y as the last X. That takes
 products of N × N matrices only, where the noise's own covariance has N⁴ / 4 elements.
 """
@@ -15,20 +16,26 @@ import numpy as np
 
 from qreverb.core import Array
 from qreverb.core.compiled import kernel
+from qreverb.learning.misfit import surprising
+from qreverb.smoothing import adaptation
+from qreverb.smoothing.adaptation import RunPrior
+from qreverb.smoothing.elimination import copy, copy_corner, diffuse, sweep
 from qreverb.smoothing.prior import Prior
 
 # Variances are relative to the training record's. No step is trusted as if they were smaller.
 _LEAST_VARIANCE = 1e-3
-# The misfit over its expected value. One glitch must not pass for a lasting change.
+# The χ² over its expected value. One glitch must not pass for a lasting change.
 _USUAL_EXCESS, _MAX_EXCESS, _ADAPTING_STEPS = 1.05, 4.0, 32
+_MAX_REWEIGHTINGS = 3  # in a step. The next step goes on from there.
+_GAIN_SPREAD = 0.06  # of a logarithm. With more freedom, the gains explain other changes away.
 
 
 class Measurements(NamedTuple):
     """A series of measurements, and what they are made of.
 
     Attributes:
-        patterns: The X_j, shape (r + K d, N, N). The first r are of disturbances, which are
-            standard normal and new at each step. The rest are of the window.
+        patterns: The X_j, one for each unknown. Disturbances are standard normal, and new at
+            each step.
         measured: Y at each step.
         levels: Σ at each step.
         shots: The number of shots.
@@ -40,6 +47,53 @@ class Measurements(NamedTuple):
     shots: float
 
 
+class Beliefs(NamedTuple):
+    """What is assumed besides the measurements. A part that is not in use has size 0.
+
+    Attributes:
+        fixed: A prior of the inputs that never changes.
+        learned: One that follows the run. It is updated.
+        drift: For each gain, the variance of its random steps.
+    """
+
+    fixed: Prior
+    learned: RunPrior
+    drift: Array
+
+    @classmethod
+    def of(cls, prior: Prior | RunPrior | None, drift: Array | None = None) -> "Beliefs":
+        none = np.empty((0, 0))
+        drift = np.empty(0) if drift is None else drift
+        fixed = prior if isinstance(prior, Prior) else Prior(none, none)
+        return cls(fixed, prior if isinstance(prior, RunPrior) else RunPrior.unlearned(0, 0), drift)
+
+
+class Findings(NamedTuple):
+    """What the smoother writes, a row a step.
+
+    Attributes:
+        posterior: Shape (T, K, d, d + n + 1). By lag, an input's covariance if the n gains are
+            known, how much each of those lowers its mean, and that mean if they are 0.
+        gains: Shape (T, n, n + 1): their covariance, and their mean.
+        residuals: What the posterior mean leaves of each measurement, in units of its noise.
+        squares: The χ² of each measurement's innovation.
+        inflations: The ``inflation`` at each step.
+    """
+
+    posterior: Array
+    gains: Array
+    residuals: Array
+    squares: Array
+    inflations: Array
+
+    @classmethod
+    def empty(cls, steps: int, shape: tuple[int, ...], n_gains: int = 0) -> "Findings":
+        """Make room, for a window of ``shape`` (K, d, the number of features)."""
+        length, size, n_features = shape
+        shapes = (length, size, size + n_gains + 1), (n_gains, n_gains + 1), (n_features,), (), ()
+        return cls(*(np.empty((steps, *each)) for each in shapes))
+
+
 def before_measuring(prior: Prior, size: int) -> Array:
     """Return I for the inputs that precede a series, each of ``size`` coordinates."""
     return np.pad((prior.window - prior.transition)[:-size, :-size], (0, 1))
@@ -47,98 +101,80 @@ def before_measuring(prior: Prior, size: int) -> Array:
 
 @kernel
 def smooth(
-    measurements: Measurements, prior: Prior, carried: Array, posterior: Array, inflation: float
+    measurements: Measurements, beliefs: Beliefs, carried: Array, found: Findings, inflation: float
 ) -> float:
-    """Take in each measurement, and write the window's ``posterior`` after it.
+    """Take in each measurement, and write what is ``found`` after it.
 
     Args:
         measurements: See their class.
-        prior: See its class.
-        carried: I for the K - 1 inputs that stay in the window. It is updated.
-        posterior: Shape (T, K, d, d + 1): by lag, the covariance and then the mean as a column.
+        beliefs: See their class.
+        carried: I for the K - 1 inputs that stay in the window, the mean and the gains. It is
+            updated. The learned prior stays out of it, so that it can still change for all inputs.
+        found: See its class.
         inflation: How many times noisier the recent steps were than ``shots`` would make them.
-            It follows the misfit, never falls below 1, and is returned.
+            It follows the χ², never falls below 1, and is returned.
     """
     patterns, measured, levels, shots = measurements
-    size, n_modes, n_inputs = len(patterns) + 1, measured.shape[1], posterior.shape[2]
-    first = size - 1 - len(prior.window)
+    learned, n_gains, n_features = beliefs.learned, len(beliefs.drift), found.residuals.shape[1]
+    size, n_modes, n_inputs = len(patterns) + 1, measured.shape[1], found.posterior.shape[2]
+    second, mean_at = size - len(carried), size - 1 - n_gains - len(learned.mean)
     stack = np.empty((size, n_modes, n_modes))
-    _copy(patterns.ravel(), stack.ravel())
-    evidence, work = np.empty((size, size)), np.zeros((size, _padded(size)))
+    copy(patterns.ravel(), stack.ravel())
+    # Rows of whole vectors need no loop for a remainder.
+    evidence, work = np.empty((size, size)), np.zeros((size, (size + 7) // 8 * 8))
     scratch = np.empty((2, size, n_modes * n_modes))
-    precision, before = np.empty((n_modes, n_modes)), carried.copy()
-    n_features = n_modes * (n_modes + 1) / 2
-    # A chi-squared of so many degrees passes this less than once in a million steps.
-    surprising = n_features + 6 * math.sqrt(2 * n_features) + 20
+    level, precision = np.empty((n_modes, n_modes)), np.empty((n_modes, n_modes))
+    before, transition = carried.copy(), np.empty((3 * len(learned.mean), 3 * len(learned.mean)))
     for t in range(len(measured)):
-        _copy(measured[t].ravel(), stack[-1].ravel())
-        _copy(carried.ravel(), before.ravel())
-        _invert_level(levels[t], precision)
+        copy(measured[t].ravel(), stack[-1].ravel())
+        copy(carried.ravel(), before.ravel())
+        _invert_level(levels[t], level, precision)
         _weigh(stack, precision, scratch, evidence)
-        trust, excess = 1.0, 0.0
+        if len(transition):
+            adaptation.find_transition(learned, transition)
+        weight, trust, reweightings = shots / (2 * inflation), 1.0, 0
         while True:
-            _combine(evidence, shots / (2 * inflation), before, prior, trust, work)
-            _sweep(work, 0, first + n_inputs)
-            _extract(work, carried)
-            _sweep(work, first + n_inputs, size - 1)
-            misfit = work[size - 1, size - 1]
-            if trust == 1:
-                excess = min(misfit / n_features, _MAX_EXCESS) - _USUAL_EXCESS
-            if trust < 1 or not misfit > surprising:
+            _combine(
+                evidence, weight, before, beliefs.fixed, trust, work, second - n_inputs, mean_at
+            )
+            _eliminate_inputs(learned, transition, carried, work, mean_at)
+            _report(work, mean_at, found.posterior[t])
+            square = _eliminate_gains(work, found.gains[t])
+            if trust < 1:
+                break
+            if reweightings < _MAX_REWEIGHTINGS and _reweigh(
+                learned, transition, work, second, mean_at
+            ):
+                reweightings += 1
+                continue
+            found.squares[t] = square
+            if not square > surprising(n_features):
                 break
             # The model has failed here, so all that was measured counts for less.
-            trust = n_features / misfit
-        carried[-1, -1] -= misfit
-        _report(work, posterior[t])
+            trust = n_features / square
+        carried[-1, -1] -= square
+        _standardize(stack, work, level, math.sqrt(weight), found.residuals[t])
+        if len(transition):
+            adaptation.learn(learned, work, second, mean_at)
+            adaptation.let_mean_drift(learned, carried, mean_at - second)
+        for gain in range(n_gains):
+            diffuse(carried, len(carried) - 1 - n_gains + gain, beliefs.drift[gain])
+        found.inflations[t] = inflation
+        excess = min(found.squares[t] / n_features, _MAX_EXCESS) - _USUAL_EXCESS
         inflation = max(inflation * math.exp(excess / _ADAPTING_STEPS), 1.0)
     return inflation
 
 
 @kernel
-def _padded(size: int) -> int:
-    """Rows of whole vectors need no loop for a remainder."""
-    return (size + 7) // 8 * 8
-
-
-@kernel
-def _copy(source: Array, target: Array) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
-
-
-@kernel
-def _sweep(matrix: Array, begin: int, end: int) -> bool:
-    """Eliminate unknowns in place (Gauss-Jordan), and tell whether no pivot was small.
-
-    [[A, B], [Bᵀ, C]] becomes [[A⁻¹, A⁻¹ B], [-Bᵀ A⁻¹, C - Bᵀ A⁻¹ B]].
-    """
-    regular = True
-    row = np.empty(matrix.shape[1])
-    for k in range(begin, end):
-        regular &= matrix[k, k] > _LEAST_VARIANCE
-        inverse = 1 / matrix[k, k]
-        matrix[k, k] = 1
-        for j in range(len(row)):
-            row[j] = matrix[k, j] * inverse
-        for i in range(len(matrix)):
-            factor = matrix[i, k]
-            for j in range(len(row)):
-                matrix[i, j] -= factor * row[j]
-            matrix[i, k] = -factor * inverse
-        for j in range(len(row)):
-            matrix[k, j] = row[j]
-    return regular
-
-
-@kernel
-def _invert_level(level: Array, precision: Array) -> None:
-    """Invert an estimate of Σ, raised as far as it takes to be safely positive."""
+def _invert_level(given: Array, level: Array, precision: Array) -> None:
+    """Raise an estimate of Σ as far as it takes to be safely positive, and invert that."""
     lift = 0.0
     while True:
-        _copy(level.ravel(), precision.ravel())
+        copy(given.ravel(), level.ravel())
         for i in range(len(level)):
-            precision[i, i] += lift
-        if _sweep(precision, 0, len(level)) or lift == math.inf:
+            level[i, i] += lift
+        copy(level.ravel(), precision.ravel())
+        if sweep(precision, 0, len(level)) > _LEAST_VARIANCE or lift == math.inf:
             return
         lift = max(4 * lift, 64 * _LEAST_VARIANCE)
 
@@ -160,14 +196,21 @@ def _weigh(stack: Array, precision: Array, scratch: Array, evidence: Array) -> N
 
 @kernel
 def _combine(
-    evidence: Array, weight: float, carried: Array, prior: Prior, trust: float, work: Array
+    evidence: Array,
+    weight: float,
+    carried: Array,
+    prior: Prior,
+    trust: float,
+    work: Array,
+    first: int,
+    mean_at: int,
 ) -> None:
     """Add up the information. Less than full ``trust`` moves it toward the prior."""
     transition, window = prior
-    last, kept = len(evidence) - 1, len(carried) - 1
-    first = last - len(window)
-    for i in range(last + 1):
-        for j in range(last + 1):
+    newest = len(evidence) - len(carried) - first
+    kept = mean_at - first - newest
+    for i in range(len(evidence)):
+        for j in range(len(evidence)):
             work[i, j] = trust * weight * evidence[i, j]
     for i in range(first):
         work[i, i] += 1
@@ -175,29 +218,87 @@ def _combine(
         row = work[first + i, first:]
         for j in range(len(window)):
             row[j] += trust * transition[i, j] + (1 - trust) * window[i, j]
-    for i in range(kept + 1):
-        row = work[first + i if i < kept else last, first:]
+    for i in range(len(carried)):
+        row = work[first + i + newest * (i >= kept), first:]
         for j in range(kept):
             row[j] += trust * carried[i, j]
-        row[len(window)] += trust * carried[i, kept]
+        for j in range(kept, len(carried)):
+            row[newest + j] += trust * carried[i, j]
 
 
 @kernel
-def _extract(work: Array, carried: Array) -> None:
-    """Copy the corner that is not yet eliminated. Rounding must not leave it asymmetric."""
-    first = len(work) - len(carried)
-    corner = work[first:, first:]
-    for i in range(len(carried)):
-        for j in range(i + 1):
-            carried[i, j] = carried[j, i] = (corner[i, j] + corner[j, i]) / 2
+def _eliminate_inputs(
+    prior: RunPrior, transition: Array, carried: Array, work: Array, mean_at: int
+) -> None:
+    """Add the learned prior, and eliminate all but the gains. Write ``carried`` on the way."""
+    n_inputs, second = len(prior.mean), len(work) - len(carried)
+    if n_inputs:
+        adaptation.add_transition(transition, prior.weights[1], work, second, mean_at)
+    sweep(work, 0, second)
+    copy_corner(work, carried)
+    for k in range(2, len(prior.weights)):
+        at = second + (k - 1) * n_inputs
+        adaptation.add_transition(transition, prior.weights[k], work, at, mean_at)
+    adaptation.add_mean(prior, work, mean_at)
+    sweep(work, second, mean_at + n_inputs)
 
 
 @kernel
-def _report(work: Array, posterior: Array) -> None:
-    last, n_inputs = len(work) - 1, posterior.shape[1]
+def _eliminate_gains(work: Array, gains: Array) -> float:
+    """Write their posterior, and return the χ², which is all that is left."""
+    last = len(work) - 1
+    first = last - len(gains)
+    for i in range(first, last):
+        work[i, i] += _GAIN_SPREAD**-2
+    sweep(work, first, last)
+    for i in range(len(gains)):
+        copy(work[first + i, first : last + 1], gains[i])
+    return work[last, last]
+
+
+@kernel
+def _reweigh(prior: RunPrior, transition: Array, solved: Array, second: int, mean_at: int) -> bool:
+    """Weaken the prior of the inputs that contradict it, and tell whether there were any."""
+    changed = False
+    for k in range(1, len(prior.weights)):
+        at = second + (k - 1) * len(prior.mean)
+        factor = adaptation.surprise(transition, prior.weights[k], solved, at, mean_at)
+        prior.weights[k] /= factor
+        changed |= factor > 1
+    return changed
+
+
+@kernel
+def _report(work: Array, end: int, posterior: Array) -> None:
+    """Copy the rows of the inputs, which end at ``end``."""
+    _, n_inputs, width = posterior.shape
     for lag in range(len(posterior)):
-        begin = last - (lag + 1) * n_inputs
+        begin = end - (lag + 1) * n_inputs
         for i in range(n_inputs):
-            for j in range(n_inputs):
-                posterior[lag, i, j] = work[begin + i, begin + j]
-            posterior[lag, i, n_inputs] = work[begin + i, last]
+            for j in range(width):
+                column = begin + j if j < n_inputs else len(work) - width + j
+                posterior[lag, i, j] = work[begin + i, column]
+
+
+@kernel
+def _standardize(stack: Array, solved: Array, level: Array, scale: float, residual: Array) -> None:
+    """Write Y - Σ x_j X_j in the frame where ``level`` is I. This overwrites both Y and that."""
+    rest, n_modes, place = stack[-1], len(level), 0
+    for j in range(len(stack) - 1):
+        value, pattern, flat = solved[j, len(solved) - 1], stack[j].ravel(), rest.ravel()
+        for i in range(len(flat)):
+            flat[i] -= value * pattern[i]
+    for k in range(n_modes):
+        for i in range(k + 1, n_modes):
+            factor = level[i, k] / level[k, k]
+            for j in range(n_modes):
+                level[i, j] -= factor * level[k, j]
+                rest[i, j] -= factor * rest[k, j]
+            for j in range(n_modes):
+                rest[j, i] -= factor * rest[j, k]
+    for i in range(n_modes):
+        for j in range(i, n_modes):
+            residual[place] = (
+                scale * rest[i, j] * math.sqrt((1 + (i < j)) / (level[i, i] * level[j, j]))
+            )
+            place += 1

@@ -1,6 +1,5 @@
 """From the posterior of a state to the estimate of a quantity, and its interval."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -12,12 +11,21 @@ from qreverb.core import Array, InputError, checks
 from qreverb.core.memoryless import Memoryless
 from qreverb.gaussian import algebra
 from qreverb.gaussian.physicality import flatten
-from qreverb.gaussian.quantities import QUANTITIES, Quantity
+from qreverb.gaussian.quantities import QUANTITIES, Quantity, physical_range
+from qreverb.smoothing.ranges import over_ellipsoids
 
 StateFunction = Callable[[Array], ArrayLike]
 
+TRAILING = 2
+"""Columns after a step's posteriors: the share of their variance that is noise and not doubt, and
+the misfit."""
+
+UNKNOWN = 1e100
+"""As the first variance of a posterior, this says that the input may be any state."""
+
 _FLOATS_AT_ONCE = 2**17  # so that the work arrays stay in the processor's cache
 _WORTH_CORRECTING = 0.95  # of the squared error
+_ROUNDING = 1e-6  # of the largest element's deviation. An element that varies less never varied.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +37,7 @@ class PosteriorMean(Memoryless):
         basis: What each of the d coordinates adds to it.
         quantity: A name, or a function of a stack of states.
         level: If given, a row holds the estimates, then the lower and then the upper ends of
-            intervals of this probability.
+            intervals of this probability, and then the misfit.
         correction: If given, four rows with a value for each output: an offset and a gain for
             the estimates, and the range that this must not take them out of.
     """
@@ -60,7 +68,11 @@ class PosteriorMean(Memoryless):
 
     def apply(self, inputs: ArrayLike) -> Array:
         rows, size = checks.table("inputs", inputs), len(self.basis)
-        posteriors = rows.reshape(-1, size, size + 1)
+        posteriors = rows[:, :-TRAILING].reshape(-1, size, size + 1)
+        unknown = posteriors[:, :1, :1] >= UNKNOWN
+        covariances = np.where(unknown, _ROUNDING**2 * np.eye(size), posteriors[..., :-1])
+        n_delays = (rows.shape[1] - TRAILING) // (size * (size + 1))
+        shares = rows[:, -TRAILING].repeat(n_delays)
         width = self._values(np.zeros((1, size))).size
         parts = 1 if self.level is None else 3
         checks.memory("the estimates", parts * len(posteriors) * width, "Run it in chunks")
@@ -68,59 +80,80 @@ class PosteriorMean(Memoryless):
         at_once = _FLOATS_AT_ONCE // (2 * self.mean.size * (size + width)) + 1
         for begin in range(0, len(posteriors), at_once):
             block = slice(begin, begin + at_once)
-            results[:, block] = self._estimate(posteriors[block, :, -1], posteriors[block, :, :-1])
-        per_step = rows.shape[1] // (size * (size + 1)) * width
-        estimate, *ends = results.reshape(parts, len(rows), per_step)
+            results[:, block] = self._estimate(
+                posteriors[block, :, -1], covariances[block], shares[block]
+            )
+        if self.level is not None and unknown.any():
+            least, most = physical_range(self.quantity, len(self.mean) // 2)
+            results[1, unknown.ravel()], results[2, unknown.ravel()] = least, most
+        estimate, *ends = results.reshape(parts, len(rows), n_delays * width)
         if self.correction is not None:
             offset, gain, least, most = self.correction
             bounds = np.minimum(least, estimate), np.maximum(most, estimate)
-            estimate = np.clip(offset + gain * estimate, *bounds)
+            # Far outside the calibration's range, an estimate is pulled back no further.
+            near = np.clip(estimate, 2 * least - most, 2 * most - least)
+            estimate = np.clip(offset + gain * near + (estimate - near), *bounds)
         widened = (
             widen(end, estimate) for widen, end in zip((np.minimum, np.maximum), ends, strict=False)
         )
-        return np.hstack([estimate, *widened])
+        return np.hstack([estimate, *widened, rows[:, -1:]]) if ends else estimate
 
-    def _estimate(self, centers: Array, covariances: Array) -> list[Array]:
+    def _estimate(self, centers: Array, covariances: Array, shares: Array) -> list[Array]:
         if not resolve(self.quantity).linear:
-            return self._estimate_nonlinear(centers[:, None], principal_axes(covariances))
+            return self._estimate_nonlinear(centers, principal_axes(covariances), shares)
         estimate = self._values(centers)
         if self.level is None:
             return [estimate]
         function = resolve(self.quantity).function
         slopes = np.reshape(function(self.basis), (len(self.basis), -1))
         middle = np.ravel(function(self.mean[None])) + centers @ slopes
-        reach = self._radius * np.linalg.norm(principal_axes(covariances) @ slopes, axis=1)
+        axes = self._ellipsoids(centers, principal_axes(covariances))
+        elements = algebra.elements(self.basis)
+        reach = np.linalg.norm(axes @ slopes, axis=1)
+        # What the calibration never varied is known no better than the rest of the state.
+        if (fixed := np.abs(slopes).max(axis=0) < _ROUNDING * np.abs(elements).max()).any():
+            reach[:, fixed] = np.linalg.norm(axes @ elements, axis=1).max(axis=1, keepdims=True)
         return [estimate, middle - reach, middle + reach]
 
-    def _estimate_nonlinear(self, centers: Array, axes: Array) -> list[Array]:
+    def _estimate_nonlinear(self, centers: Array, axes: Array, shares: Array) -> list[Array]:
         """Average over 2d points that have the posterior's first three moments.
 
-        The interval is the quantity's range over the posterior's ellipsoid. It is sought along
-        the axes and the direction of steepest change, so it follows skew and kinks.
+        The interval is the quantity's range over the posterior's ellipsoid, so it follows skew and
+        kinks. Doubts widen only that, since they would bias the estimate.
         """
         size, both_ways = axes.shape[1], np.concatenate([axes, -axes], axis=1)
-        values = self._values(centers + math.sqrt(size) * both_ways)
+        values = self._values(centers[:, None] + np.sqrt(size * shares)[:, None, None] * both_ways)
         least = resolve(self.quantity).least
         estimate = np.maximum(values, least).mean(axis=1)
         if self.level is None:
             return [estimate]
         slopes = (values[:, :size] - values[:, size:]).mT
-        lengths = np.linalg.norm(slopes, axis=2, keepdims=True)
-        steepest = slopes / np.maximum(lengths, np.finfo(float).tiny) @ axes
-        steps = np.concatenate([both_ways, steepest, -steepest], axis=1)
-        ends = np.maximum(self._values(centers + self._radius * steps), least)
-        return [estimate, ends.min(axis=1), ends.max(axis=1)]
+        ends = over_ellipsoids(self._values, centers, self._ellipsoids(centers, axes), slopes)
+        return [estimate, *np.maximum(ends, least)]
 
-    @property
-    def _radius(self) -> float:
-        return NormalDist().inv_cdf((1 + (self.level or 0)) / 2)
+    def _ellipsoids(self, centers: Array, axes: Array) -> Array:
+        """Return axes that span the intervals.
+
+        A posterior that lies far outside the physical states is wrong by at least so much, and its
+        ellipsoid grows until it reaches well into them.
+        """
+        states = self._states(centers)
+        gaps = (algebra.project(states) - states).reshape(len(states), -1)
+        slopes = gaps @ self.basis.reshape(len(self.basis), -1).T
+        spread = np.linalg.norm(axes @ slopes[..., None], axis=(1, 2))
+        deviations = np.square(gaps).sum(axis=1) / np.maximum(spread, np.finfo(float).tiny)
+        radius = NormalDist().inv_cdf((1 + (self.level or 0)) / 2)
+        return radius * np.maximum(deviations - 1, 1)[:, None, None] * axes
 
     def _values(self, points: Array) -> Array:
         """Return the quantity, flattened, of the physical state at each point (..., d)."""
+        physical = algebra.project(self._states(points))
+        return evaluate(self.quantity, physical).reshape(*points.shape[:-1], -1)
+
+    def _states(self, points: Array) -> Array:
         size = len(self.basis)
         states = points.reshape(-1, size) @ self.basis.reshape(size, -1) + self.mean.ravel()
-        physical = algebra.project(flatten(states.reshape(-1, *self.mean.shape)))
-        return evaluate(self.quantity, physical).reshape(*points.shape[:-1], -1)
+        return flatten(states.reshape(-1, *self.mean.shape))
 
 
 def resolve(quantity: str | StateFunction) -> Quantity:

@@ -55,12 +55,8 @@ class Residual(NamedTuple):
         A step's noise grows with its brightness. But weighting a measurement by its own noisy
         value would favor those that came out low. ``trust`` scales the filter's gains.
         """
-        shares, vectors = eigh(spread, self.unit, check_finite=False, driver="gvd")
+        identity = elements(np.eye(math.isqrt(2 * len(spread))))
+        unit = one_shot_covariance(spread + np.outer(identity, identity))
+        shares, vectors = eigh(spread, unit, check_finite=False, driver="gvd")
         gains = (1 - self.variance / np.maximum(shares, self.variance)) * trust
-        return (vectors * gains) @ (self.unit @ vectors).T
-
-
-def unit_noise(spread: Array) -> Array:
-    """Return the mean noise of one shot, for matrices of mean I whose elements vary by this."""
-    identity = elements(np.eye(math.isqrt(2 * len(spread))))
-    return one_shot_covariance(spread + np.outer(identity, identity))
+        return (vectors * gains) @ (unit @ vectors).T

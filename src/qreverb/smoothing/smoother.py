@@ -1,6 +1,6 @@
 """Past states, with error bars, from the whole record of a linear optical device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
 
@@ -13,12 +13,16 @@ from qreverb.core.reservoir import check_is_reservoir
 from qreverb.core.stages import Stage
 from qreverb.gaussian.physicality import check_state_series
 from qreverb.learning.alignment import align
-from qreverb.learning.columns import Columns
+from qreverb.learning.columns import Columns, ordered
 from qreverb.learning.data import Data, TrainingSet
+from qreverb.learning.measured import check_displacement
+from qreverb.learning.misfit import Marks
 from qreverb.learning.model import Model
 from qreverb.learning.stream import Stream
+from qreverb.learning.trained import Trained
 from qreverb.learning.training import Training
-from qreverb.smoothing.filter import AtDelays
+from qreverb.smoothing.causes import evident_cause
+from qreverb.smoothing.delays import AtDelays
 from qreverb.smoothing.identification import identify
 from qreverb.smoothing.posterior import PosteriorMean, StateFunction, evaluate, resolve
 
@@ -38,26 +42,51 @@ class Interval(NamedTuple):
 class SmootherStream(Stream):
     """A stream that can give intervals too. ``push`` and ``push_interval`` may alternate."""
 
+    @property
+    def marks(self) -> Marks:
+        """The count of the series' steps, and of those that did not fit the calibration."""
+        audit = self.trained.pipeline.state_of("filter", self.state).audit
+        return audit.marks if audit else Marks()
+
     def push_interval(self, inputs: ArrayLike, level: float = 0.95) -> Interval:
         """Advance as ``push`` does, and return the estimates with their intervals."""
+        return self.push_checked(inputs, level)[0]
+
+    def push_checked(self, inputs: ArrayLike, level: float = 0.95) -> tuple[Interval, Array]:
+        """Return what ``push_interval`` does, and each step's misfit."""
         level = checks.probability("level", level)
         estimate = self.trained.pipeline["estimate"].replace(level=level)
         pipeline = self.trained.pipeline.with_stage("estimate", estimate)
         widened = self.trained.replace(pipeline=pipeline, output="raw")
         outputs, self.state = self._run(widened, inputs)
-        parts = outputs.reshape(len(outputs), 3, *self.trained.output_shape)
+        parts = outputs[:, :-1].reshape(len(outputs), 3, *self.trained.output_shape)
         if self.trained.output == "nonnegative":
             parts = np.maximum(parts, 0)
-        return Interval(*parts.swapaxes(0, 1))
+        return Interval(*parts.swapaxes(0, 1)), outputs[:, -1]
+
+    def check(self, earlier: Marks, inputs: ArrayLike) -> None:
+        """Refuse the steps since ``earlier``, which include ``inputs``, if most did not fit."""
+        first, kalman = (self.trained.pipeline[name] for name in ("reservoir", "filter"))
+
+        def cause() -> str | None:
+            series = ordered("inputs", inputs, self.trained.columns.inputs)
+            return evident_cause(kalman, first.transform(series))
+
+        self.marks.check(earlier, cause)
+
+    def _run(self, trained: Trained, inputs: ArrayLike) -> tuple[Array, Any]:
+        check_displacement(inputs, trained.pipeline["estimate"].quantity)
+        return super()._run(trained, inputs)
 
 
 @dataclass(eq=False)
 class Smoother(Model):
     """Recalls past states, or any function of one, by fixed-lag Kalman smoothing.
 
-    A Gaussian device is linear in its inputs' covariances. The smoother learns that response, the
-    noise and the inputs' own statistics from the training record, and never looks inside
-    ``first``. Each estimate then uses every measurement up to the present step.
+    A Gaussian device is linear in its inputs' covariances. The smoother learns that response and the
+    noise from the training record, and never looks inside ``first``. It learns the inputs' own
+    statistics, and the gains of a measured device, from each series as it goes. Each estimate uses
+    every measurement up to the present step.
 
     Args:
         first: A reservoir whose features are upper triangles of measured covariances, row by
@@ -65,8 +94,8 @@ class Smoother(Model):
         quantity: One of those of ``tasks.Recall``, or a function from a stack of states
             (count, 2k, 2k) to a value, or an array of them, for each.
         delay: How many steps back. A list gives an axis of delays, after that of time.
-        length: K, how many inputs are inferred jointly. By default the record decides. An
-            estimate improves up to delay K - 1, and is the same at all longer delays.
+        length: K, how many inputs are inferred jointly, at least 2. By default the record
+            decides. An estimate improves up to delay K - 1, and is the same at all longer delays.
         washout: See ``Model``.
         output: See ``Model``. Estimates come from physical states in any case.
 
@@ -103,6 +132,7 @@ class Smoother(Model):
             states: The known state that entered the device at each step, not delayed. By default
                 the inputs, if those are states.
         """
+        check_displacement(inputs, self.quantity)
         data = TrainingSet.of(inputs, self.washout, Columns.of(inputs))
         known = self._known_states(data, states)
         if getattr(self.first, "check_alignment", False):
@@ -128,19 +158,32 @@ class Smoother(Model):
         """The number of shots that the noise amounts to."""
         return self._fitted().trained.pipeline["filter"].noise.shots
 
+    def predict(self, inputs: Any, *, raw: bool = False) -> Any:
+        """As for ``Model``. A series that mostly does not fit the training record is refused."""
+        return self._each_run(inputs, raw, SmootherStream.push)
+
     def interval(self, inputs: Any, level: float = 0.95) -> Any:
         """Return ``predict(inputs)`` with intervals that hold the truth with this probability.
 
         The result is an ``Interval``, or a list of them for a list of arrays. For states, each
-        element has its own interval.
+        element has its own interval. That of a step which does not fit holds all physical values.
         """
-        if checks.is_several(inputs):
-            return [self.stream(i).push_interval(one, level) for i, one in enumerate(inputs)]
-        return self.stream().push_interval(inputs, level)
+        return self._each_run(inputs, False, lambda live, one: live.push_interval(one, level))
 
     def stream(self, series: int | None = None, *, raw: bool = False) -> SmootherStream:
         plain = super().stream(series, raw=raw)
         return SmootherStream(plain.fit, plain.state).using(self._cache)
+
+    def _each_run(self, inputs: Any, raw: bool, push: Callable[[SmootherStream, Any], Any]) -> Any:
+        def run(series: int | None, one: Any) -> Any:
+            live = self.stream(series, raw=raw)
+            earlier, outputs = live.marks, push(live, one)
+            live.check(earlier, one)
+            return outputs
+
+        if checks.is_several(inputs):
+            return [run(index, one) for index, one in enumerate(inputs)]
+        return run(None, inputs)
 
     def _further_data(self, data: Data) -> dict[str, Any]:
         return {"states": data.states_train}
@@ -149,15 +192,18 @@ class Smoother(Model):
         """Add the stages that follow the reservoir. They need only the end of the last series."""
         features, washouts = training.features["reservoir"], training.data.washouts
         length, delays = self.length and int(self.length), self._delays()
-        coordinates, kalman = self._cache.call(identify, known, features, washouts, length)
+        measured = not self.first.takes_states  # A simulator's gains hold still.
+        found = self._cache.call(identify, known, features, washouts, length, measured)
+        coordinates, kalman, prior = found
         picker = AtDelays(delays, len(kalman.response.window), len(coordinates.basis))
         inference, unusable = Chain([kalman, picker]), kalman.response.reach + max(delays)
         # Whole multiples, so that a sweep's delays share the run.
         recent = _SETTLING * (2 + (unusable - _SETTLING // 2) // _SETTLING)
-        posteriors, (filtered, picked) = self._cache.run(inference, features[-1][-recent:], None)
+        start = kalman.start()._replace(learned=prior), picker.start()
+        posteriors, (filtered, picked) = self._cache.run(inference, features[-1][-recent:], start)
         estimate = PosteriorMean(*coordinates, self.quantity)
         if self._is_rough(estimate, posteriors, values):
-            posteriors = self._cache.run(inference, features[-1][-_CHECKED - recent :], None)[0]
+            posteriors = self._cache.run(inference, features[-1][-_CHECKED - recent :], start)[0]
             truth = self._truth(values, len(posteriors) - unusable)
             estimate = estimate.corrected(posteriors[-len(truth) :], truth)
         training.add(Stage("filter", kalman), filtered)

@@ -1,0 +1,175 @@
+"""Checking a run against the calibration, for a model that knows no physics.
+
+Each step's features are predicted from the steps before. Of what is left, some directions follow
+the inputs and the rest are noise. The first show inputs unlike the calibration's, and the second a
+device that has changed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qreverb.classical.echo_state import EchoStateNetwork
+from qreverb.core import Array, Description, checks
+from qreverb.learning.alignment import whitener
+from qreverb.learning.misfit import HIDDEN_SHIFT, HIDDEN_SPREAD, LIMIT, Marks, Watch
+
+# More take time, and tell little more.
+_MAX_STEPS, _MAX_FEATURES, _MAX_INPUTS, _MAX_DEPTH = 20_000, 64, 10, 8
+_STEPS_A_WEIGHT = 12  # so that the regressions do not overfit
+_MAX_UNITS = 60  # of the network that stands for any function of the recent inputs
+_FOLLOWS_INPUTS = 0.5  # the share of a direction's variance that they must explain
+_LEAST_VARIANCE = 1e-12  # of a residual, over the feature's. Less is rounding.
+_USUAL = 0.98  # the share of the calibration whose signs count as nothing
+_BEYOND = 1.6  # times the largest squared residual of the calibration
+# Errors grow faster than the distance from the inputs that a network was trained on.
+_EXTRAPOLATION = 4
+_UNEVEN = 2  # Noise that has risen on average may have risen so much more where it matters.
+
+
+class Check(NamedTuple):
+    """Some directions of the residuals, and what their signs mean.
+
+    Attributes:
+        weights: From the lagged components to the residuals, which have variance 1.
+        usual: The shift, spread and power that the calibration itself reaches.
+        effects: What a unit more of each adds to the variance of the errors, over that variance.
+        limit: The largest squared length that a step may have.
+    """
+
+    weights: Array
+    usual: Array
+    effects: Array
+    limit: float
+
+
+class MonitorState(NamedTuple):
+    """The latest components, a watch for each check, and the counts so far.
+
+    ``unsettled`` is for how many more steps the last glitch echoes in the model.
+    """
+
+    recent: Array
+    watches: tuple[Watch, ...]
+    marks: Marks
+    unsettled: int
+
+
+@dataclass(frozen=True, eq=False)
+class Monitor(Description):
+    """Gives each step of a run its misfit, by which the variance of the model's errors may grow.
+
+    Args:
+        mean: Of the features.
+        whitener: From those to their principal components.
+        depth: How many earlier steps predict one.
+        checks: Of the noise, and of the directions that follow the inputs.
+        settling: The steps that the model takes to forget a wrong start.
+    """
+
+    mean: Array
+    whitener: Array
+    depth: int
+    checks: tuple[Check, Check]
+    settling: int
+
+    @classmethod
+    def learn(
+        cls, features: Array, inputs: Array, exposure: Callable[[Array], float], settling: int
+    ) -> "Monitor":
+        """Learn from a record and its known inputs.
+
+        ``exposure`` tells what share of the variance of the model's errors a series of noise in
+        the features causes.
+        """
+        features, inputs = (
+            checks.table("the record", each[-_MAX_STEPS:]) for each in (features, inputs)
+        )
+        room = max(len(features) // _STEPS_A_WEIGHT, 1)
+        mean, matrix = features.mean(axis=0), whitener(features, min(_MAX_FEATURES, room))
+        count = matrix.shape[1]
+        depth = min(room // max(count, 1), _MAX_DEPTH)
+        rows = lagged((features - mean) @ matrix, depth)
+        predictor = np.linalg.lstsq(rows[:, count:], rows[:, :count])[0]
+        weights = np.vstack([np.eye(count), -predictor])
+        variances, axes = np.linalg.eigh(_mean_products(rows @ weights))
+        weights = weights @ axes / np.sqrt(np.maximum(variances, _LEAST_VARIANCE))
+
+        residuals = rows @ weights
+        unexplained = _unexplained(residuals, inputs, min(room, _MAX_UNITS))
+        shares, axes = np.linalg.eigh(_mean_products(residuals - unexplained))
+        noise = unexplained @ np.linalg.lstsq(residuals, features[depth:] - mean)[0]
+        follows = shares > _FOLLOWS_INPUTS
+        hidden = np.array([HIDDEN_SHIFT, HIDDEN_SPREAD]) / max(np.count_nonzero(~follows), 1)
+        effects = min(exposure(noise), 1) * np.append(hidden, _UNEVEN), _EXTRAPOLATION * np.ones(3)
+        # New steps also suffer from the errors of the weights.
+        shrink = 1 - len(weights) / len(rows)
+        noise_check, input_check = (
+            _calibrated(weights @ axes[:, group], rows, effect, shrink)
+            for group, effect in zip((~follows, follows), effects, strict=True)
+        )
+        return cls(mean, matrix, depth, (noise_check, input_check), settling)
+
+    def start(self, settled: bool) -> MonitorState:
+        """Return the state before a run. The model is ``settled`` unless it starts from rest."""
+        watches = tuple(Watch.start(max(check.weights.shape[1], 1)) for check in self.checks)
+        return MonitorState(self.whitener[:0], watches, Marks(), 0 if settled else self.settling)
+
+    def follow(
+        self, features: Array, state: MonitorState
+    ) -> tuple[Array, NDArray[np.bool_], MonitorState]:
+        """Return each step's misfit, whether the model has settled there, and the next state."""
+        features = features.reshape(len(features), len(self.mean))
+        components = np.concatenate([state.recent, (features - self.mean) @ self.whitener])
+        rows, watches = lagged(components, self.depth), list(state.watches)
+        # The first steps of a run have no past to be predicted from.
+        parts, judged = np.zeros((2, 4, len(features))), slice(len(features) - len(rows), None)
+        for index, check in enumerate(self.checks):
+            if check.weights.size:
+                residuals = rows @ check.weights
+                signs, watches[index] = watches[index].follow(residuals)
+                excess = np.maximum(np.array(signs) - check.usual[:, None], 0)
+                parts[index, :3, judged] = check.effects[:, None] * excess
+                surprise = np.einsum("ti,ti->t", residuals, residuals) / check.limit
+                parts[index, 3, judged] = np.where(surprise > 1, LIMIT * surprise, 0)
+        (changed, *noisy), unfamiliar = parts
+        misfit, marks = state.marks.judge(changed, np.sum(noisy, axis=0), unfamiliar.sum(axis=0))
+        steps = np.arange(len(features) + 1)
+        glitches = np.where(parts[:, 3].any(axis=0), steps[1:] + self.settling, 0)
+        ends = np.maximum.accumulate(np.append(state.unsettled, glitches))
+        recent = components[max(len(components) - self.depth, 0) :]
+        after = MonitorState(recent, tuple(watches), marks, int(max(ends[-1] - steps[-1], 0)))
+        return misfit, steps[:-1] >= ends[1:], after
+
+
+def lagged(components: Array, depth: int) -> Array:
+    """Return each step that has ``depth`` before it, beside those and a constant."""
+    count = max(len(components) - depth, 0)
+    shifted = [components[depth - lag :][:count] for lag in range(depth + 1)]
+    return np.hstack([*shifted, np.ones((count, 1))])
+
+
+def _mean_products(rows: Array) -> Array:
+    return rows.T @ rows / len(rows)
+
+
+def _unexplained(residuals: Array, inputs: Array, n_units: int) -> Array:
+    """Return what no function of the recent inputs explains of the last steps."""
+    drive = (inputs - inputs.mean(axis=0)) @ whitener(inputs, _MAX_INPUTS)
+    network = EchoStateNetwork(n_units=n_units, input_gain=1.0, seed=0)
+    units = network.transform(drive / drive.shape[1] ** 0.5)
+    design = lagged(np.hstack([drive, units]), 0)[-len(residuals) :]
+    return residuals - design @ np.linalg.lstsq(design, residuals)[0]
+
+
+def _calibrated(weights: Array, rows: Array, effects: Array, shrink: float) -> Check:
+    """Return a check that the calibration's ``rows`` pass."""
+    if not weights.size:
+        return Check(weights, np.zeros(3), effects, 0.0)
+    residuals = rows @ weights
+    signs, _ = Watch.start(weights.shape[1]).follow(residuals)
+    limit = max(_BEYOND * np.square(residuals).sum(axis=1).max(), weights.shape[1])
+    return Check(shrink * weights, np.quantile(signs, _USUAL, axis=1), effects, float(limit))

@@ -1,0 +1,110 @@
+"""What the filter's posterior leaves out: the errors of the learned response, and any misfit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qreverb.core import Array
+from qreverb.core.compiled import kernel
+from qreverb.learning.misfit import HIDDEN_SHIFT, HIDDEN_SPREAD, LIMIT, Marks, Watch, surprising
+from qreverb.smoothing.kalman import Findings
+from qreverb.smoothing.response import Response
+
+_MEMORY = 32  # steps, of the typical regressors
+# A run meets one draw of the response's errors, not their mean. This margin covers most draws.
+_UNLUCKY = 3
+_LEAST_BRIGHTNESS = 0.1  # over the calibration's. Dimmer steps are held to no smaller errors.
+
+
+class Doubts(NamedTuple):
+    """Each has a value for each step.
+
+    Attributes:
+        misfit: 1 if the step fits.
+        widening: The factor on the posterior's covariance.
+        lasting: The variance of the response's errors that do not average out, over the noise's.
+        shown: The same, as the residuals show it.
+    """
+
+    misfit: Array
+    widening: Array
+    lasting: Array
+    shown: Array
+
+
+class Audit(NamedTuple):
+    """Running statistics of a series.
+
+    Attributes:
+        typical: The recent mean of the regressors x: the window, the summaries and 1.
+        watch: That of the residuals.
+        marks: The count of steps that did not fit.
+    """
+
+    typical: Array
+    watch: Watch
+    marks: Marks
+
+    @classmethod
+    def start(cls, response: Response) -> "Audit":
+        typical = np.zeros(response.window[..., 0].size + response.echo[..., 0].size + 1)
+        typical[-1] = 1 / _MEMORY  # The calibration's mean counts as one step.
+        return cls(typical, Watch.start(len(response.offset)), Marks())
+
+    def typical_input(self, response: Response) -> Array:
+        """Return the recent mean of the inputs' coordinates."""
+        length, size, _ = response.window.shape
+        return self.typical[: length * size].reshape(length, size).mean(axis=0) / self.typical[-1]
+
+    def follow(
+        self, found: Findings, levels: Array, echoing: Array, leverage: Array | None, strayed: float
+    ) -> tuple[Doubts, "Audit"]:
+        """Return the doubts about the next steps, and the statistics after them.
+
+        The errors of the learned weights add |x @ ``leverage``|² times the calibration's noise to
+        a step. The part that the typical x brings is the same at every step. ``strayed`` is the
+        misfit of the gains.
+        """
+        steps, _, size, _ = found.posterior.shape
+        n_features, typical = found.residuals.shape[1], self.typical.copy()
+        shifts = found.posterior[..., size:-1] @ found.gains[:, None, :, -1:]
+        window = (found.posterior[..., -1] - shifts[..., 0])[:, ::-1].reshape(steps, -1)
+        regressors = np.empty((2, steps, len(typical)))
+        np.concatenate([window, echoing, np.ones((steps, 1))], axis=1, out=regressors[0])
+        _running_means(regressors[0], typical, regressors[1])
+        present = lasting = usual = np.zeros(steps)
+        if leverage is not None:
+            errors = regressors @ leverage
+            present, lasting = np.einsum("kti,kti->kt", errors, errors)
+            # What the filter has not resolved of the inputs meets those errors too.
+            unresolved = np.einsum("tii->t", found.posterior[:, 0, :, :size]) / size
+            present += unresolved * np.square(leverage[: window.shape[1]]).sum()
+            usual = len(leverage) * np.square(leverage[-1]).sum()  # The noise includes it.
+        bright = np.maximum(np.einsum("tii->t", levels) / levels.shape[1], _LEAST_BRIGHTNESS) ** 2
+        noise = bright * found.inflations
+
+        signs, watch = self.watch.follow(found.residuals)
+        visible = max(n_features - size - found.gains.shape[1], 1)
+        shift = np.maximum(signs.shift - _UNLUCKY * visible * lasting / noise, 0)
+        changed, noisy = HIDDEN_SHIFT * shift / visible, HIDDEN_SPREAD * signs.spread / visible
+        changed += strayed
+        unfamiliar = _UNLUCKY * np.maximum(present - usual, 0) / bright
+        surprise = found.squares / (surprising(n_features) * (1 + present / noise))
+        glitch = np.where(surprise > 1, LIMIT * surprise, 0)
+        misfit, marks = self.marks.judge(
+            changed * found.inflations, noisy * found.inflations + glitch, unfamiliar
+        )
+        # The inflation has met the response's errors too, where the residuals show them.
+        widening = np.maximum((1 + unfamiliar) / found.inflations, 1) + changed + noisy
+        shown = _UNLUCKY**2 * shift * noise / visible
+        return Doubts(misfit, widening, _UNLUCKY * lasting, shown), Audit(typical, watch, marks)
+
+
+@kernel
+def _running_means(rows: Array, sums: Array, means: Array) -> None:
+    """Rows end in 1, so the last of the ``sums`` is the weight so far."""
+    for t in range(len(rows)):
+        for i in range(len(sums)):
+            sums[i] += (rows[t, i] - sums[i]) / _MEMORY
+        for i in range(len(sums)):
+            means[t, i] = sums[i] / sums[-1]

@@ -1,0 +1,35 @@
+"""Causes of a misfit that show in a run's features themselves."""
+
+import itertools
+
+import numpy as np
+
+from qreverb.core import Array
+from qreverb.gaussian.algebra import elements, from_elements
+from qreverb.smoothing.filter import KalmanFilter
+
+_CLEARLY = 0.1  # of the squared distance from the calibration: what a repair must leave at most
+_MAX_SWAPPED = 32  # detectors. Trying all pairs takes their number to the sixth power.
+
+
+def evident_cause(kalman: KalmanFilter, features: Array) -> str | None:
+    """Return what is wrong with the features, if a simple repair would make them familiar."""
+    if np.mean(np.linalg.eigvalsh(from_elements(features[:1000]))[:, 0] <= 0) > 0.5:
+        return "Its rows are not covariance matrices. Is it the right file, with the same columns?"
+    mean = from_elements(features.mean(axis=0))
+
+    def distance(matrix: Array) -> float:
+        return float(np.square(kalman.whitening.apply(elements(matrix))).sum())
+
+    repairs = {}
+    for i, j in itertools.combinations(range(min(len(mean), _MAX_SWAPPED)), 2):
+        order = np.arange(len(mean))
+        order[[i, j]] = j, i
+        repairs[f"Channels {i} and {j} (from 0) seem to be swapped"] = mean[np.ix_(order, order)]
+    for i in range(min(len(mean), _MAX_SWAPPED)):
+        signs = 1 - 2 * np.eye(len(mean))[i]
+        repairs[f"Channel {i} (from 0) seems to have changed its sign"] = mean * np.outer(
+            signs, signs
+        )
+    best = min(repairs, key=lambda name: distance(repairs[name]))
+    return best if distance(repairs[best]) < _CLEARLY * distance(mean) else None

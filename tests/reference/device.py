@@ -1,0 +1,105 @@
+"""A lab's optical loop, written apart from qreverb's simulator, with the faults that labs have.
+
+Matrices are in the order x1, x2, ..., p1, p2, ..., and the vacuum is I. Only the states that go in
+and the features that come out are in qreverb's order.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import expm
+from scipy.stats import wishart
+
+
+def pairs(photons, squeezing, phase=0.0):
+    """Return two-mode squeezed thermal states."""
+    photons, squeezing, phase = np.broadcast_arrays(photons, squeezing, phase)
+    scale = (2 * photons + 1)[:, None, None]
+    mirror = np.moveaxis([[np.cos(phase), np.sin(phase)], [np.sin(phase), -np.cos(phase)]], -1, 0)
+    own = np.cosh(2 * squeezing)[:, None, None] * np.eye(2)
+    shared = np.sinh(2 * squeezing)[:, None, None] * mirror
+    return scale * np.block([[own, shared], [shared, own]])
+
+
+def entanglement(states):
+    """Return the logarithmic negativity of pairs in bits, from their two invariants."""
+    a, b, c = map(np.linalg.det, (states[:, :2, :2], states[:, 2:, 2:], states[:, :2, 2:]))
+    half = (a + b) / 2 - c
+    least = half - np.sqrt(np.maximum(half**2 - np.linalg.det(states), 0))
+    return np.maximum(-np.log2(least) / 2, 0)
+
+
+@dataclass(frozen=True)
+class Device:
+    """Copies of an input meet a loop at a beam splitter. A crystal follows each of its ports.
+
+    ``loop_phase`` and ``oscillator_phase`` are errors in degrees, and ``gains`` multiply each
+    detector's amplitude. Each is a constant, or has a row for each step.
+    """
+
+    seed: int
+    n_modes: int = 4
+    reflectivity: float = 0.4
+    loss: float = 0.1
+    efficiency: float = 0.8
+    shots: object = 100_000
+    loop_phase: object = 0.0
+    oscillator_phase: object = 0.0
+    gains: object = 1.0
+
+    @cached_property
+    def crystals(self):
+        n, rng, found = self.n_modes, np.random.default_rng([self.seed, 1]), []
+        while len(found) < 2:
+            g, h = (np.triu(rng.uniform(*r, (n, n)), 1) for r in ((0.1, 0.3), (0.2, 0.4)))
+            g, h = (min(1, 4 / n) * (each + each.T) for each in (g, h))
+            crystal = expm(np.block([[h, np.eye(n) + g], [-np.eye(n) - g, -h]]))
+            if self.reflectivity * np.abs(np.linalg.eigvals(crystal)).max() ** 2 < 0.9:
+                found.append(crystal)
+        return found
+
+    def moments(self, states, displacement=0.0):
+        """Return the means and covariances at the detectors. Each input's x1 is displaced."""
+        n, k, steps = self.n_modes, states.shape[1] // 2, len(states)
+        (inner, outer), vacuum = self.crystals, np.eye(2 * n)
+        r, t = np.sqrt([self.reflectivity, 1 - self.reflectivity])
+        places = [
+            [m + n * p for m in range(c, c + k) for p in (0, 1)] for c in range(0, n - k + 1, k)
+        ]
+        shift = np.zeros(2 * n)
+        shift[[copy[0] for copy in places]] = displacement
+        loop, field, means, covariances = vacuum, 0 * shift, [], []
+        phases = (np.broadcast_to(p, steps) for p in (self.loop_phase, self.oscillator_phase))
+        for state, loop_phase, oscillator_phase in zip(states, *phases, strict=True):
+            entering = vacuum.copy()
+            for copy in places:
+                entering[np.ix_(copy, copy)] = state
+            seen = np.sqrt(self.efficiency) * (self._turn(oscillator_phase) @ outer)[:n]
+            means.append(seen @ (t * field + r * shift))
+            light = seen @ (t**2 * loop + r**2 * entering) @ seen.T
+            covariances.append(light + (1 - self.efficiency) * np.eye(n))
+            kept = np.sqrt(1 - self.loss) * self._turn(loop_phase) @ inner
+            field = kept @ (r * field - t * shift)
+            loop = kept @ (r**2 * loop + t**2 * entering) @ kept.T + self.loss * vacuum
+        gains = np.broadcast_to(self.gains, (steps, n))
+        return gains * means, gains[:, None] * covariances * gains[:, :, None]
+
+    def features(self, states, rng):
+        """Return the upper triangle of each step's sample covariance."""
+        roots = np.linalg.cholesky(self.moments(states)[1])
+        shots, draws = np.broadcast_to(self.shots, len(states)), np.empty_like(roots)
+        for count in np.unique(shots):
+            law, chosen = wishart(count, np.eye(self.n_modes) / count), shots == count
+            draws[chosen] = law.rvs(chosen.sum(), rng).reshape(-1, *roots.shape[1:])
+        return (roots @ draws @ roots.mT)[:, *np.triu_indices(self.n_modes)]
+
+    def samples(self, states, rng, displacement=0.0):
+        """Return single shots, of shape (steps, shots, modes)."""
+        means, covariances = self.moments(states, displacement)
+        normals = rng.standard_normal((len(states), self.shots, self.n_modes), np.float32)
+        return means[:, None] + normals @ np.linalg.cholesky(covariances, upper=True)
+
+    def _turn(self, degrees):
+        cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        return np.kron([[cosine, sine], [-sine, cosine]], np.eye(self.n_modes))
