@@ -138,7 +138,7 @@ def test_inputs_and_targets_lose_their_steps_too(capsys):
 def test_a_saved_stream_keeps_its_names_and_intervals():
     model = qr.fit_record(RECORD, STATES, "purity", 2, model="cascade").model
     qr.save(model.stream(), "live.qrv")
-    assert qr.Estimates(qr.load("live.qrv")).names[-1] == "purity_delay2_high"
+    assert qr.Estimates(qr.load("live.qrv")).names[-2:] == ["purity_delay2_high", "misfit"]
     assert qr.Estimates(model.fit(RECORD, RECORD[:, 0])).names == ["estimate"]
 
 

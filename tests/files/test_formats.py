@@ -152,7 +152,7 @@ def test_links_lead_to_their_targets():
         file["outside"] = h5py.ExternalLink("b.h5", "far")
     names = "/x", "x", "X", "twin", "via/data", "outside"
     assert [read_array(f"a.h5:{name}").item() for name in names] == [1, 1, 1, 1, 1, 4]
-    for name, cause in (("gone", "link to nothing"), ("/data", "no single"), ("real", "not an")):
+    for name, cause in (("gone", "link to nothing"), ("/data", "no single"), ("real", "no single")):
         with pytest.raises(InputError, match=cause):
             read_array(f"a.h5:{name}")
 

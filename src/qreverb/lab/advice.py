@@ -9,7 +9,6 @@ from qreverb.learning.alignment import whitener
 from qreverb.learning.model import Model
 from qreverb.learning.monitor import lagged
 from qreverb.smoothing.gains import PLAIN_NOISE
-from qreverb.smoothing.posterior import TRAILING
 from qreverb.smoothing.prior import Coordinates
 from qreverb.smoothing.smoother import Smoother
 
@@ -67,10 +66,10 @@ def _on_span(states: Array) -> list[str]:
 def _on_resolution(model: Smoother, record: Array) -> list[str]:
     pipeline = model.fit_.trained.pipeline
     basis, steps = pipeline["estimate"].basis, record[-8 * _SETTLING :]
-    rows = pipeline["delays"].transform(pipeline["filter"].transform(steps))[:, :-TRAILING]
-    posteriors = rows.reshape(len(rows), -1, len(basis), len(basis) + 1)[len(rows) // 2 :]
-    longest = np.argmax(pipeline["delays"].delays)
-    variances, axes = np.linalg.eigh(np.median(posteriors[:, longest, :, :-1], axis=0))
+    rows = pipeline["filter"].transform(steps)[len(steps) // 2 :, :-2]
+    posteriors = rows.reshape(len(rows), -1, len(basis), len(basis) + 1)
+    lag = min(max(pipeline["delays"].delays), posteriors.shape[1] - 1)
+    variances, axes = np.linalg.eigh(np.median(posteriors[:, lag, :, :-1], axis=0))
     hidden = axes.T[variances > _UNRESOLVED][::-1] @ elements(basis)
     if not len(hidden):
         return []

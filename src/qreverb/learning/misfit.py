@@ -35,8 +35,9 @@ _CAUSES = (
     "again, with such inputs",
     "The record is noisier than the calibration, in some directions or all. Does a phase jitter, "
     "are there fewer shots, or are its rows out of order?",
-    "The inputs are unlike the calibration's, in their range or their order. Calibrate with "
-    "inputs that span all that you expect, in random order, and a new one at every step",
+    "The features lie outside what the calibration covered. Are the inputs unlike its own, in "
+    "their range or their order, or has the device changed? Calibrate with inputs that span all "
+    "that you expect, in random order, and a new one at every step",
 )
 
 

@@ -135,8 +135,8 @@ class Monitor(Description):
                 parts[index, :3, judged] = check.effects[:, None] * excess
                 surprise = np.einsum("ti,ti->t", residuals, residuals) / check.limit
                 parts[index, 3, judged] = np.where(surprise > 1, LIMIT * surprise, 0)
-        (changed, *noisy), unfamiliar = parts
-        misfit, marks = state.marks.judge(changed, np.sum(noisy, axis=0), unfamiliar.sum(axis=0))
+        (noise, unfamiliar), is_shifted = parts.sum(axis=1), parts[0, 0] > parts[0, 2]
+        misfit, marks = state.marks.judge(noise * is_shifted, noise * ~is_shifted, unfamiliar)
         steps = np.arange(len(features) + 1)
         glitches = np.where(parts[:, 3].any(axis=0), steps[1:] + self.settling, 0)
         ends = np.maximum.accumulate(np.append(state.unsettled, glitches))

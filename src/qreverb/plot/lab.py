@@ -79,7 +79,7 @@ def response(report: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     image = ax.imshow(
         sizes.values.T.clip(_FAINTEST * top), aspect="auto", origin="lower", norm=scale
     )
-    ax.figure.colorbar(image, ax=ax, label="response / spread of the feature")
+    ax.figure.colorbar(image, ax=ax, label="relative response")
     ax.set(xlabel="steps after the input", ylabel="feature")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))
@@ -103,7 +103,8 @@ def confusion(report: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def _column(name: str, given: ArrayLike | None, steps: int) -> Array:
-    return np.arange(steps, dtype=float) if given is None else checks.shaped(name, given, steps)
+    values = checks.array(name, range(steps) if given is None else given)
+    return checks.shaped(name, values, steps)
 
 
 def _variable(report: xr.Dataset, name: str) -> xr.DataArray:

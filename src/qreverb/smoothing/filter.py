@@ -14,7 +14,7 @@ from qreverb.smoothing import kalman
 from qreverb.smoothing.adaptation import RunPrior
 from qreverb.smoothing.audit import Audit
 from qreverb.smoothing.gains import Gains, GainState, steps_to_renewal
-from qreverb.smoothing.posterior import TRAILING, UNKNOWN
+from qreverb.smoothing.posterior import UNKNOWN
 from qreverb.smoothing.prior import Prior
 from qreverb.smoothing.response import Noise, Response, Whitening
 
@@ -50,7 +50,8 @@ class KalmanFilter(Reservoir):
     """Turns measured covariances into the posterior of each of the last K inputs.
 
     A row of output holds, for each lag, the d × (d + 1) matrix of the covariance of the input's
-    coordinates and, as its last column, their mean. ``TRAILING`` columns follow.
+    coordinates and, as its last column, their mean. Two columns follow: the share of those
+    covariances that is noise and not doubt, and the misfit.
 
     Args:
         whitening: Of the features.
@@ -94,7 +95,7 @@ class KalmanFilter(Reservoir):
         if len(features) and features.shape[1] != n_features:
             raise InputError(f"features must have {n_features} columns, got {features.shape[1]}")
         checks.shaped("the state's information", state.information, *[self._n_carried] * 2)
-        width = length * size * (size + 1) + TRAILING
+        width = length * size * (size + 1) + 2
         checks.memory("the posterior", len(features) * width, "Run it in chunks")
         rows, first = np.empty((len(features), width)), state.step
         learned = state.learned and state.learned.checked_copy(size, length)
@@ -137,7 +138,7 @@ class KalmanFilter(Reservoir):
         posterior[..., :-1] *= doubts.widening[:, None, None, None]
         rows[:, -2] = undoubted / np.einsum("tii->t", posterior[:, -1, :, :size])
         posterior[doubts.misfit > LIMIT, :, 0, 0] = UNKNOWN
-        rows[:, :-TRAILING], rows[:, -1] = posterior.reshape(len(rows), -1), doubts.misfit
+        rows[:, :-2], rows[:, -1] = posterior.reshape(len(rows), -1), doubts.misfit
         summaries, step = summaries[len(rows) :].copy(), state.step + len(rows)
         return KalmanState(
             state.information, summaries, step, inflation, state.learned, gains, audit

@@ -16,15 +16,12 @@ from qreverb.smoothing.ranges import over_ellipsoids
 
 StateFunction = Callable[[Array], ArrayLike]
 
-TRAILING = 2
-"""Columns after a step's posteriors: the share of their variance that is noise and not doubt, and
-the misfit."""
-
 UNKNOWN = 1e100
 """As the first variance of a posterior, this says that the input may be any state."""
 
 _FLOATS_AT_ONCE = 2**17  # so that the work arrays stay in the processor's cache
 _WORTH_CORRECTING = 0.95  # of the squared error
+_FAMILIAR = 0.5  # of the range of the estimates in training, on either side of it
 _ROUNDING = 1e-6  # of the largest element's deviation. An element that varies less never varied.
 
 
@@ -38,8 +35,9 @@ class PosteriorMean(Memoryless):
         quantity: A name, or a function of a stack of states.
         level: If given, a row holds the estimates, then the lower and then the upper ends of
             intervals of this probability, and then the misfit.
-        correction: If given, four rows with a value for each output: an offset and a gain for
-            the estimates, and the range that this must not take them out of.
+        correction: If given, rows with a value for each output: an offset and a gain for the
+            estimates, the range that this must not take them out of and, optionally, the range of
+            estimates beyond which they are pulled back no further.
     """
 
     mean: Array
@@ -63,16 +61,18 @@ class PosteriorMean(Memoryless):
         )
         better = after < _WORTH_CORRECTING * before
         ends = truth.min(axis=0), truth.max(axis=0)
-        rows = np.array([np.where(better, offset, 0), np.where(better, gain, 1), *ends])
+        reach = _FAMILIAR * np.ptp(estimate, axis=0)
+        familiar = estimate.min(axis=0) - reach, estimate.max(axis=0) + reach
+        rows = np.array([np.where(better, offset, 0), np.where(better, gain, 1), *ends, *familiar])
         return self.replace(correction=rows) if better.any() else self
 
     def apply(self, inputs: ArrayLike) -> Array:
         rows, size = checks.table("inputs", inputs), len(self.basis)
-        posteriors = rows[:, :-TRAILING].reshape(-1, size, size + 1)
+        picked = rows[:, :-1].reshape(-1, size * (size + 1) + 1)
+        posteriors, shares = picked[:, :-1].reshape(-1, size, size + 1), picked[:, -1]
         unknown = posteriors[:, :1, :1] >= UNKNOWN
         covariances = np.where(unknown, _ROUNDING**2 * np.eye(size), posteriors[..., :-1])
-        n_delays = (rows.shape[1] - TRAILING) // (size * (size + 1))
-        shares = rows[:, -TRAILING].repeat(n_delays)
+        n_delays = (rows.shape[1] - 1) // picked.shape[1]
         width = self._values(np.zeros((1, size))).size
         parts = 1 if self.level is None else 3
         checks.memory("the estimates", parts * len(posteriors) * width, "Run it in chunks")
@@ -88,10 +88,9 @@ class PosteriorMean(Memoryless):
             results[1, unknown.ravel()], results[2, unknown.ravel()] = least, most
         estimate, *ends = results.reshape(parts, len(rows), n_delays * width)
         if self.correction is not None:
-            offset, gain, least, most = self.correction
+            offset, gain, least, most, *familiar = self.correction
             bounds = np.minimum(least, estimate), np.maximum(most, estimate)
-            # Far outside the calibration's range, an estimate is pulled back no further.
-            near = np.clip(estimate, 2 * least - most, 2 * most - least)
+            near = np.clip(estimate, *familiar) if familiar else estimate
             estimate = np.clip(offset + gain * near + (estimate - near), *bounds)
         widened = (
             widen(end, estimate) for widen, end in zip((np.minimum, np.maximum), ends, strict=False)

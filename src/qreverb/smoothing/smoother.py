@@ -65,7 +65,7 @@ class SmootherStream(Stream):
         return Interval(*parts.swapaxes(0, 1)), outputs[:, -1]
 
     def check(self, earlier: Marks, inputs: ArrayLike) -> None:
-        """Refuse the steps since ``earlier``, which include ``inputs``, if most did not fit."""
+        """Refuse the steps since ``earlier`` if most did not fit, such as these ``inputs``."""
         first, kalman = (self.trained.pipeline[name] for name in ("reservoir", "filter"))
 
         def cause() -> str | None:
@@ -83,8 +83,8 @@ class SmootherStream(Stream):
 class Smoother(Model):
     """Recalls past states, or any function of one, by fixed-lag Kalman smoothing.
 
-    A Gaussian device is linear in its inputs' covariances. The smoother learns that response and the
-    noise from the training record, and never looks inside ``first``. It learns the inputs' own
+    A Gaussian device is linear in its inputs' covariances. The smoother learns that response and
+    the noise from the training record, and never looks inside ``first``. It learns the inputs' own
     statistics, and the gains of a measured device, from each series as it goes. Each estimate uses
     every measurement up to the present step.
 
@@ -197,13 +197,21 @@ class Smoother(Model):
         coordinates, kalman, prior = found
         picker = AtDelays(delays, len(kalman.response.window), len(coordinates.basis))
         inference, unusable = Chain([kalman, picker]), kalman.response.reach + max(delays)
-        # Whole multiples, so that a sweep's delays share the run.
-        recent = _SETTLING * (2 + (unusable - _SETTLING // 2) // _SETTLING)
         start = kalman.start()._replace(learned=prior), picker.start()
-        posteriors, (filtered, picked) = self._cache.run(inference, features[-1][-recent:], start)
+
+        def infer(steps: int) -> tuple[Array, Any]:
+            # Whole multiples, so that a sweep's delays share the run.
+            recent = _SETTLING * (2 + (steps - _SETTLING // 2) // _SETTLING)
+            return self._cache.run(inference, features[-1][-recent:], start)
+
+        posteriors, (filtered, picked) = infer(unusable)
+        if (
+            len(posteriors) > _SETTLING
+        ):  # What the filter has learned must not depend on the delays.
+            filtered = infer(kalman.response.reach)[1][0]
         estimate = PosteriorMean(*coordinates, self.quantity)
         if self._is_rough(estimate, posteriors, values):
-            posteriors = self._cache.run(inference, features[-1][-_CHECKED - recent :], start)[0]
+            posteriors = infer(_CHECKED + unusable)[0]
             truth = self._truth(values, len(posteriors) - unusable)
             estimate = estimate.corrected(posteriors[-len(truth) :], truth)
         training.add(Stage("filter", kalman), filtered)
