@@ -15,13 +15,16 @@ from typing import NamedTuple
 import numpy as np
 
 from qreverb.core import Array, checks
-from qreverb.core.compiled import kernel
+from qreverb.core.compiled import inline, kernel
 from qreverb.smoothing.elimination import copy, diffuse, sweep
 
 MEMORY = 200  # steps: enough to estimate Q within a tenth
 _FIRST_COUNT = 4  # steps a coordinate that the first guess, white inputs, is worth
 _LEAST_SPREAD = 0.01  # of Q, so that a long stretch of one state never hides the next change
 _MEAN_MARGIN = 4  # m may be off in any direction by twice what the record shows in all of them
+_LEAST_RESOLVED = (
+    0.05  # of a coordinate. With less, ŵ is mostly rounding and the pull of other inputs.
+)
 _MAX_SURPRISE = 30  # times Q. A wilder input teaches no more, so that one glitch is soon forgotten.
 
 
@@ -84,9 +87,9 @@ def add_transition(transition: Array, weight: float, work: Array, at: int, mean_
     """Add what the prior says of one input, given the one before."""
     size = len(transition) // 3
     for i in range(3 * size):
-        row = work[_place(i, size, at, mean_at)]
+        row = _place(i, size, at, mean_at)
         for j in range(3 * size):
-            row[_place(j, size, at, mean_at)] += weight * transition[i, j]
+            work[row, _place(j, size, at, mean_at)] += weight * transition[i, j]
 
 
 @kernel
@@ -102,16 +105,17 @@ def add_mean(prior: RunPrior, work: Array, mean_at: int) -> None:
 @kernel
 def surprise(transition: Array, weight: float, solved: Array, at: int, mean_at: int) -> float:
     """Return how many times larger an input's ŵ² is than expected, or 1 if chance explains it."""
-    size, last = len(transition) // 3, len(solved) - 1
-    square, resolved = 0.0, float(size)
+    size, last = len(transition) // 3, np.uint64(len(solved) - 1)
+    square, unresolved = 0.0, 0.0
     for i in range(3 * size):
-        row = solved[_place(i, size, at, mean_at)]
+        row, pull = _place(i, size, at, mean_at), 0.0
         for j in range(3 * size):
             other = _place(j, size, at, mean_at)
-            square += weight * transition[i, j] * row[last] * solved[other, last]
-            resolved -= weight * transition[i, j] * row[other]
+            pull += transition[i, j] * solved[other, last]
+            unresolved += transition[i, j] * solved[row, other]
+        square += weight * pull * solved[row, last]
     # The square is a sum of χ²s, whose weights are at most 1 and add up to what is resolved.
-    resolved = max(resolved, 0.05)
+    resolved = max(size - weight * unresolved, _LEAST_RESOLVED)
     largest = min(resolved, 1.0)
     chance = resolved + 4 * math.sqrt(largest * resolved) + 8 * largest
     return square / largest if square > chance else 1.0
@@ -144,6 +148,7 @@ def let_mean_drift(prior: RunPrior, information: Array, mean_at: int) -> None:
         diffuse(information, mean_at + i, prior.moments[i, i] / MEMORY**2)
 
 
-@kernel
-def _place(index: int, size: int, at: int, mean_at: int) -> int:
-    return at - size + index if index < 2 * size else mean_at + index - 2 * size
+@inline
+def _place(index: int, size: int, at: int, mean_at: int) -> np.uint64:
+    """Return where an element of v lies. An unsigned index needs no test for its sign."""
+    return np.uint64(index + (at - size if index < 2 * size else mean_at - 2 * size))

@@ -53,5 +53,6 @@ def diffuse(information: Array, index: int, variance: float) -> None:
     column = information[index].copy()
     share = variance / (1 + variance * column[index])
     for i in range(len(column)):
+        factor = share * column[i]
         for j in range(len(column)):
-            information[i, j] -= share * column[i] * column[j]
+            information[i, j] -= factor * column[j]

@@ -282,12 +282,14 @@ def _report(work: Array, end: int, posterior: Array) -> None:
 
 @kernel
 def _standardize(stack: Array, solved: Array, level: Array, scale: float, residual: Array) -> None:
-    """Write Y - Σ x_j X_j in the frame where ``level`` is I. This overwrites both Y and that."""
+    """Write Y - Σ x_j X_j in the frame where ``level`` is I. This overwrites that."""
     rest, n_modes, place = stack[-1], len(level), 0
+    patterns, flat = stack.reshape(len(stack), rest.size), rest.ravel().copy()
     for j in range(len(stack) - 1):
-        value, pattern, flat = solved[j, len(solved) - 1], stack[j].ravel(), rest.ravel()
+        value = solved[j, len(solved) - 1]
         for i in range(len(flat)):
-            flat[i] -= value * pattern[i]
+            flat[i] -= value * patterns[j, i]
+    rest = flat.reshape(rest.shape)
     for k in range(n_modes):
         for i in range(k + 1, n_modes):
             factor = level[i, k] / level[k, k]
