@@ -9,6 +9,8 @@ import pytest
 
 import qreverb as qr
 from qreverb.cli import main
+from tests.reference.conditions import usual
+from tests.reference.device import Device
 
 STATES = qr.states.random(2500, seed=0)
 RECORD = qr.GaussianLoop(n_modes=4, loss=0.1, seed=0).transform(STATES)
@@ -148,3 +150,92 @@ def test_a_bad_first_row_leaves_the_old_output(folder, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"1,2\n")))
     assert main(["predict", "m.qrv", "-", "--out", "kept.csv", "--force"]) == 1
     assert (folder / "kept.csv").read_text() == "old"
+
+
+def test_a_run_that_does_not_fit_ends_in_an_error_with_a_plot_and_no_table(folder, capsys):
+    assert main([*FIT, "--quantity", "purity", "--plot", "fit.png"]) == 0
+    np.save("other.npy", qr.GaussianLoop(n_modes=4, loss=0.1, seed=1).transform(STATES[:300]))
+    capsys.readouterr()
+    assert main(["predict", "m.qrv", "other.npy", "--out", "out.csv", "--plot", "run.svg"]) == 1
+    assert main(["predict", "m.qrv", "other.npy"]) == 1
+    printed = capsys.readouterr()
+    assert printed.err.count("of 300 steps do not fit the calibration") == 2
+    assert not printed.out
+    assert {path.name for path in folder.glob("[fro]*")} == {"fit.png", "run.svg", "other.npy"}
+
+
+def test_steps_that_do_not_fit_are_marked_in_the_table(capsys):
+    assert main([*FIT, "--quantity", "purity"]) == 0
+    np.save("run.npy", np.where(np.arange(1000)[:, None] == 500, -9999, RECORD[1500:]))
+    assert main(["predict", "m.qrv", "run.npy", "--out", "out.csv"]) == 0
+    assert "did not fit the calibration" in capsys.readouterr().err
+    table = pd.read_csv("out.csv")
+    assert table.loc[500, ["purity_delay0_low", "purity_delay0_high"]].tolist() == [0, 1]
+    assert table["misfit"][500] > qr.Estimates.LIMIT > table["misfit"][np.r_[:500, 600:1000]].max()
+
+
+@pytest.mark.parametrize("offset", [3, -2])
+def test_an_offset_labels_each_row_by_its_input(offset):
+    assert main([*FIT, "--quantity", "energy", "--delay", "2"]) == 0
+    np.save("run.npy", RECORD[1500 - offset :])
+    assert main(["predict", "m.qrv", "run.npy", "--offset", str(offset), "--out", "out.csv"]) == 0
+    table = pd.read_csv("out.csv")
+    assert table["step"].tolist() == list(range(max(-offset, 0), 1000))
+    truth = qr.states.energy(STATES[1498 + table["step"]])
+    assert np.corrcoef(table["energy_delay2"][20:], truth[20:])[0, 1] > 0.99
+
+
+def test_classes_from_a_folder_of_iq_shots(folder, capsys):
+    rng, centers = np.random.default_rng(0), {"ground": 0, "excited": 0.4, "=leaked": 0.4j}
+    labels = rng.choice(list(centers), 300)
+    (folder / "run").mkdir()
+    for step, label in enumerate(labels, 1):
+        noise = rng.normal(size=(rng.integers(150, 250), 2)).view(complex)
+        np.save(f"run/shot{step}.npy", centers[label] + noise)
+    np.savetxt("labels.txt", labels, "%s")
+    command = ["fit", "run", "--labels", "labels.txt", "--out", "m.qrv", "--force"]
+    assert main([*command, "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["classes"] == sorted(centers)
+    assert found["accuracy"]["readout"] == [np.trace(found["confusion"]) / found["held_out_steps"]]
+    assert found["accuracy"]["readout"][0] > 0.9
+    assert main([*command, "--plot", "fit.pdf"]) == 0
+    assert "true \\ predicted" in capsys.readouterr().out
+    assert main(["predict", "m.qrv", "run/shot*", "--out", "out.csv", "--plot", "run.png"]) == 0
+    table = pd.read_csv("out.csv")
+    assert table["step"].tolist() == list(range(1, 301))
+    assert np.mean(table["label"] == np.char.replace(labels, "=", "'=")) > 0.9
+    assert main(["predict", "m.qrv", "run", "--out", "run/shot7.npy", "--force"]) == 1
+
+
+def test_classes_in_blocks_are_all_tested_and_recalled_at_a_delay():
+    rng = np.random.default_rng(0)
+    labels = np.repeat([3, 5, 8], 50)
+    report = qr.fit_record(
+        (labels[:, None] == [3, 5]) + rng.random((150, 2)) / 9, labels=labels
+    ).report
+    assert report["confusion"].values.tolist() == (10 * np.eye(3)).tolist()
+    assert "random order" in report.advice[0]
+    echoes = qr.DelayLine(3, 1).transform(bits := rng.integers(2, size=300))
+    assert qr.fit_record(echoes[1:], labels=bits, delay=2, offset=-1).report["accuracy"][0] == 1
+    with pytest.raises(qr.errors.InputError, match="'typo' occurs 1 times"):
+        qr.fit_record(echoes, labels=np.where(np.arange(300), bits.astype(str), "typo"))
+
+
+@pytest.mark.parametrize("model", ["smoother", "readout"])
+def test_the_energy_of_displaced_light_is_refused(model, capsys):
+    device, rng = Device(0, shots=2000), np.random.default_rng(0)
+    np.save("states.npy", states := usual(500, rng))
+    np.save("train.npy", 5 + device.samples(states, rng))
+    np.save("run.npy", 5 + device.samples(states[:80], rng, displacement=2))
+    np.save("vacuum.npy", 5 + rng.normal(size=(10**6, 4)))
+    options = ["--vacuum", "vacuum.npy", "--force"]
+    for quantity, code in (("purity", 0), ("energy", 1)):
+        assert main([*FIT, *options, "--quantity", quantity, "--model", model]) == 0
+        assert main(["predict", "m.qrv", "train.npy", *options]) == 0
+        assert main(["predict", "m.qrv", "run.npy", *options]) == code
+    assert "displaced" in capsys.readouterr().err
+    assert main(["predict", "m.qrv", "run.npy", *options, "--no-means"]) == 0
+    features = qr.files.homodyne_covariances("run.npy", vacuum="vacuum.npy")
+    with pytest.raises(qr.errors.InputError, match="displaced"):
+        qr.Estimates(qr.load("m.qrv")).push(features[10:])

@@ -27,6 +27,7 @@ def fixed(photons, squeezing):
     return lambda steps, rng: pairs(np.full(steps, photons), squeezing)
 
 
+@cache
 def held(count):
     return lambda steps, rng: usual(steps // count, rng).repeat(count, axis=0)
 
@@ -59,7 +60,7 @@ def swapped(features, rng):
     return matrices[:, *np.ix_([1, 0, 2, 3], [1, 0, 2, 3])][:, *np.triu_indices(4)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Condition:
     """The states of both records, what ``changes`` in the device, and what ``spoils`` the run."""
 
@@ -131,13 +132,19 @@ def calibrated(device, sampler, model, quantity="entanglement"):
     return qr.fit_record(device.features(states, rng), states, quantity, DELAY, model=model)
 
 
-def recorded(device, condition):
-    """Return the run's states and its features."""
+@cache
+def _recorded(device, condition):
     rng = np.random.default_rng([device.seed, 3])
     states = condition.run(RUN, rng)
     return states, condition.spoils(replace(device, **condition.changes).features(states, rng), rng)
 
 
+def recorded(device, condition):
+    """Return the run's states and its features."""
+    return [each.copy() for each in _recorded(device, condition)]
+
+
+@cache
 def outcome(condition, seed, model="smoother", **settings):
     """Calibrate a device, and estimate the entanglement of a separate run."""
     device = Device(seed, **settings)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,6 +20,7 @@ INTERPRETED: bool = numba.config.DISABLE_JIT
 
 # Division does not test for zero and sums may be reordered, or no loop would vectorize.
 # NaN and infinity keep their meaning, so kernels can detect them.
+_FAST_MATH = {"contract", "reassoc", "nsz"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -26,12 +28,17 @@ def kernel(function: Function) -> Function:
     """Compile a function on first call and, if it can, cache it on disk."""
     if INTERPRETED:
         return np.errstate(all="ignore")(function)
-    compiled = numba.njit(fastmath={"contract", "reassoc", "nsz"}, **_OPTIONS)(function)
+    compiled = numba.njit(fastmath=_FAST_MATH, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # No folder can be written to, not even the home.
         compiled.enable_caching()
         # Numba looks only at the kernel's own file, though it holds the code of those it calls.
         compiled._cache._cache_file._source_stamp = _all_kernels()
     return compiled
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function for kernels alone, in half the time: it needs no way in from Python."""
+    return register_jitable(fastmath=_FAST_MATH, error_model="numpy")(function)  # type: ignore[no-any-return]
 
 
 def inline(function: Function) -> Function:

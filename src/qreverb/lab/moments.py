@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qreverb.core import Array
-from qreverb.core.compiled import kernel
+from qreverb.core.compiled import kernel, subroutine
 
 STUCK = 16
 """So many equal samples in a row are no noise, if the converter resolves the noise at all."""
@@ -89,7 +89,7 @@ def tally(photons: NDArray[Any], levels: int, tallies: Array, shots: Array, sile
     return -1
 
 
-@kernel
+@subroutine
 def _before_missing(shots: NDArray[Any]) -> int:
     """Return how many shots come before the last ones that are NaN in every mode."""
     for shot in range(len(shots), 0, -1):
@@ -99,7 +99,7 @@ def _before_missing(shots: NDArray[Any]) -> int:
     return 0
 
 
-@kernel
+@subroutine
 def _silent_end(shots: NDArray[Any]) -> int:
     """Return how many of the last shots are 0 in every mode."""
     for count in range(len(shots)):
@@ -109,7 +109,7 @@ def _silent_end(shots: NDArray[Any]) -> int:
     return len(shots)
 
 
-@kernel
+@subroutine
 def _find_stuck(row: Array, count: int) -> int:
     """Return where a row is stuck, or -1. Only whole stretches are tried, which is nearly free."""
     for first in range(0, count - STUCK + 1, STUCK):
@@ -121,7 +121,7 @@ def _find_stuck(row: Array, count: int) -> int:
     return -1
 
 
-@kernel
+@subroutine
 def _add_products(tile: Array, count: int, triangle: Array) -> None:
     n_modes, place = len(tile), 0
     if n_modes > _MAX_LOOPED_MODES:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qreverb.core import Array
-from qreverb.core.compiled import kernel
+from qreverb.core.compiled import kernel, subroutine
 from qreverb.errors import MisfitError
 
 LIMIT = 25.0
@@ -109,7 +109,7 @@ class Marks(NamedTuple):
             )
 
 
-@kernel
+@subroutine
 def surprising(freedom: int) -> float:
     """Return the value that a χ² of so many degrees passes less than once in a million steps."""
     return freedom + 6 * math.sqrt(2 * freedom) + 20

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qreverb.core import Array, checks
-from qreverb.core.compiled import inline, kernel
-from qreverb.smoothing.elimination import copy, diffuse, sweep
+from qreverb.core.compiled import inline, subroutine
+from qreverb.smoothing.elimination import copy, copy_corner, sweep
 
 MEMORY = 200  # steps: enough to estimate Q within a tenth
 _FIRST_COUNT = 4  # steps a coordinate that the first guess, white inputs, is worth
@@ -65,24 +65,30 @@ class RunPrior(NamedTuple):
         return RunPrior(*(checks.shaped("the state's prior", p, *s).copy() for p, s in pairs))
 
 
-@kernel
+@subroutine
 def find_transition(prior: RunPrior, transition: Array) -> None:
     """Write the T for which wᵀ Q⁻¹ w = vᵀ T v, with v = (u(t - 1), u(t), m)."""
     size = len(prior.mean)
-    swept, rows = prior.moments.copy(), np.zeros((size, 3 * size))
+    swept, rows = np.empty((2 * size, 2 * size)), np.zeros((size, 3 * size))
+    precision = np.empty((size, size))
+    copy_corner(prior.moments, swept)
     sweep(swept, 0, size)
-    precision = swept[size:, size:].copy()
+    copy_corner(swept, precision)
     for i in range(size):
         precision[i, i] += _LEAST_SPREAD
         for j in range(size):
-            rows[i, j], rows[i, 2 * size + j] = -swept[j, size + i], swept[j, size + i]
+            rows[i, j], rows[i, 2 * size + j] = -swept[j, size + i], swept[j, size + i] - (i == j)
         rows[i, size + i] = 1
-        rows[i, 2 * size + i] -= 1
     sweep(precision, 0, size)
-    np.dot(rows.T.copy(), np.dot(precision, rows), transition)
+    turned, weighted = np.empty((3 * size, size)), np.empty((size, 3 * size))
+    for i in range(3 * size):
+        for j in range(size):
+            turned[i, j] = rows[j, i]
+    np.dot(precision, rows, weighted)
+    np.dot(turned, weighted, transition)
 
 
-@kernel
+@subroutine
 def add_transition(transition: Array, weight: float, work: Array, at: int, mean_at: int) -> None:
     """Add what the prior says of one input, given the one before."""
     size = len(transition) // 3
@@ -92,7 +98,7 @@ def add_transition(transition: Array, weight: float, work: Array, at: int, mean_
             work[row, _place(j, size, at, mean_at)] += weight * transition[i, j]
 
 
-@kernel
+@subroutine
 def add_mean(prior: RunPrior, work: Array, mean_at: int) -> None:
     """Hold m near the calibration's mean, but only as far as the run has stayed near it."""
     distance = 1 / prior.steps[0]
@@ -102,7 +108,7 @@ def add_mean(prior: RunPrior, work: Array, mean_at: int) -> None:
         work[i, i] += 1 / (_MEAN_MARGIN * distance)
 
 
-@kernel
+@subroutine
 def surprise(transition: Array, weight: float, solved: Array, at: int, mean_at: int) -> float:
     """Return how many times larger an input's ŵ² is than expected, or 1 if chance explains it."""
     size, last = len(transition) // 3, np.uint64(len(solved) - 1)
@@ -121,9 +127,12 @@ def surprise(transition: Array, weight: float, solved: Array, at: int, mean_at: 
     return square / largest if square > chance else 1.0
 
 
-@kernel
-def learn(prior: RunPrior, solved: Array, at: int, mean_at: int) -> None:
-    """Take in the posterior of the oldest two inputs, and move the window on."""
+@subroutine
+def learn(prior: RunPrior, solved: Array, at: int, mean_at: int, drift: Array) -> None:
+    """Take in the posterior of the oldest two inputs, and move the window on.
+
+    Write the ``drift`` of m that lets its estimate follow about the last ``MEMORY`` steps.
+    """
     moments, count, mean, weights = prior
     size, last = len(mean), len(solved) - 1
     count[0] = min(count[0] + 1, MEMORY)
@@ -136,16 +145,9 @@ def learn(prior: RunPrior, solved: Array, at: int, mean_at: int) -> None:
             product += solved[u, v] - solved[u, n] - solved[m, v] + solved[m, n]
             moments[i, j] = moments[j, i] = moments[i, j] + rate * (product - moments[i, j])
     for i in range(size):
-        mean[i] = solved[mean_at + i, last]
+        mean[i], drift[i] = solved[mean_at + i, last], moments[i, i] / MEMORY**2
     copy(weights[1:], weights)
     weights[-1] = 1
-
-
-@kernel
-def let_mean_drift(prior: RunPrior, information: Array, mean_at: int) -> None:
-    """Let m wander, so that its estimate follows about the last ``MEMORY`` steps."""
-    for i in range(len(prior.mean)):
-        diffuse(information, mean_at + i, prior.moments[i, i] / MEMORY**2)
 
 
 @inline

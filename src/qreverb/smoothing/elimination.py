@@ -3,10 +3,10 @@
 import numpy as np
 
 from qreverb.core import Array
-from qreverb.core.compiled import kernel
+from qreverb.core.compiled import subroutine
 
 
-@kernel
+@subroutine
 def sweep(matrix: Array, begin: int, end: int) -> float:
     """Eliminate unknowns in place, and return the least pivot.
 
@@ -30,27 +30,29 @@ def sweep(matrix: Array, begin: int, end: int) -> float:
     return least
 
 
-@kernel
+@subroutine
 def copy_corner(work: Array, corner: Array) -> None:
     """Copy the last unknowns, which are not yet eliminated. Rounding must not skew them."""
     first = len(work) - len(corner)
-    rest = work[first:, first:]
     for i in range(len(corner)):
         for j in range(i + 1):
-            corner[i, j] = corner[j, i] = (rest[i, j] + rest[j, i]) / 2
+            corner[i, j] = corner[j, i] = (
+                work[first + i, first + j] + work[first + j, first + i]
+            ) / 2
 
 
-@kernel
+@subroutine
 def copy(source: Array, target: Array) -> None:
     """Copy a flat array. A loop compiles much faster than an assignment to a slice."""
     for i in range(len(source)):
         target[i] = source[i]
 
 
-@kernel
+@subroutine
 def diffuse(information: Array, index: int, variance: float) -> None:
     """Let one unknown take a random step of this variance."""
-    column = information[index].copy()
+    column = np.empty(len(information))
+    copy(information[index], column)
     share = variance / (1 + variance * column[index])
     for i in range(len(column)):
         factor = share * column[i]

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qreverb.core import Array
-from qreverb.core.compiled import kernel
+from qreverb.core.compiled import kernel, subroutine
 from qreverb.learning.misfit import surprising
 from qreverb.smoothing import adaptation
 from qreverb.smoothing.adaptation import RunPrior
@@ -115,37 +115,37 @@ def smooth(
             It follows the χ², never falls below 1, and is returned.
     """
     patterns, measured, levels, shots = measurements
-    learned, n_gains, n_features = beliefs.learned, len(beliefs.drift), found.residuals.shape[1]
+    learned, n_features = beliefs.learned, found.residuals.shape[1]
+    n_means, n_gains = len(learned.mean), len(beliefs.drift)
     size, n_modes, n_inputs = len(patterns) + 1, measured.shape[1], found.posterior.shape[2]
-    second, mean_at = size - len(carried), size - 1 - n_gains - len(learned.mean)
+    second, mean_at = size - len(carried), size - 1 - n_gains - n_means
+    first = second - n_inputs  # the places of the window's oldest two inputs
     stack = np.empty((size, n_modes, n_modes))
     copy(patterns.ravel(), stack.ravel())
     # Rows of whole vectors need no loop for a remainder.
     evidence, work = np.empty((size, size)), np.zeros((size, (size + 7) // 8 * 8))
     scratch = np.empty((2, size, n_modes * n_modes))
     level, precision = np.empty((n_modes, n_modes)), np.empty((n_modes, n_modes))
-    before, transition = carried.copy(), np.empty((3 * len(learned.mean), 3 * len(learned.mean)))
+    before, transition = np.empty(carried.shape), np.empty((3 * n_means, 3 * n_means))
+    drift = np.empty(n_means + n_gains)
+    copy(beliefs.drift, drift[n_means:])
     for t in range(len(measured)):
         copy(measured[t].ravel(), stack[-1].ravel())
         copy(carried.ravel(), before.ravel())
         _invert_level(levels[t], level, precision)
         _weigh(stack, precision, scratch, evidence)
-        if len(transition):
+        if n_means:
             adaptation.find_transition(learned, transition)
-        weight, trust, reweightings = shots / (2 * inflation), 1.0, 0
+        weight, trust, tries = shots / (2 * inflation), 1.0, 0
         while True:
-            _combine(
-                evidence, weight, before, beliefs.fixed, trust, work, second - n_inputs, mean_at
-            )
+            _combine(evidence, weight, before, beliefs.fixed, trust, work, first, mean_at)
             _eliminate_inputs(learned, transition, carried, work, mean_at)
             _report(work, mean_at, found.posterior[t])
             square = _eliminate_gains(work, found.gains[t])
             if trust < 1:
                 break
-            if reweightings < _MAX_REWEIGHTINGS and _reweigh(
-                learned, transition, work, second, mean_at
-            ):
-                reweightings += 1
+            tries += 1
+            if tries <= _MAX_REWEIGHTINGS and _reweigh(learned, transition, work, second, mean_at):
                 continue
             found.squares[t] = square
             if not square > surprising(n_features):
@@ -154,18 +154,17 @@ def smooth(
             trust = n_features / square
         carried[-1, -1] -= square
         _standardize(stack, work, level, math.sqrt(weight), found.residuals[t])
-        if len(transition):
-            adaptation.learn(learned, work, second, mean_at)
-            adaptation.let_mean_drift(learned, carried, mean_at - second)
-        for gain in range(n_gains):
-            diffuse(carried, len(carried) - 1 - n_gains + gain, beliefs.drift[gain])
+        if n_means:
+            adaptation.learn(learned, work, second, mean_at, drift)
+        for index in range(len(drift)):
+            diffuse(carried, mean_at - second + index, drift[index])
         found.inflations[t] = inflation
         excess = min(found.squares[t] / n_features, _MAX_EXCESS) - _USUAL_EXCESS
         inflation = max(inflation * math.exp(excess / _ADAPTING_STEPS), 1.0)
     return inflation
 
 
-@kernel
+@subroutine
 def _invert_level(given: Array, level: Array, precision: Array) -> None:
     """Raise an estimate of Σ as far as it takes to be safely positive, and invert that."""
     lift = 0.0
@@ -179,7 +178,7 @@ def _invert_level(given: Array, level: Array, precision: Array) -> None:
         lift = max(4 * lift, 64 * _LEAST_VARIANCE)
 
 
-@kernel
+@subroutine
 def _weigh(stack: Array, precision: Array, scratch: Array, evidence: Array) -> None:
     """Find tr(Σ⁻¹ X_i Σ⁻¹ X_j) for all pairs."""
     size, n_modes, _ = stack.shape
@@ -194,7 +193,7 @@ def _weigh(stack: Array, precision: Array, scratch: Array, evidence: Array) -> N
     np.dot(products, turned, evidence)
 
 
-@kernel
+@subroutine
 def _combine(
     evidence: Array,
     weight: float,
@@ -226,7 +225,7 @@ def _combine(
             row[newest + j] += trust * carried[i, j]
 
 
-@kernel
+@subroutine
 def _eliminate_inputs(
     prior: RunPrior, transition: Array, carried: Array, work: Array, mean_at: int
 ) -> None:
@@ -243,7 +242,7 @@ def _eliminate_inputs(
     sweep(work, second, mean_at + n_inputs)
 
 
-@kernel
+@subroutine
 def _eliminate_gains(work: Array, gains: Array) -> float:
     """Write their posterior, and return the χ², which is all that is left."""
     last = len(work) - 1
@@ -252,11 +251,12 @@ def _eliminate_gains(work: Array, gains: Array) -> float:
         work[i, i] += _GAIN_SPREAD**-2
     sweep(work, first, last)
     for i in range(len(gains)):
-        copy(work[first + i, first : last + 1], gains[i])
+        for j in range(len(gains) + 1):
+            gains[i, j] = work[first + i, first + j]
     return work[last, last]
 
 
-@kernel
+@subroutine
 def _reweigh(prior: RunPrior, transition: Array, solved: Array, second: int, mean_at: int) -> bool:
     """Weaken the prior of the inputs that contradict it, and tell whether there were any."""
     changed = False
@@ -268,7 +268,7 @@ def _reweigh(prior: RunPrior, transition: Array, solved: Array, second: int, mea
     return changed
 
 
-@kernel
+@subroutine
 def _report(work: Array, end: int, posterior: Array) -> None:
     """Copy the rows of the inputs, which end at ``end``."""
     _, n_inputs, width = posterior.shape
@@ -280,16 +280,16 @@ def _report(work: Array, end: int, posterior: Array) -> None:
                 posterior[lag, i, j] = work[begin + i, column]
 
 
-@kernel
+@subroutine
 def _standardize(stack: Array, solved: Array, level: Array, scale: float, residual: Array) -> None:
     """Write Y - Σ x_j X_j in the frame where ``level`` is I. This overwrites that."""
-    rest, n_modes, place = stack[-1], len(level), 0
-    patterns, flat = stack.reshape(len(stack), rest.size), rest.ravel().copy()
-    for j in range(len(stack) - 1):
-        value = solved[j, len(solved) - 1]
+    n_modes, last, place = len(level), len(stack) - 1, 0
+    patterns, flat = stack.reshape(len(stack), level.size), np.zeros(level.size)
+    for j in range(len(stack)):
+        value = solved[j, last] if j < last else -1.0
         for i in range(len(flat)):
             flat[i] -= value * patterns[j, i]
-    rest = flat.reshape(rest.shape)
+    rest = flat.reshape(n_modes, n_modes)
     for k in range(n_modes):
         for i in range(k + 1, n_modes):
             factor = level[i, k] / level[k, k]
