@@ -23,6 +23,8 @@ def fitted():
     record = LOOP.transform(STATES)
     found = qr.fit_record(record[:SPLIT], x, "trace", model="readout")
     yield "measured", found.model, record[SPLIT:]
+    lossy = qr.GaussianLoop(n_modes=3, loss=0.2, seed=0).transform(STATES)
+    yield "lab-smoother", qr.fit_record(lossy[:SPLIT], x, "purity", [0, 9]).model, lossy[SPLIT:]
     labels = np.where(u > 0, "up", "down")
     yield "classifier", qr.Classifier(NETWORK).fit(u, labels), NUMBERS[SPLIT:]
     pieces = qr.Classifier(NETWORK, per="sequence").fit(np.split(u, 30), labels[::15])

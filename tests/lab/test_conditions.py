@@ -190,6 +190,43 @@ def test_a_slip_and_its_place_are_named(place, change, offset):
     assert abs(int(str(caught.value).split("near step ")[1].split()[0]) - place) <= 10
 
 
+def test_of_two_slips_one_is_named():
+    states, features = calibration()
+    with pytest.raises(
+        InputError, match=r"loses steps along the way: 1 near step (59|60|139|140)\d"
+    ):
+        qr.align(np.delete(features, [600, 1400], axis=0), states)
+
+
+def test_a_glitch_or_a_drift_in_the_calibration_is_named():
+    states, features = calibration()
+    struck = features * np.where(np.arange(2000) == 812, 1.5, 1)[:, None]
+    assert "at step 812" in " ".join(qr.fit_record(struck, states, "energy").report.advice)
+    drifting = Device(SEEDS[0], loop_phase=0.7 * (np.arange(2000) > 1600))
+    report = qr.fit_record(drifting.features(states, np.random.default_rng(0)), states).report
+    assert "drift" in report.advice[-1]
+
+
+def test_the_first_rows_of_a_run_do_not_assume_the_calibrations_range():
+    for device in map(Device, SEEDS):
+        states, features = lab.recorded(device, EVERY["Thermal light of 1.5 photons"])
+        model = lab.calibrated(device, lab.usual, "smoother", "energy").model
+        _, low, high, _ = qr.Estimates(model).push(features[:12])[lab.DELAY :].T
+        assert ((low < qr.states.energy(states[0])) & (qr.states.energy(states[0]) < high)).all()
+
+
+def test_a_scan_at_another_pace_is_noticed():
+    def record(period):
+        drive = 0.5 + 0.45 * np.sin(np.arange(1500) / period)
+        noise = np.random.default_rng(period).normal(0, 0.01, (1500, 3))
+        return np.tanh(qr.DelayLine(3, 1).transform(drive)) + noise, drive
+
+    table = qr.Estimates(qr.fit_record(*record(15), delay=2).model)
+    assert (table.rows(record(15)[0][:400])[:, -1] < table.LIMIT).mean() > 0.99
+    with pytest.raises(MisfitError):
+        table.push(record(12)[0])
+
+
 def test_a_blocked_beam_is_no_slip():
     states, features = calibration()
     features = features.copy()

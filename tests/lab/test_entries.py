@@ -153,7 +153,7 @@ def test_a_file_a_step_may_hold_features_or_states():
     np.testing.assert_allclose(qr.files.read_features("run/row*"), states.reshape(12, 4))
     for name in ("run/row*", "run/state*"):
         np.testing.assert_allclose(qr.files.read_states(name), states)
-    with pytest.raises(InputError, match=r"mixes names like run/row\*.csv and run/state\*.npy"):
+    with pytest.raises(InputError, match=r"mixes names like row\*.csv and state\*.npy"):
         qr.files.read_array("run")
 
 
@@ -164,7 +164,7 @@ def test_missing_and_unclear_steps_are_named(folder):
     with pytest.raises(InputError, match="single shots"):
         qr.files.read_features(name)
     (folder / "run" / "step10.npy").unlink()
-    with pytest.raises(InputError, match=r"step9.npy is followed by run/step11.npy"):
+    with pytest.raises(InputError, match=r"step9.npy is followed by step11.npy"):
         qr.files.read_features(name, vacuum=VACUUM)
     for step, channel in np.ndindex(3, 2):
         np.save(f"run/s{step}_ch{channel}.npy", STEPS[step][:, channel])
@@ -173,6 +173,30 @@ def test_missing_and_unclear_steps_are_named(folder):
     np.savez("channels.npz", ch1=VACUUM[:, 0], ch2=VACUUM[:, 1])
     with pytest.raises(InputError, match="Name one of ch1, ch2"):
         qr.files.read_array("channels.npz")
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["2024-03-05_8", "2024-03-05_9", "2024-03-05_10"], None),
+        (["20240305_235958", "20240305_235959", "20240306_000000"], None),
+        (["t_101558", "t_101559", "t_101600"], None),
+        (["p0.9_s1", "p0.2_s2", "p0.5_s3"], None),
+        (["2024-03-05_0000", "2024-03-05_0001", "2024-03-05_0003"], "missing"),
+        (["240305_01_000", "240305_01_001", "240305_01_003"], "missing"),
+        (["s10000", "s10001", "s10003"], "missing"),
+        (["31-01-2024_23-59-58", "31-01-2024_23-59-59", "01-02-2024_00-00-00"], "steps apart"),
+        (["s", "s (1)", "s (2)"], "no number"),
+    ],
+)
+def test_names_give_the_order_or_an_error(names, cause):
+    for step, name in enumerate(names):
+        np.save(f"run/{name}.npy", [step])
+    if cause is None:
+        assert qr.files.read_array("run").ravel().tolist() == [0, 1, 2]
+    else:
+        with pytest.raises(InputError, match=cause):
+            qr.files.read_array("run")
 
 
 def test_columns_go_by_name_in_every_entry_and_in_the_vacuum():
@@ -258,6 +282,8 @@ def test_complex_samples_give_their_means_and_then_their_covariances():
         np.testing.assert_allclose(qr.files.read_features(given), expected)
     np.testing.assert_allclose(qr.files.read_features(record, means=False), expected[:, 4:])
     np.testing.assert_allclose(qr.files.read_features(record.mean(axis=1)), expected[:, :4])
+    with pytest.raises(InputError, match='Give axes "steps,shots"'):
+        qr.files.read_features(record[..., 0])
     with pytest.raises(InputError, match="real numbers"):
         qr.files.read_array("a.mat")
 
@@ -286,7 +312,15 @@ def test_labels_as_people_write_them(folder, text):
 
 def test_labels_in_arrays_and_as_numbers(folder):
     np.save("words.npy", WORDS)
-    assert qr.files.read_labels("words.npy").tolist() == WORDS
+    np.savez("words.npz", record=VACUUM, y=WORDS)
+    savemat("cells.mat", {"y": np.array(WORDS, object)})
+    savemat("structs.mat", {"steps": np.array([(w, 1.0) for w in WORDS], [("y", "O"), ("x", "O")])})
+    with h5py.File("words.h5", "w") as file:
+        file["run/y"] = WORDS
+    for name in ("words.npy", "words.npz:y", "cells.mat", "structs.mat:steps.y", "words.h5:y"):
+        assert qr.files.read_labels(name).tolist() == WORDS
+    (folder / "kets.txt").write_text("|g>\n|G>\n" * 5)
+    assert qr.files.read_labels("kets.txt").tolist() == ["|g>", "|G>"] * 5
     np.savetxt("numbers.txt", [0, 1, 1, 0, 2, 2], header="class")
     savemat("numbers.mat", {"y": [0.0, 1, 1, 0, 2, 2]})
     for name in ("numbers.txt", "numbers.mat"):

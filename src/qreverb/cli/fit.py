@@ -58,6 +58,10 @@ def fit(
         raise InputError(
             "give what entered the device as either --states or --inputs, or its --labels"
         )
+    if means and states and (model or "smoother").lower() == "smoother":
+        raise InputError(
+            "the smoother takes covariances only. Leave out --means, or choose a --model"
+        )
     quantity = quantity and quantity.lower().replace("-", "_")
     text: dict[str, Any] = {"separator": separator, "decimal": decimal}
     text["time"] = options.time_column(time, no_time)

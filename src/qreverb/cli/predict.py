@@ -65,7 +65,7 @@ def predict(
         chunks = _arriving(math.prod(shape), names, steps_by, text)
     else:
         # That the calibration's means were an offset does not say so of this record's.
-        is_learned = means is None and notes.get("quantity") != "energy"
+        is_learned = means is None and (notes.get("means") or notes.get("quantity") != "energy")
         raw |= {"axes": axes, "means": notes.get("means") if is_learned else means}
         chunks = _stored(record, names, text | {"time": steps_by}, raw)
     with contextlib.ExitStack() as stack:

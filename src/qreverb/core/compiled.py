@@ -38,7 +38,7 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function for kernels alone, in half the time: it needs no way in from Python."""
-    return register_jitable(fastmath=_FAST_MATH, error_model="numpy")(function)  # type: ignore[no-any-return]
+    return register_jitable(fastmath=_FAST_MATH, error_model="numpy")(function)
 
 
 def inline(function: Function) -> Function:

@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -118,12 +119,14 @@ def open_record(
         return
     file, wanted = locate(given)
     if is_many(file):
+        files = step_files(file)
+        folder = Path(os.path.commonpath([each.parent for each in files]))
 
         def open_one(path: str) -> contextlib.AbstractContextManager[Record]:
-            member = f"{path}:{wanted}" if wanted else path
+            member = f"{folder / path}:{wanted}" if wanted else folder / path
             return open_record(member, name, known, time=time, **text_options)
 
-        paths = list(map(str, step_files(file)))
+        paths = [str(each.relative_to(folder)) for each in files]
         with open_one(min(paths)) as example:
             known = known or example.names  # so that all entries have their columns in one order
         yield numbered(str(file), paths, open_one)
@@ -140,8 +143,8 @@ def open_record(
 
 
 def _in_memory(name: str, given: Any) -> Record:
-    """A list of tables holds one a step."""
-    if not (checks.is_several(given) and all(np.ndim(each) for each in given)):
+    """A list of arrays whose shapes differ holds one a step."""
+    if not (checks.is_several(given) and len(set(map(np.shape, given))) > 1):
         return Record.of(name, given)
     return stacked(
         name, len(given), lambda step: contextlib.nullcontext(Record.of(name, given[step]))

@@ -55,6 +55,12 @@ def read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
         return npy.read_array(member, allow_pickle=False)
 
 
+def member_type(archive: zipfile.ZipFile, name: str) -> np.dtype[Any]:
+    """Return the type of the elements of an NPY file in a zip."""
+    with archive.open(name) as member:
+        return np.dtype(_header(member, name, archive.getinfo(name).file_size)[2])
+
+
 def _header(stream: IO[bytes], name: str, size: int) -> tuple[Any, ...]:
     """Return the shape, order and type of the NPY file of ``size`` bytes that begins here."""
     start, old = stream.tell(), npy.read_magic(stream) == (1, 0)

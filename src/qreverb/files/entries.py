@@ -16,9 +16,11 @@ from qreverb.files.cells import folded
 from qreverb.files.opening import Source, is_pattern, locate, pick
 from qreverb.files.record import Entry, Record
 
-_NUMBER = re.compile(r"\d+(?:[-_:.T ]\d\d+){2,}|\d+")  # A date with its time is one number.
+# A clock time is one number, together with a date that has its year first.
+_CLOCK = r"(?:\d{4}(?:\D\d\d\D|\d\d)\d\d\D)?(?:\d\d[-:.]\d\d[-:.]\d\d|\d{6})"
+_NUMBER = re.compile(rf"{_CLOCK}(?!\d)|\d+")
 _MIN_UNNAMED = 20  # Fewer numbered arrays may be channels, unless their group is named.
-_MAX_FIRST = 9999  # A counter begins no higher. Dates and clock times do, and may have gaps.
+_CLOCK_DIGITS, _MAX_FIRST = 6, 99  # A counter that long begins no higher. Times do, and have gaps.
 
 
 def choose(
@@ -49,9 +51,12 @@ def files_of(path: Source) -> list[Path]:
 def step_files(place: Path) -> list[Path]:
     """Return the files that a pattern matches, or the numbered ones in a folder."""
     if place.is_dir():
-        files = [
-            each for each in place.glob("[!.]*") if each.is_file() and _NUMBER.search(each.stem)
-        ]
+        every = [each for each in place.glob("[!.]*") if each.is_file()]
+        files = [each for each in every if _NUMBER.search(each.stem)]
+        stems = {(_NUMBER.split(each.stem)[0].rstrip("_- ("), each.suffix) for each in files}
+        for other in set(every).difference(files):
+            if (other.stem, other.suffix) in stems:
+                raise InputError(f"{other} may be a step with no number. Give it one, or move it")
     else:
         root = Path(place.anchor)
         files = [each for each in root.glob(str(place.relative_to(root))) if each.is_file()]
@@ -71,13 +76,16 @@ def numbered(
             f"{source} mixes names like {' and '.join(sorted(patterns)[:3])}. Give the pattern of "
             "those that are steps, in quotes"
         )
-    fields = zip(*(_NUMBER.findall(name) for name in names), strict=True)
-    columns = [[int(re.sub(r"\D", "", text)) for text in field] for field in fields]
-    if not (distinct := [numbers for numbers in columns if len(set(numbers)) == len(names)]):
+    fields = [list(map(_digits, field)) for field in zip(*map(_NUMBER.findall, names), strict=True)]
+    varying = [[int(text) for text in field] for field in fields if len(set(field)) > 1] or [[0]]
+    distinct = [numbers for numbers in varying if len(set(numbers)) == len(names)]
+    numbers = min(distinct, key=lambda numbers: max(numbers) - min(numbers), default=[])
+    widths = (len(field[0]) for field in fields if list(map(int, field)) == numbers)
+    is_counter = bool(numbers) and (min(numbers) <= _MAX_FIRST or min(widths) < _CLOCK_DIGITS)
+    # Beside a clock time, another number that changes may be a date, in any order.
+    if not is_counter and (len(varying) > 1 or not numbers):
         raise InputError(f"{source} has no number in its names that tells all its steps apart")
-    numbers = min(distinct, key=lambda numbers: max(numbers) - min(numbers))
     steps, ordered = zip(*sorted(zip(numbers, names, strict=True)), strict=True)
-    is_counter = steps[0] <= _MAX_FIRST
     if is_counter and len(gaps := np.diff(steps)) and gaps[worst := gaps.argmax()] > gaps.min():
         raise InputError(
             f"{source}: {ordered[worst]} is followed by {ordered[worst + 1]}, so steps are "
@@ -105,6 +113,10 @@ def stacked(source: str, count: int, entry: Entry) -> Record:
         return np.stack(blocks)
 
     return Record(source, (count, *shape), read, names=names, entry=entry)
+
+
+def _digits(text: str) -> str:
+    return re.sub(r"\D", "", text)
 
 
 def _by_pattern(names: Collection[str]) -> dict[str, list[str]]:

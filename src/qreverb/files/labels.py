@@ -1,7 +1,11 @@
 """The class of each step, as words or numbers."""
 
 import itertools
+import re
+import zipfile
 from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,33 +14,36 @@ from numpy.typing import NDArray
 from qreverb.core import InputError, checks
 from qreverb.files import cells
 from qreverb.files.arrays import open_record
-from qreverb.files.containers import OPENERS
+from qreverb.files.containers import OPENERS, member_type, read_member
 from qreverb.files.frames import READERS
 from qreverb.files.layout import COMMENT
-from qreverb.files.opening import Source, locate, reading
+from qreverb.files.opening import Source, locate, pick, reading
 from qreverb.files.steps import find_key, rows_in_order
 from qreverb.files.tables import decode, read_table
+
+_MIN_CLASS = 5  # steps. Fewer could not be trained and tested on.
 
 
 def read_labels(path: Source, *, time: str | bool = True, **text_options: Any) -> NDArray[Any]:
     """Return a label for each step: from an array, a table's column, or a text with one a line.
 
-    Words that differ only in letter case are one class. The options are those of ``read_features``.
+    A rare spelling in other letter case is the usual one. The options are as for ``read_features``.
     """
-    file = locate(checks.path("path", path))[0]
+    file, name = locate(checks.path("path", path))
     file.stat()  # A missing file is not a damaged one.
-    if (suffix := file.suffix.lower()) == ".npy":
+    if (suffix := file.suffix.lower()) in OPENERS:
         with reading(file):
-            stored = np.load(file, mmap_mode="r")
-        if stored.dtype.kind in "US":
-            return _as_labels(np.char.strip(stored.astype(str)).ravel().tolist(), str(file))
-    if suffix in OPENERS:
+            words = _arrays_of_words(file)
+        last = cells.folded(re.split("[./]", name or "")[-1])
+        if any(last in ("", cells.folded(each.rpartition("/")[2])) for each in words):
+            found = words[pick(file, name and name.replace(".", "/"), words)]
+            return _as_labels(np.char.strip(found.astype(str)).ravel().tolist(), str(file))
         with open_record(path) as record:
             return _whole(record.load_steps())
     if suffix not in READERS:
         lines = [line.strip() for line in decode(file)[0].splitlines() if not COMMENT.match(line)]
         lines = [line.strip('"') for line in lines if line.strip(',;" ')]
-        if not any(mark in line for line in lines[-1:] for mark in ",;|\t") and _recur(lines):
+        if not any(mark in line for line in lines[-1:] for mark in ",;\t") and _recur(lines):
             # A class recurs, and a title or a header does not.
             counts = Counter(map(str.casefold, lines))
             rows = itertools.dropwhile(lambda line: counts[line.casefold()] == 1, lines)
@@ -52,6 +59,41 @@ def read_labels(path: Source, *, time: str | bool = True, **text_options: Any) -
     return _as_labels(texts.tolist(), table.source)
 
 
+def _arrays_of_words(file: Path) -> dict[str, NDArray[Any]]:
+    """Return those in a file of arrays, by their paths. MATLAB's are in cells or struct arrays."""
+    import h5py
+    from scipy.io import loadmat
+
+    if h5py.is_hdf5(file):
+        with h5py.File(file, "r") as root:
+            paths: list[str] = []
+            root.visit(paths.append)
+            nodes = {path: root[path] for path in paths if getattr(root[path], "shape", ())}
+            return {p: n.asstr()[()] for p, n in nodes.items() if h5py.check_string_dtype(n.dtype)}
+    if (suffix := file.suffix.lower()) == ".mat":
+        return dict(_words_within("", loadmat(file, simplify_cells=True)))
+    if suffix == ".npz":
+        with zipfile.ZipFile(file) as archive:
+            names = [each for each in archive.namelist() if member_type(archive, each).kind in "US"]
+            return {each.removesuffix(".npy"): read_member(archive, each) for each in names}
+    stored = np.load(file, mmap_mode="r") if suffix == ".npy" else np.empty(0)
+    return {"": stored} if stored.dtype.kind in "US" else {}
+
+
+def _words_within(path: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+    if isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
+        value = {field: [each[field] for each in value] for field in value[0]}
+    if isinstance(value, dict):
+        for field, member in value.items():
+            yield from _words_within(f"{path}/{field}".lstrip("/"), member)
+    elif (
+        isinstance(value, list | np.ndarray)
+        and len(value)
+        and all(isinstance(each, str) for each in value)
+    ):
+        yield path, np.array(value, str)
+
+
 def _recur(lines: list[str]) -> bool:
     """Tell lines that are labels from lines that also hold a step."""
     return 2 * len(set(lines)) <= len(lines)
@@ -63,8 +105,11 @@ def _as_labels(texts: list[str], source: str) -> NDArray[Any]:
     if np.isfinite(numbers := [cells.number(text, ".") for text in set(texts)]).all():
         values = dict(zip(set(texts), numbers, strict=True))
         return _whole(np.array([values[text] for text in texts]))
-    usual = {text.casefold(): text for text, _ in reversed(Counter(texts).most_common())}
-    return np.array([usual[text.casefold()] for text in texts])
+    counts = Counter(texts)
+    usual = {text.casefold(): text for text, _ in reversed(counts.most_common())}
+    return np.array(
+        [text if counts[text] >= _MIN_CLASS else usual[text.casefold()] for text in texts]
+    )
 
 
 def _whole(numbers: NDArray[Any]) -> NDArray[Any]:

@@ -1,14 +1,15 @@
 """What a calibration lacks, in words."""
 
 import numpy as np
+import xarray as xr
 
 from qreverb.core import Array, checks
 from qreverb.gaussian.algebra import elements
 from qreverb.lab.estimates import element_names
 from qreverb.learning.alignment import whitener
+from qreverb.learning.misfit import LIMIT
 from qreverb.learning.model import Model
 from qreverb.learning.monitor import lagged
-from qreverb.smoothing.gains import PLAIN_NOISE
 from qreverb.smoothing.prior import Coordinates
 from qreverb.smoothing.smoother import Smoother
 
@@ -16,16 +17,23 @@ _ROUNDING = 1e-6  # of the largest deviation, and of a correlation
 _MAX_STEPS, _MAX_INPUTS, _MAX_LAGS, _STEPS_A_WEIGHT = 4000, 21, 16, 10
 _FORESEEN = 0.7  # the share of an input's variance that its past must explain
 _UNRESOLVED = 0.5  # the share of the calibration's variance that an estimate is left with
-_SETTLING = 32  # steps of a series, after which its start is forgotten
+_POOR_COVERAGE, _POOR_FIT = 0.89, 2  # Chance leaves a few hundred healthy steps better than these.
+_FAINT_GAIN = 0.03  # Beyond this noise, a change of all gains by 2% does not show for certain.
 _NAMED = 0.4  # of a direction's largest term. Smaller ones are left out of its name.
 
 
-def on_calibration(model: Model, record: Array, inputs: Array) -> list[str]:
+def on_calibration(model: Model, record: Array, inputs: Array, report: xr.Dataset) -> list[str]:
     """Return a few sentences for each weakness of a calibration."""
     found = _on_span(inputs) if inputs.ndim == 3 else []
     found += on_order(inputs)
     if isinstance(model, Smoother):
-        found += _on_resolution(model, record) + _on_checks(model)
+        rows = model.fit_.trained.pipeline["filter"].transform(record[:_MAX_STEPS])
+        found += _on_glitches(rows[:, -1]) + _on_resolution(model, rows[:, :-2]) + _on_checks(model)
+    if report["coverage"].mean() < _POOR_COVERAGE or report["misfit"].median() > _POOR_FIT:
+        found += [
+            "The last fifth of the record is unlike the rest, so later runs will be too. If the "
+            "device or its gains drift, calibrate in less time, and just before each run."
+        ]
     return found
 
 
@@ -34,7 +42,8 @@ def on_order(inputs: Array) -> list[str]:
     table = checks.table("known", inputs[:_MAX_STEPS])
     drive = (table - table.mean(axis=0)) @ whitener(table, _MAX_INPUTS)
     size = drive.shape[1]
-    rows = lagged(drive, min(len(drive) // (_STEPS_A_WEIGHT * max(size, 1)), _MAX_LAGS))
+    depth = min(len(drive) // (_STEPS_A_WEIGHT * max(size, 1)), _MAX_LAGS)
+    rows = lagged(drive, range(depth + 1))
     foreseen = rows[:, size:] @ np.linalg.lstsq(rows[:, size:], rows[:, :size])[0]
     if not size or np.linalg.norm(foreseen, 2) ** 2 < _FORESEEN * len(rows):
         return []
@@ -63,10 +72,19 @@ def _on_span(states: Array) -> list[str]:
     ]
 
 
-def _on_resolution(model: Smoother, record: Array) -> list[str]:
+def _on_glitches(misfit: Array) -> list[str]:
+    starts = np.flatnonzero(np.diff(misfit > LIMIT, prepend=False) & (misfit > LIMIT))
+    if not len(starts) or np.mean(misfit > LIMIT) > 0.1:
+        return []
+    return [
+        f"The record does not fit itself at step {', '.join(map(str, starts[:5]))} (from 0). A "
+        "glitch there makes every estimate less precise, so mend it or cut it off."
+    ]
+
+
+def _on_resolution(model: Smoother, rows: Array) -> list[str]:
     pipeline = model.fit_.trained.pipeline
-    basis, steps = pipeline["estimate"].basis, record[-8 * _SETTLING :]
-    rows = pipeline["filter"].transform(steps)[len(steps) // 2 :, :-2]
+    basis = pipeline["estimate"].basis
     posteriors = rows.reshape(len(rows), -1, len(basis), len(basis) + 1)
     lag = min(max(pipeline["delays"].delays), posteriors.shape[1] - 1)
     variances, axes = np.linalg.eigh(np.median(posteriors[:, lag, :, :-1], axis=0))
@@ -85,18 +103,19 @@ def _on_resolution(model: Smoother, record: Array) -> list[str]:
 def _on_checks(model: Smoother) -> list[str]:
     kalman = model.fit_.trained.pipeline["filter"]
     _, size, n_features = kalman.response.window.shape
-    if n_features <= size:
+    if n_features <= size + 1:
         return [
-            "The device has no more features than the states have directions, so no misfit can "
-            "show, and no change of gain. Read more modes, or calibrate just before each run."
+            "The device has hardly more features than the states have directions, so a change of "
+            "a phase or a gain can pass for other states. Read more modes, or calibrate just "
+            "before each run."
         ]
     gains = kalman.gains
-    if gains and np.count_nonzero(gains.noise < PLAIN_NOISE) == gains.directions.shape[1]:
+    if gains and np.count_nonzero(gains.noise < _FAINT_GAIN) == gains.directions.shape[1]:
         return []
     return [
-        "The record cannot tell some changes of the gains, such as one of all detectors together, "
-        "from a change of the states. That takes more loss or more shots. Take a new vacuum record "
-        "with each run."
+        "The record can hardly tell some changes of the gains, such as one of all detectors "
+        "together, from a change of the states. The intervals assume that there is none, so take a "
+        "new vacuum record with each run."
     ]
 
 

@@ -10,7 +10,6 @@ from qreverb.core import Array, InputError, checks
 from qreverb.errors import MisfitError
 from qreverb.learning import misfit
 from qreverb.learning.columns import ordered
-from qreverb.learning.measured import check_displacement
 from qreverb.learning.misfit import Marks
 from qreverb.learning.model import Model
 from qreverb.learning.stream import Stream
@@ -109,7 +108,6 @@ class Estimates:
         return self._watching.marks if self._watching else Marks()
 
     def _read_out(self, features: ArrayLike) -> Any:
-        check_displacement(features, (self.stream.notes or {}).get("quantity"))
         outputs, trained = self.stream.push(features), self.stream.trained
         if not self._monitor:
             return self._with_intervals(outputs, np.ones(len(outputs)))

@@ -1,6 +1,7 @@
 """A device's record as features, whether it is raw or already reduced."""
 
 import contextlib
+import math
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,11 @@ def read_features(
                     means=(opened.is_complex() or None) if means is None else means,
                 )
         if shape and has_rows and shots is None and not opened.shots:
+            if opened.is_complex() and math.prod(shape[1:]) > MAX_MODES:
+                raise InputError(
+                    f"{opened.source}, of shape {shape}, seems to hold single shots. "
+                    'Give axes "steps,shots"'
+                )
             return opened.load(as_pairs=True).reshape(shape[0], -1)
         # MATLAB's users stack matrices along the last axis.
         for axis, square in ((0, shape[1:]), (-1, shape[:-1])):

@@ -138,7 +138,8 @@ def _fit_values(
         error=(("model", "delay"), [_by_delay(task, each) for each in trials.values()]),
         response=held_out.response(record, inputs),
     )
-    report.attrs |= {"chosen": chosen, "advice": advice.on_calibration(trial.model, record, inputs)}
+    lacks = advice.on_calibration(trial.model, record, inputs, report)
+    report.attrs |= {"chosen": chosen, "advice": lacks}
     return trial.model, report.assign_coords(model=list(trials)), notes
 
 

@@ -90,7 +90,7 @@ def response(record: Array, inputs: Array) -> xr.DataArray:
     features, inputs = (checks.table("the record", each[:_MAX_STEPS]) for each in (record, inputs))
     drive = (inputs - inputs.mean(axis=0)) @ whitener(inputs, _MAX_INPUTS)
     count = min(max(len(drive) // (_STEPS_A_WEIGHT * max(drive.shape[1], 1)), 1), _MAX_LAGS)
-    weights = np.linalg.lstsq(lagged(drive, count - 1), features[count - 1 :])[0][:-1]
+    weights = np.linalg.lstsq(lagged(drive, range(count)), features[count - 1 :])[0][:-1]
     sizes = np.linalg.norm(weights.reshape(count, -1, features.shape[1]), axis=1)
     spread = np.where(_varies(features), features.std(axis=0), np.inf)
     return xr.DataArray(sizes / spread, {"lag": np.arange(count)}, ("lag", "feature"))

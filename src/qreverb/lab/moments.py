@@ -13,7 +13,8 @@ STUCK = 16
 
 _TILE = 256
 _MAX_LOOPED_MODES = 16
-_MIN_PADDING = 8  # samples. Fewer zeros can be chance.
+# One zero can be chance. If more are, a step of so many shots does not miss them.
+_MIN_PADDING, _MIN_PADDED = 2, 64
 
 
 class Sums(NamedTuple):
@@ -40,7 +41,7 @@ def accumulate(samples: NDArray[Any], low: float, high: float, sums: Sums) -> tu
     for step in range(n_steps):
         n_shots = _before_missing(samples[step])
         silent = _silent_end(samples[step, :n_shots])
-        if silent * n_modes >= _MIN_PADDING:
+        if silent * n_modes >= _MIN_PADDING and width >= _MIN_PADDED:
             n_shots -= silent
         sums.shots[step] += n_shots
         for begin in range(0, n_shots, _TILE):

@@ -23,7 +23,6 @@ _HISTORY = 8  # steps from which an input is predicted
 _FALSE_ALARMS = 1e-6  # the chance that noise alone passes for a response
 _MARGIN = 1.5  # for inputs and noise whose tails are heavier than normal
 _MAX_GAP = 3  # Lags that lie this close belong to one response.
-_END_MARGIN = 30  # steps. A stretch that begins within so many begins with the record.
 _END_STEPS = 500  # The ends that are compared are this long or, if that is more, a quarter each.
 # Shares of a column that count as nothing: of its size or variance, of the variance that other
 # columns leave, and of the variance that its own past leaves.
@@ -166,8 +165,8 @@ def _refuse_slip(features: Array, inputs: Array) -> None:
     components = _whitened(features, min(_MAX_FEATURES, span // _STEPS_A_WEIGHT))
     if not innovations.size or not (slip := find_slip(components, innovations, aligned, onset.lag)):
         return
-    # Seen from the record's start, a stretch before the aligned one has slipped the other way.
-    early = slip.begin < _END_MARGIN + abs(slip.shift) + abs(onset.lag)
+    # A stretch before the aligned one ends with a slip the other way.
+    early = slip.begin + slip.end < aligned.start + aligned.stop
     place, shift = (slip.end, -slip.shift) if early else (slip.begin, slip.shift)
     raise InputError(
         f"the record {'gains' if shift > 0 else 'loses'} steps along the way: {abs(shift)} near "

@@ -39,6 +39,8 @@ class Displaced(np.ndarray):
     They are right, and so is every function of a state's covariance. Its energy is not.
     """
 
+    __array_priority__ = 1  # so that joining them with other features keeps the type
+
     def __repr__(self) -> str:
         return repr(np.asarray(self))
 

@@ -5,7 +5,7 @@ the inputs and the rest are noise. The first show inputs unlike the calibration'
 device that has changed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,11 +22,13 @@ _MAX_STEPS, _MAX_FEATURES, _MAX_INPUTS, _MAX_DEPTH = 20_000, 64, 10, 8
 _STEPS_A_WEIGHT = 12  # so that the regressions do not overfit
 _MAX_UNITS = 60  # of the network that stands for any function of the recent inputs
 _FOLLOWS_INPUTS = 0.5  # the share of a direction's variance that they must explain
+_MOVED, _MAX_STRIDE = 0.4, 16  # a squared change of the inputs, over their variance; and steps
 _LEAST_VARIANCE = 1e-12  # of a residual, over the feature's. Less is rounding.
 _USUAL = 0.98  # the share of the calibration whose signs count as nothing
 _BEYOND = 1.6  # times the largest squared residual of the calibration
 # Errors grow faster than the distance from the inputs that a network was trained on.
 _EXTRAPOLATION = 4
+_MAX_CONFINED = 3  # the squared shift of inputs that stay at one end of a uniform range
 _UNEVEN = 2  # Noise that has risen on average may have risen so much more where it matters.
 
 
@@ -65,14 +67,14 @@ class Monitor(Description):
     Args:
         mean: Of the features.
         whitener: From those to their principal components.
-        depth: How many earlier steps predict one.
+        lags: The earlier steps that predict one, after 0. Slow inputs spread them out.
         checks: Of the noise, and of the directions that follow the inputs.
         settling: The steps that the model takes to forget a wrong start.
     """
 
     mean: Array
     whitener: Array
-    depth: int
+    lags: tuple[int, ...]
     checks: tuple[Check, Check]
     settling: int
 
@@ -92,16 +94,19 @@ class Monitor(Description):
         mean, matrix = features.mean(axis=0), whitener(features, min(_MAX_FEATURES, room))
         count = matrix.shape[1]
         depth = min(room // max(count, 1), _MAX_DEPTH)
-        rows = lagged((features - mean) @ matrix, depth)
+        drive = (inputs - inputs.mean(axis=0)) @ whitener(inputs, _MAX_INPUTS)
+        stride = _stride(drive, room // max(depth, 1))
+        lags = tuple(range(0, min(stride * depth, 3 * _MAX_STRIDE) + 1, stride))
+        rows = lagged((features - mean) @ matrix, lags)
         predictor = np.linalg.lstsq(rows[:, count:], rows[:, :count])[0]
         weights = np.vstack([np.eye(count), -predictor])
         variances, axes = np.linalg.eigh(_mean_products(rows @ weights))
         weights = weights @ axes / np.sqrt(np.maximum(variances, _LEAST_VARIANCE))
 
         residuals = rows @ weights
-        unexplained = _unexplained(residuals, inputs, min(room, _MAX_UNITS))
+        unexplained = _unexplained(residuals, drive, min(room, _MAX_UNITS))
         shares, axes = np.linalg.eigh(_mean_products(residuals - unexplained))
-        noise = unexplained @ np.linalg.lstsq(residuals, features[depth:] - mean)[0]
+        noise = unexplained @ np.linalg.lstsq(residuals, features[lags[-1] :] - mean)[0]
         follows = shares > _FOLLOWS_INPUTS
         hidden = np.array([HIDDEN_SHIFT, HIDDEN_SPREAD]) / max(np.count_nonzero(~follows), 1)
         effects = min(exposure(noise), 1) * np.append(hidden, _UNEVEN), _EXTRAPOLATION * np.ones(3)
@@ -111,12 +116,14 @@ class Monitor(Description):
             _calibrated(weights @ axes[:, group], rows, effect, shrink)
             for group, effect in zip((~follows, follows), effects, strict=True)
         )
-        return cls(mean, matrix, depth, (noise_check, input_check), settling)
+        return cls(mean, matrix, lags, (noise_check, input_check), settling)
 
     def start(self, settled: bool) -> MonitorState:
         """Return the state before a run. The model is ``settled`` unless it starts from rest."""
         watches = tuple(Watch.start(max(check.weights.shape[1], 1)) for check in self.checks)
-        return MonitorState(self.whitener[:0], watches, Marks(), 0 if settled else self.settling)
+        unjudged = max(self.lags[-1] - _MAX_DEPTH, 0)  # More than a few are not taken on trust.
+        unsettled = max(unjudged, 0 if settled else self.settling)
+        return MonitorState(self.whitener[:0], watches, Marks(), unsettled)
 
     def follow(
         self, features: Array, state: MonitorState
@@ -124,44 +131,57 @@ class Monitor(Description):
         """Return each step's misfit, whether the model has settled there, and the next state."""
         features = features.reshape(len(features), len(self.mean))
         components = np.concatenate([state.recent, (features - self.mean) @ self.whitener])
-        rows, watches = lagged(components, self.depth), list(state.watches)
+        rows, watches = lagged(components, self.lags), list(state.watches)
         # The first steps of a run have no past to be predicted from.
-        parts, judged = np.zeros((2, 4, len(features))), slice(len(features) - len(rows), None)
+        excess, surprise = np.zeros((2, 3, len(features))), np.zeros((2, len(features)))
+        judged = slice(len(features) - len(rows), None)
         for index, check in enumerate(self.checks):
             if check.weights.size:
                 residuals = rows @ check.weights
                 signs, watches[index] = watches[index].follow(residuals)
-                excess = np.maximum(np.array(signs) - check.usual[:, None], 0)
-                parts[index, :3, judged] = check.effects[:, None] * excess
-                surprise = np.einsum("ti,ti->t", residuals, residuals) / check.limit
-                parts[index, 3, judged] = np.where(surprise > 1, LIMIT * surprise, 0)
-        (noise, unfamiliar), is_shifted = parts.sum(axis=1), parts[0, 0] > parts[0, 2]
+                excess[index, :, judged] = np.array(signs) - check.usual[:, None]
+                surprise[index, judged] = np.einsum("ti,ti->t", residuals, residuals) / check.limit
+        # Inputs that keep to a part of their range shift the residuals, and show in every sign.
+        confined = np.maximum(excess[1, 0], 0)
+        excess -= confined
+        excess[1, 0] = np.minimum(confined, _MAX_CONFINED)
+        effects = np.array([check.effects for check in self.checks])[..., None] * np.maximum(
+            excess, 0
+        )
+        noise, unfamiliar = effects.sum(axis=1) + np.where(surprise > 1, LIMIT * surprise, 0)
+        is_shifted = effects[0, 0] > effects[0, 2]
         misfit, marks = state.marks.judge(noise * is_shifted, noise * ~is_shifted, unfamiliar)
         steps = np.arange(len(features) + 1)
-        glitches = np.where(parts[:, 3].any(axis=0), steps[1:] + self.settling, 0)
+        glitches = np.where((surprise > 1).any(axis=0), steps[1:] + self.settling, 0)
         ends = np.maximum.accumulate(np.append(state.unsettled, glitches))
-        recent = components[max(len(components) - self.depth, 0) :]
+        recent = components[max(len(components) - self.lags[-1], 0) :]
         after = MonitorState(recent, tuple(watches), marks, int(max(ends[-1] - steps[-1], 0)))
         return misfit, steps[:-1] >= ends[1:], after
 
 
-def lagged(components: Array, depth: int) -> Array:
-    """Return each step that has ``depth`` before it, beside those and a constant."""
-    count = max(len(components) - depth, 0)
-    shifted = [components[depth - lag :][:count] for lag in range(depth + 1)]
+def lagged(columns: Array, lags: Sequence[int]) -> Array:
+    """Return the rows so many steps back, and a constant, for each step that has them all."""
+    count = max(len(columns) - max(lags), 0)
+    shifted = [columns[max(lags) - lag :][:count] for lag in lags]
     return np.hstack([*shifted, np.ones((count, 1))])
+
+
+def _stride(drive: Array, most: int) -> int:
+    """Return the steps in which white columns move enough for another pace to show."""
+    strides = range(1, min(most, _MAX_STRIDE) + 1)
+    moved = (s for s in strides if np.square(drive[s:] - drive[:-s]).mean() > _MOVED)
+    return next(moved, max(strides, default=1))
 
 
 def _mean_products(rows: Array) -> Array:
     return rows.T @ rows / len(rows)
 
 
-def _unexplained(residuals: Array, inputs: Array, n_units: int) -> Array:
+def _unexplained(residuals: Array, drive: Array, n_units: int) -> Array:
     """Return what no function of the recent inputs explains of the last steps."""
-    drive = (inputs - inputs.mean(axis=0)) @ whitener(inputs, _MAX_INPUTS)
     network = EchoStateNetwork(n_units=n_units, input_gain=1.0, seed=0)
     units = network.transform(drive / drive.shape[1] ** 0.5)
-    design = lagged(np.hstack([drive, units]), 0)[-len(residuals) :]
+    design = lagged(np.hstack([drive, units]), [0])[-len(residuals) :]
     return residuals - design @ np.linalg.lstsq(design, residuals)[0]
 
 

@@ -10,6 +10,7 @@ from qreverb.core.cache import CacheUser
 from qreverb.learning import forecasting
 from qreverb.learning.columns import ordered
 from qreverb.learning.fit import Fit
+from qreverb.learning.measured import check_displacement
 from qreverb.learning.trained import Trained
 
 
@@ -63,7 +64,12 @@ class Stream(CacheUser):
             raise InputError("a new series has nothing to forecast from: push its values first")
         return forecasting.forecast(trained, state, first, history, steps, limit)
 
+    @property
+    def _quantity(self) -> object:
+        return (self.notes or {}).get("quantity")
+
     def _run(self, trained: Trained, inputs: ArrayLike) -> tuple[Array, Any]:
+        check_displacement(inputs, self._quantity)
         if names := self.trained.columns.inputs:
             inputs = ordered("inputs", inputs, names)
         outputs, state = trained.run_with(self._cache, inputs, self.state)

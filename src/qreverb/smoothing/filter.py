@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from qreverb.core import Array, DivergenceError, InputError, Reservoir, checks
 from qreverb.gaussian.algebra import from_elements
-from qreverb.learning.misfit import LIMIT
+from qreverb.learning.misfit import LIMIT, Marks
 from qreverb.smoothing import kalman
 from qreverb.smoothing.adaptation import RunPrior
 from qreverb.smoothing.audit import Audit
@@ -114,23 +114,28 @@ class KalmanFilter(Reservoir):
     def _advance(self, features: Array, state: KalmanState, rows: Array) -> KalmanState:
         """Write the ``rows`` of steps that share their patterns. The state's arrays change."""
         response, gains, summaries = self.response, state.gains, state.summaries
-        audit = state.audit or Audit.start(response)
+        audit, opening = state.audit or Audit.start(response), state.step < response.reach
         if self.gains and gains:
             gains = self.gains.renewed(gains, state.step, audit.typical_input(response))
             earlier, features, gains = self.gains.corrected(gains, features, response.reach)
             if len(earlier):
                 latest = self.whitening.apply(earlier) @ response.summarizer
-                summaries = np.concatenate([summaries[len(latest) :], latest])
+                summaries = np.concatenate([summaries[: -len(latest)], latest])
         whitened = self.whitening.apply(features)
         summaries = np.concatenate([summaries, whitened @ response.summarizer])
         echoing = response.echoing(summaries)
-        seen = self._measurements(whitened, echoing, gains, state.step < response.reach)
+        seen = self._measurements(whitened, echoing, gains, opening)
         found = kalman.Findings.empty(len(rows), response.window.shape, self._n_gains)
         beliefs = kalman.Beliefs.of(state.learned or self.prior, gains.drift if gains else None)
         inflation = kalman.smooth(seen, beliefs, state.information, found, state.inflation)
 
         strayed = self.gains.misfit(gains) if self.gains and gains else 0.0
         doubts, audit = audit.follow(found, seen.levels, echoing, self.leverage, strayed)
+        if opening:
+            # These steps have no past to be judged by, and lean on the calibration's range.
+            widening = _OPENING_DOUBT * doubts.widening
+            doubts = doubts._replace(misfit=np.ones(len(rows)), widening=widening)
+            audit = audit._replace(marks=Marks(state.step + len(rows)))
         posterior, size = found.posterior, response.window.shape[1]
         undoubted = np.einsum("tii->t", posterior[:, -1, :, :size])
         if self.gains and gains:

@@ -19,16 +19,14 @@ from qreverb.smoothing.audit import Doubts
 from qreverb.smoothing.kalman import Findings
 from qreverb.smoothing.response import Response, Whitening
 
-PLAIN_NOISE = 0.1
-"""Up to this ``noise``, a usual change shows within tens of steps. Beyond it, the doubt would last
-through a healthy run, so a change needs stronger evidence."""
-
 _RENEWAL, _FIRST_RENEWAL = 16, 4  # steps: later, and in the first two periods
 _LEAST_DRIFT = 3e-4  # a step: a random walk of 1% in 1,000 steps
 _USUAL_CHANGE = 0.04  # of the logarithm of one gain, and again of all together
-_ODDS = 0.9  # that a gain has changed, before any measurement
+_ODDS = 1.5  # that a gain has changed, before any measurement
+_NOTICED = 0.004  # a change of one gain that doubles those odds for the others
 _CLEAR = 3  # times its variance: the square of an estimate that is no chance
-_MAX_NOISE = 1.0  # Beyond it, a usual change takes hundreds of steps to show.
+# Beyond this noise, the errors of the learned response show as much of a gain as the device does.
+_MAX_NOISE = 0.3
 _MAX_CHANGE = 0.16  # of the logarithm of a gain: there, a step is marked
 _WIDE_INPUTS = 1e-3  # the inverse variance of a coordinate of which nothing is assumed
 # A change of efficiency or of electronic noise can pass for a gain of this variance, over that
@@ -133,24 +131,30 @@ class Gains(Description):
         free, spread, slopes = found.gains[..., -1], found.gains[..., :-1], posterior[..., size:-1]
         expected, shown = (each[:, None] * self.noise for each in (doubts.lasting, doubts.shown))
         own, false = spread.diagonal(axis1=1, axis2=2), expected + shown
-        # A change is of the usual size or, if the evidence is clear, larger.
-        usual = _USUAL_CHANGE**2 * (1 + self.directions.sum(axis=1) ** 2)
-        variance = own + false
-        change = np.maximum(free**2 - _CLEAR * variance, usual)
-        odds = _ODDS / (1 + self.noise / PLAIN_NOISE) * np.sqrt(variance / (variance + change))
-        changed = odds / (odds + np.exp(-(free**2) * change / (2 * variance * (variance + change))))
+        changed, change = self._chances(free, own + false)
         believed = change / (change + false)
         settled = changed * believed * free
-        unsure = changed * believed * (false + (1 - changed) * believed * free**2)
-        # Whatever has clearly changed need not be a gain.
-        clear = np.maximum(free**2 - _CLEAR * (own + expected), 0)
-        unsure += clear / (1 + clear / (_MIMICKED * self.noise))
-        spread = spread * np.sqrt(changed[:, None] * changed[..., None])
+        unsure = changed * believed * (changed * false + (1 - changed) * believed * free**2)
+        # What chance does not explain may be a gain that is not yet believed, or no gain at all.
+        excess = np.maximum(free**2 - own - expected, 0)
+        unsure += excess / (1 + excess / (_MIMICKED * self.noise))
+        spread = spread * changed[:, None] * changed[..., None]
         spread += unsure[:, None] * np.eye(len(self.noise))
         covariance = posterior[..., :size] + slopes @ spread[:, None] @ slopes.mT
         mean = posterior[..., -1:] - slopes @ settled[:, None, :, None]
         after = state._replace(free=free[-1].copy(), settled=settled[-1].copy())
         return np.concatenate([covariance, mean], axis=-1), after
+
+    def _chances(self, free: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the probability that each gain has changed, and the variance of such a change."""
+        usual = _USUAL_CHANGE**2 * (1 + self.directions.sum(axis=1) ** 2)
+        change = np.maximum(free**2 - _CLEAR * variance, usual)
+        against = np.exp(-(free**2) * change / (2 * variance * (variance + change)))
+        against *= np.sqrt(1 + change / variance) / _ODDS
+        # A change between the detectors shows at once, and makes one of all of them likelier.
+        seen = free**2 / (1 + against)
+        against /= 1 + (seen.sum(axis=1, keepdims=True) - seen) / _NOTICED**2
+        return 1 / (1 + against), change
 
     def misfit(self, state: GainState) -> float:
         """Return what the gains add to the misfit. A large change is more likely something else."""

@@ -83,9 +83,10 @@ class PosteriorMean(Memoryless):
             results[:, block] = self._estimate(
                 posteriors[block, :, -1], covariances[block], shares[block]
             )
-        if self.level is not None and unknown.any():
+        if self.level is not None:
             least, most = physical_range(self.quantity, len(self.mean) // 2)
-            results[1, unknown.ravel()], results[2, unknown.ravel()] = least, most
+            results[1:, unknown.ravel()] = np.reshape([-np.inf, np.inf], (2, 1, 1))
+            results[1:] = results[1:].clip(least, most)
         estimate, *ends = results.reshape(parts, len(rows), n_delays * width)
         if self.correction is not None:
             offset, gain, least, most, *familiar = self.correction

@@ -19,7 +19,6 @@ from qreverb.learning.measured import check_displacement
 from qreverb.learning.misfit import Marks
 from qreverb.learning.model import Model
 from qreverb.learning.stream import Stream
-from qreverb.learning.trained import Trained
 from qreverb.learning.training import Training
 from qreverb.smoothing.causes import evident_cause
 from qreverb.smoothing.delays import AtDelays
@@ -74,9 +73,9 @@ class SmootherStream(Stream):
 
         self.marks.check(earlier, cause)
 
-    def _run(self, trained: Trained, inputs: ArrayLike) -> tuple[Array, Any]:
-        check_displacement(inputs, trained.pipeline["estimate"].quantity)
-        return super()._run(trained, inputs)
+    @property
+    def _quantity(self) -> object:
+        return self.trained.pipeline["estimate"].quantity
 
 
 @dataclass(eq=False)
