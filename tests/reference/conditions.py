@@ -13,6 +13,7 @@ from tests.reference.device import Device, entanglement, pairs
 
 CALIBRATION, RUN, DELAY = 2000, 1000, 3
 _TIME = np.arange(RUN) / RUN
+_JITTER = np.random.default_rng(0).normal(0, 2, RUN)
 
 
 def usual(steps, rng, photons=0.3, squeezing=0.75, phase=0.0):
@@ -105,6 +106,8 @@ COVERED = {
     ),
     "Local oscillator off by 5°": Condition(changes={"oscillator_phase": 5}),
     "Loss up from 10% to 13%": Condition(changes={"loss": 0.13}),
+    "Efficiency down from 80% to 75%": Condition(changes={"efficiency": 0.75}),
+    "Loop phase jitters by 2°": Condition(changes={"loop_phase": _JITTER}),
     "A tenth of the shots": Condition(changes={"shots": 10_000}),
     "From a tenth to all of the shots": Condition(
         changes={"shots": np.resize([1e4, 1e5, 3e4, 1e5, 7e4], RUN)}

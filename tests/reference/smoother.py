@@ -14,17 +14,19 @@ def wishart_covariance(level):
     )
 
 
-def posteriors(responses, disturbances, measured, levels, shots, covariance):
+def posteriors(responses, disturbances, measured, levels, shots, covariance, lasting=None):
     """Yield the mean and covariance of all inputs, oldest first, after each measurement.
 
     ``responses`` has shape (K, d, m), oldest first, and ``covariance`` is the prior of the
-    T + K - 1 inputs that the measurements see.
+    T + K - 1 inputs that the measurements see. It ends with unknowns that act on every step, by the rows ``lasting``.
     """
     size, window = responses.shape[1], responses.reshape(-1, responses.shape[2]).T
     mean = np.zeros(len(covariance))
     for step, (features, level) in enumerate(zip(measured, levels, strict=True)):
         seen = np.zeros((len(features), len(mean)))
         seen[:, step * size : step * size + window.shape[1]] = window
+        if lasting is not None:
+            seen[:, -len(lasting) :] = lasting.T
         noise = wishart_covariance(level) / shots + disturbances.T @ disturbances
         gain = covariance @ seen.T @ np.linalg.inv(seen @ covariance @ seen.T + noise)
         mean, covariance = (

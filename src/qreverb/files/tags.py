@@ -1,7 +1,7 @@
 """The types that a saved model can hold, by the tags that the file knows them by.
 
 The tags, and the names of each type's arguments, are the file format. A class can be renamed or
-moved freely. To change its arguments, raise ``saving.FORMAT`` and add a migration.
+moved freely. To change what its arguments mean, raise ``saving.FORMAT`` and add a migration.
 """
 
 from qreverb.classical import delay_line, echo_state, weights

@@ -24,7 +24,7 @@ class Fit(Description):
         steady: Whether forecasts may raise the readout's penalty.
         origin: If so, the fit that online training began with. Its trial fixes that penalty, so
             that forecasts between updates need no further trials.
-        notes: From ``fit_record``: the outputs' names, their held-out errors, and the user's.
+        notes: From ``fit_record``: the outputs' names and errors, a monitor, and the user's.
     """
 
     trained: Trained

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qreverb.core import Array
+from qreverb.core import Array, InputError
 from qreverb.core.compiled import kernel, subroutine
 from qreverb.errors import MisfitError
 
@@ -22,8 +22,8 @@ MIN_RUN = 50
 """Fewer steps may all belong to one glitch, and are not judged as a run."""
 
 # A change can act on the estimates more strongly than it shows in one direction. These factors on
-# the variance cover the changes of phase, loss and reflectivity on loops of 3 to 9 modes.
-HIDDEN_SHIFT, HIDDEN_SPREAD = 40, 12
+# the variance were set on other loops than those of the table in the docs.
+HIDDEN_SHIFT, HIDDEN_SPREAD = 40, 30
 
 _MEMORIES = 16, 128  # steps. The first catches a large change quickly, the second a small one.
 _CHANCE_SPREAD = 5  # over the root of a memory: by how much chance raises a variance
@@ -76,6 +76,9 @@ class Watch(NamedTuple):
 
     def follow(self, residuals: Array) -> tuple[Signs, "Watch"]:
         """Return the signs at the next steps, and the statistics after them."""
+        width, count = residuals.shape[1], len(_MEMORIES)
+        if [part.shape for part in self] != [(count, width), (count, 3), (width,)]:
+            raise InputError("the state comes from a model with other features")
         after, found = Watch(*(part.copy() for part in self)), np.zeros((3, len(residuals)))
         _follow(np.ascontiguousarray(residuals), after, found)
         return Signs(*found), after

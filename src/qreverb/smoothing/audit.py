@@ -86,8 +86,8 @@ class Audit(NamedTuple):
         signs, watch = self.watch.follow(found.residuals)
         visible = max(n_features - size - found.gains.shape[1], 1)
         shift = np.maximum(signs.shift - _UNLUCKY * visible * lasting / noise, 0)
-        changed, noisy = HIDDEN_SHIFT * shift / visible, HIDDEN_SPREAD * signs.spread / visible
-        changed += strayed
+        spread = np.maximum(signs.spread - signs.shift - _UNLUCKY * present / noise, 0)
+        changed, noisy = HIDDEN_SHIFT * shift / visible + strayed, HIDDEN_SPREAD * spread / visible
         unfamiliar = _UNLUCKY * np.maximum(present - usual, 0) / bright
         surprise = found.squares / (surprising(n_features) * (1 + present / noise))
         glitch = np.where(surprise > 1, LIMIT * surprise, 0)

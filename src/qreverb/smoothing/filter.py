@@ -12,7 +12,7 @@ from qreverb.gaussian.algebra import from_elements
 from qreverb.learning.misfit import LIMIT, Marks
 from qreverb.smoothing import kalman
 from qreverb.smoothing.adaptation import RunPrior
-from qreverb.smoothing.audit import Audit
+from qreverb.smoothing.audit import Audit, Doubts
 from qreverb.smoothing.gains import Gains, GainState, steps_to_renewal
 from qreverb.smoothing.posterior import UNKNOWN
 from qreverb.smoothing.prior import Prior
@@ -94,22 +94,30 @@ class KalmanFilter(Reservoir):
         length, size, n_features = self.response.window.shape
         if len(features) and features.shape[1] != n_features:
             raise InputError(f"features must have {n_features} columns, got {features.shape[1]}")
-        checks.shaped("the state's information", state.information, *[self._n_carried] * 2)
         width = length * size * (size + 1) + 2
         checks.memory("the posterior", len(features) * width, "Run it in chunks")
         rows, first = np.empty((len(features), width)), state.step
-        learned = state.learned and state.learned.checked_copy(size, length)
-        state = state._replace(information=state.information.copy(), learned=learned)
+        state = self._checked_copy(state)
         while (done := state.step - first) < len(features):
             count = max(self.response.reach - state.step, 0) or _FLOATS_AT_ONCE // n_features + 1
             count = min(count, steps_to_renewal(state.step)) if self.gains else count
+            steps = slice(done, done + count)
             with np.errstate(all="ignore"):  # An overflow is named below.
-                state = self._advance(
-                    features[done : done + count], state, rows[done : done + count]
-                )
+                state = self._advance(features[steps], state, rows[steps])
         if (where := checks.first_nonfinite(rows)) is not None:
             raise DivergenceError(f"the smoother overflowed at step {first + where[0]}")
         return rows, state
+
+    def _checked_copy(self, state: KalmanState) -> KalmanState:
+        """Return a state that the kernel can write to. It trusts the shapes."""
+        length, size, _ = self.response.window.shape
+        if bool(state.learned) == bool(self.prior) or bool(state.gains) != bool(self.gains):
+            raise InputError("the state comes from another kind of filter")
+        checks.shaped("the state's information", state.information, *[self._n_carried] * 2)
+        if state.gains:
+            checks.shaped("the state's drift", state.gains.drift, self._n_gains)
+        learned = state.learned and state.learned.checked_copy(size, length)
+        return state._replace(information=state.information.copy(), learned=learned)
 
     def _advance(self, features: Array, state: KalmanState, rows: Array) -> KalmanState:
         """Write the ``rows`` of steps that share their patterns. The state's arrays change."""
@@ -136,7 +144,17 @@ class KalmanFilter(Reservoir):
             widening = _OPENING_DOUBT * doubts.widening
             doubts = doubts._replace(misfit=np.ones(len(rows)), widening=widening)
             audit = audit._replace(marks=Marks(state.step + len(rows)))
-        posterior, size = found.posterior, response.window.shape[1]
+        gains = self._write(found, doubts, gains, rows)
+        summaries, step = summaries[len(rows) :].copy(), state.step + len(rows)
+        return KalmanState(
+            state.information, summaries, step, inflation, state.learned, gains, audit
+        )
+
+    def _write(
+        self, found: kalman.Findings, doubts: Doubts, gains: GainState | None, rows: Array
+    ) -> GainState | None:
+        """Fill the ``rows`` with the posteriors, widened by the doubts."""
+        posterior, size = found.posterior, self.response.window.shape[1]
         undoubted = np.einsum("tii->t", posterior[:, -1, :, :size])
         if self.gains and gains:
             posterior, gains = self.gains.settle(gains, found, doubts)
@@ -144,10 +162,7 @@ class KalmanFilter(Reservoir):
         rows[:, -2] = undoubted / np.einsum("tii->t", posterior[:, -1, :, :size])
         posterior[doubts.misfit > LIMIT, :, 0, 0] = UNKNOWN
         rows[:, :-2], rows[:, -1] = posterior.reshape(len(rows), -1), doubts.misfit
-        summaries, step = summaries[len(rows) :].copy(), state.step + len(rows)
-        return KalmanState(
-            state.information, summaries, step, inflation, state.learned, gains, audit
-        )
+        return gains
 
     def _measurements(
         self, whitened: Array, echoing: Array, gains: GainState | None, opening: bool
