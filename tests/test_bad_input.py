@@ -229,6 +229,14 @@ CALLS = {
             "seed": 0,
         },
     ),
+    "fit_labels": lambda: (
+        qr.fit_record,
+        {"features": RECORD, "known": None, "labels": np.arange(len(RECORD)) % 2, "delay": 1},
+    ),
+    "traces": lambda: (
+        qr.files.homodyne_covariances,
+        {"record": RECORD.reshape(2, -1, 1), "hbar": 2, "temporal_mode": [1, 2], "means": True},
+    ),
     "estimates": lambda: (qr.Estimates, {"source": smoother(), "level": 0.9}),
     "homodyne": lambda: (
         qr.files.read_features,

@@ -18,7 +18,8 @@ def posteriors(responses, disturbances, measured, levels, shots, covariance, las
     """Yield the mean and covariance of all inputs, oldest first, after each measurement.
 
     ``responses`` has shape (K, d, m), oldest first, and ``covariance`` is the prior of the
-    T + K - 1 inputs that the measurements see. It ends with unknowns that act on every step, by the rows ``lasting``.
+    T + K - 1 inputs that the measurements see. It ends with unknowns that act on
+    every step, by the rows ``lasting``.
     """
     size, window = responses.shape[1], responses.reshape(-1, responses.shape[2]).T
     mean = np.zeros(len(covariance))

@@ -51,7 +51,8 @@ class Displaced(np.ndarray):
 def check_displacement(features: Any, quantity: object) -> None:
     """Refuse to find the energy of displaced light, in one series or in a list of them."""
     series = features if isinstance(features, list | tuple) else [features]
-    if quantity == "energy" and any(isinstance(one, Displaced) for one in series):
+    is_energy = isinstance(quantity, str) and quantity == "energy"
+    if is_energy and any(isinstance(one, Displaced) for one in series):
         raise InputError(
             "the light is displaced: the samples' means differ from the vacuum's. Covariances "
             "leave that out, so the energy would be too low. If only the detectors' offset has "

@@ -1,6 +1,7 @@
 """The description of a case in a checkpoint of format 1, as it is written now."""
 
 import json
+from dataclasses import fields
 from typing import Any
 
 from qreverb.files import migration
@@ -40,6 +41,9 @@ def _described(node: Any) -> Any:
             return list(map(_described, parts))
         case {"type": tag, "arguments": arguments}:
             parts = {name: _described(part) for name, part in arguments.items()}
-            is_tuple = issubclass(kind := TAGS[tag], tuple)
-            return list(parts.values()) if is_tuple else {"type": kind.__name__} | parts
+            if issubclass(kind := TAGS[tag], tuple):
+                return list(parts.values())
+            # Arguments that were added since then have their defaults.
+            later = {each.name: each.default for each in fields(kind) if each.name not in parts}
+            return {"type": kind.__name__} | parts | later
     return node
