@@ -151,6 +151,17 @@ def test_a_cavity_that_is_read_with_fewer_shots(model, share):
     assert share < 1 or (covered < 0.98 and np.mean(misfit > qr.Estimates.LIMIT) < 0.01)
 
 
+def test_a_short_calibration_gives_a_readout_honest_intervals():
+    covered = []
+    for rng in map(np.random.default_rng, range(30)):
+        drive = rng.random(400)
+        features = drive[:, None] + rng.normal(0, 0.1, (400, 2))
+        fitted = qr.fit_record(features[:80], drive[:80], model="readout").model
+        _, low, high, _ = qr.Estimates(fitted).push(features[80:]).T
+        covered.append(np.mean((low <= drive[80:]) & (drive[80:] <= high)))
+    assert 0.92 < np.mean(covered) < 0.98
+
+
 def advice(device, sampler=lab.usual, quantity="entanglement"):
     return " ".join(lab.calibrated(device, sampler, "smoother", quantity).report.advice)
 

@@ -17,7 +17,9 @@ _ROUNDING = 1e-6  # of the largest deviation, and of a correlation
 _MAX_STEPS, _MAX_INPUTS, _MAX_LAGS, _STEPS_A_WEIGHT = 4000, 21, 16, 10
 _FORESEEN = 0.7  # the share of an input's variance that its past must explain
 _UNRESOLVED = 0.5  # the share of the calibration's variance that an estimate is left with
-_POOR_COVERAGE, _POOR_FIT = 0.89, 2  # Chance leaves a few hundred healthy steps better than these.
+_CHANCE = 1.2  # over the root of the steps: how far below 95% a healthy coverage may fall
+_MAX_GLITCHES = 0.1  # of the steps. More are no glitches.
+_POOR_FIT = 2  # as a median misfit
 _FAINT_GAIN = 0.03  # Beyond this noise, a change of all gains by 2% does not show for certain.
 _NAMED = 0.4  # of a direction's largest term. Smaller ones are left out of its name.
 
@@ -28,8 +30,10 @@ def on_calibration(model: Model, record: Array, inputs: Array, report: xr.Datase
     found += on_order(inputs)
     if isinstance(model, Smoother):
         rows = model.fit_.trained.pipeline["filter"].transform(record[:_MAX_STEPS])
-        found += _on_glitches(rows[:, -1]) + _on_resolution(model, rows[:, :-2]) + _on_checks(model)
-    if report["coverage"].mean() < _POOR_COVERAGE or report["misfit"].median() > _POOR_FIT:
+        found += _on_glitches(rows[:, -1], model.washout or 0)
+        found += _on_resolution(model, rows[:, :-2]) + _on_checks(model)
+    chance = _CHANCE / report.sizes["step"] ** 0.5
+    if report["coverage"].mean() < 0.95 - chance or report["misfit"].median() > _POOR_FIT:
         found += [
             "The last fifth of the record is unlike the rest, so later runs will be too. If the "
             "device or its gains drift, calibrate in less time, and just before each run."
@@ -72,9 +76,9 @@ def _on_span(states: Array) -> list[str]:
     ]
 
 
-def _on_glitches(misfit: Array) -> list[str]:
+def _on_glitches(misfit: Array, washout: int) -> list[str]:
     starts = np.flatnonzero(np.diff(misfit > LIMIT, prepend=False) & (misfit > LIMIT))
-    if not len(starts) or np.mean(misfit > LIMIT) > 0.1:
+    if not len(starts := starts[starts >= washout]) or np.mean(misfit > LIMIT) > _MAX_GLITCHES:
         return []
     return [
         f"The record does not fit itself at step {', '.join(map(str, starts[:5]))} (from 0). A "

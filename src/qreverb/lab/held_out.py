@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from qreverb.core import Array, checks
 from qreverb.gaussian.quantities import physical_range
@@ -41,7 +42,7 @@ def error_bars(trial: Trial, record: Array, inputs: Array, quantity: str | None)
     monitor = Monitor.learn(record, inputs, exposure, int(unsettled.max(initial=-1)) + 1)
     bounds = physical_range(quantity, inputs.shape[-1] // 2)
     return {
-        "errors": np.quantile(errors, SHARES, axis=0),
+        "errors": _quantiles(errors),
         "bounds": tuple(np.resize(bound, errors.shape[1]) for bound in bounds),
         "monitor": monitor,
     }
@@ -59,9 +60,7 @@ def report(trial: Trial, delays: tuple[int, ...]) -> xr.Dataset:
     if not isinstance(model, Smoother):
         # These steps made the intervals, so each half is judged by the errors of the other.
         halves = np.array_split(_errors(trial), 2)
-        ranges = (
-            error_range(np.quantile(h, SHARES, axis=0), _LEVEL, np.ones(1)) for h in halves[::-1]
-        )
+        ranges = (error_range(_quantiles(h), _LEVEL, np.ones(1)) for h in halves[::-1])
         pairs = zip(halves, ranges, strict=True)
         inside = np.concatenate([(a - slack <= h) & (h <= b + slack) for h, (a, b) in pairs])
     # An element that never varies is always covered, and would flatter the rest.
@@ -94,6 +93,14 @@ def response(record: Array, inputs: Array) -> xr.DataArray:
     sizes = np.linalg.norm(weights.reshape(count, -1, features.shape[1]), axis=1)
     spread = np.where(_varies(features), features.std(axis=0), np.inf)
     return xr.DataArray(sizes / spread, {"lag": np.arange(count)}, ("lag", "feature"))
+
+
+def _quantiles(errors: Array) -> Array:
+    """Return those that a further error keeps to. Past the few that were seen, tails are normal."""
+    quantiles, least = np.quantile(errors, SHARES, axis=0, method="weibull"), 1 / (len(errors) + 2)
+    deviates = np.abs(special.ndtri(SHARES.clip(SHARES[1] / 2, 1 - SHARES[1] / 2)))
+    beyond, median = np.maximum(deviates / -special.ndtri(least), 1), np.median(errors, axis=0)
+    return median + beyond[:, None] * (quantiles - median)
 
 
 def _errors(trial: Trial) -> Array:

@@ -92,13 +92,13 @@ def homodyne_covariances(
 def _normalized(given: Any) -> NDArray[Any]:
     with open_record(given, "temporal_mode", time=False) as record:
         weights = record.read((slice(None),) * len(record.shape)).squeeze()
-    size = np.linalg.norm(weights) if weights.ndim == 1 else 0
+    size = np.abs(weights).max(initial=0) if weights.ndim == 1 else 0
     if not 0 < size < np.inf:
         raise InputError(
             f"{record.source} must be one series of finite weights, not all 0, to be a temporal "
             f"mode. It has shape {record.shape}"
         )
-    return weights / size
+    return weights / size / np.linalg.norm(weights / size)
 
 
 def _is_displaced(found: Sampled) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qreverb.classical.echo_state import EchoStateNetwork
-from qreverb.core import Array, Description, checks
+from qreverb.core import Array, Description, InputError, checks
 from qreverb.learning.alignment import whitener
 from qreverb.learning.misfit import HIDDEN_SHIFT, HIDDEN_SPREAD, LIMIT, Marks, Watch
 
@@ -90,6 +90,8 @@ class Monitor(Description):
         features, inputs = (
             checks.table("the record", each[-_MAX_STEPS:]) for each in (features, inputs)
         )
+        if not np.ptp(inputs, axis=0).any():
+            raise InputError("the known inputs must vary, but all of them are the same")
         room = max(len(features) // _STEPS_A_WEIGHT, 1)
         mean, matrix = features.mean(axis=0), whitener(features, min(_MAX_FEATURES, room))
         count = matrix.shape[1]
