@@ -76,14 +76,15 @@ def predict(
                 raise InputError(
                     f"the model takes {math.prod(shape)} numbers a step, "
                     f"but the record has {chunk.shape[1]}"
+                    + ". It was fitted with --no-means"
+                    * (notes.get("means") is False)
                 )
             found = estimates.rows(chunk.reshape(-1, *shape))
             if file is None:
                 file = stack.enter_context(_destination(out, live))
                 write_rows(file, [["step", *estimates.names]])
-            write_rows(
-                file, ([step, *row] for step, row in zip(steps, found.tolist(), strict=True))
-            )
+            labeled = zip(steps, found.tolist(), strict=True)
+            write_rows(file, ([step, *row] for step, row in labeled))
             file.flush()
             drawn += [(steps, found)] * bool(plot)
         if plot and drawn:

@@ -1,5 +1,6 @@
 """From new records to the rows of a table."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -151,10 +152,10 @@ def element_names(n_modes: int) -> list[str]:
 
 
 def _names(name: str, shape: tuple[int, ...]) -> list[str]:
-    count = int(np.prod(shape))
+    count = math.prod(shape)
     return [name] if count == 1 else [f"{name}{index + 1}" for index in range(count)]
 
 
 def _side_by_side(parts: Sequence[Any]) -> Any:
     joined = np.stack(parts, axis=-1)
-    return joined.reshape(len(joined), int(np.prod(joined.shape[1:])))
+    return joined.reshape(len(joined), math.prod(joined.shape[1:]))

@@ -134,8 +134,8 @@ class Monitor(Description):
         features = features.reshape(len(features), len(self.mean))
         components = np.concatenate([state.recent, (features - self.mean) @ self.whitener])
         rows, watches = lagged(components, self.lags), list(state.watches)
-        # The first steps of a run have no past to be predicted from.
         excess, surprise = np.zeros((2, 3, len(features))), np.zeros((2, len(features)))
+        # The first steps of a run have no past to be predicted from.
         judged = slice(len(features) - len(rows), None)
         for index, check in enumerate(self.checks):
             if check.weights.size:
@@ -147,9 +147,7 @@ class Monitor(Description):
         confined = np.maximum(excess[1, 0], 0)
         excess -= confined
         excess[1, 0] = np.minimum(confined, _MAX_CONFINED)
-        effects = np.array([check.effects for check in self.checks])[..., None] * np.maximum(
-            excess, 0
-        )
+        effects = np.array([check.effects for check in self.checks])[..., None] * excess.clip(0)
         noise, unfamiliar = effects.sum(axis=1) + np.where(surprise > 1, LIMIT * surprise, 0)
         is_shifted = effects[0, 0] > effects[0, 2]
         misfit, marks = state.marks.judge(noise * is_shifted, noise * ~is_shifted, unfamiliar)

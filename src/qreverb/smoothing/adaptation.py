@@ -22,9 +22,7 @@ MEMORY = 200  # steps: enough to estimate Q within a tenth
 _FIRST_COUNT = 4  # steps a coordinate that the first guess, white inputs, is worth
 _LEAST_SPREAD = 0.01  # of Q, so that a long stretch of one state never hides the next change
 _MEAN_MARGIN = 4  # m may be off in any direction by twice what the record shows in all of them
-_LEAST_RESOLVED = (
-    0.05  # of a coordinate. With less, ŵ is mostly rounding and the pull of other inputs.
-)
+_LEAST_RESOLVED = 0.05  # of a coordinate. With less, ŵ is mostly the pull of other inputs.
 _MAX_SURPRISE = 30  # times Q. A wilder input teaches no more, so that one glitch is soon forgotten.
 
 
