@@ -1,7 +1,7 @@
 """The description of a case in a checkpoint of format 1, as it is written now."""
 
 import json
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 from qreverb.files import migration
@@ -44,6 +44,7 @@ def _described(node: Any) -> Any:
             if issubclass(kind := TAGS[tag], tuple):
                 return list(parts.values())
             # Arguments that were added since then have their defaults.
-            later = {each.name: each.default for each in fields(kind) if each.name not in parts}
+            known = fields(kind) if is_dataclass(kind) else ()
+            later = {each.name: each.default for each in known if each.name not in parts}
             return {"type": kind.__name__} | parts | later
     return node
