@@ -22,7 +22,7 @@ MIN_RUN = 50
 """Fewer steps may all belong to one glitch, and are not judged as a run."""
 
 # A change can act on the estimates more strongly than it shows in one direction. These factors on
-# the variance were set on other loops than those of the table in the docs.
+# the variance are empirical: see benchmarks/error_bars.py.
 HIDDEN_SHIFT, HIDDEN_SPREAD = 40, 30
 
 _MEMORIES = 16, 128  # steps. The first catches a large change quickly, the second a small one.
