@@ -6,7 +6,7 @@ import xarray as xr
 from qreverb.core import Array, checks
 from qreverb.gaussian.algebra import elements
 from qreverb.lab.estimates import element_names
-from qreverb.learning.alignment import whitener
+from qreverb.learning.alignment import whitened
 from qreverb.learning.misfit import LIMIT
 from qreverb.learning.model import Model
 from qreverb.learning.monitor import lagged
@@ -44,7 +44,7 @@ def on_calibration(model: Model, record: Array, inputs: Array, report: xr.Datase
 def on_order(inputs: Array) -> list[str]:
     """Say if the inputs follow from their own past."""
     table = checks.table("known", inputs[:_MAX_STEPS])
-    drive = (table - table.mean(axis=0)) @ whitener(table, _MAX_INPUTS)
+    drive = whitened(table, _MAX_INPUTS)
     size = drive.shape[1]
     depth = min(len(drive) // (_STEPS_A_WEIGHT * max(size, 1)), _MAX_LAGS)
     rows = lagged(drive, range(depth + 1))

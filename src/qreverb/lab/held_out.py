@@ -9,7 +9,7 @@ from scipy import special
 from qreverb.core import Array, checks
 from qreverb.gaussian.quantities import physical_range
 from qreverb.lab.estimates import SHARES, Estimates, error_range
-from qreverb.learning.alignment import whitener
+from qreverb.learning.alignment import whitened
 from qreverb.learning.monitor import Monitor, lagged
 from qreverb.smoothing.smoother import Smoother
 from qreverb.tasks.task import Trial
@@ -87,7 +87,7 @@ def report(trial: Trial, delays: tuple[int, ...]) -> xr.Dataset:
 def response(record: Array, inputs: Array) -> xr.DataArray:
     """Return how far a usual input moves each feature some steps later, over its spread."""
     features, inputs = (checks.table("the record", each[:_MAX_STEPS]) for each in (record, inputs))
-    drive = (inputs - inputs.mean(axis=0)) @ whitener(inputs, _MAX_INPUTS)
+    drive = whitened(inputs, _MAX_INPUTS)
     count = min(max(len(drive) // (_STEPS_A_WEIGHT * max(drive.shape[1], 1)), 1), _MAX_LAGS)
     weights = np.linalg.lstsq(lagged(drive, range(count)), features[count - 1 :])[0][:-1]
     sizes = np.linalg.norm(weights.reshape(count, -1, features.shape[1]), axis=1)

@@ -105,8 +105,8 @@ def _find_onset(features: Array, inputs: Array) -> _Onset | None:
     steps = min(len(features), len(inputs), _MAX_STEPS)
     if steps < _MIN_STEPS:
         return None
-    inputs = _whitened(inputs[:steps], min(_MAX_INPUTS, steps // _MIN_STEPS))
-    features = _whitened(features[:steps], min(_MAX_FEATURES, steps // _STEPS_A_FEATURE))
+    inputs = whitened(inputs[:steps], min(_MAX_INPUTS, steps // _MIN_STEPS))
+    features = whitened(features[:steps], min(_MAX_FEATURES, steps // _STEPS_A_FEATURE))
     if not (inputs.size and features.size and (innovations := _innovations(inputs)).size):
         return None
     signals, reach = _Signals(features, innovations), _reach(inputs, innovations)
@@ -128,7 +128,7 @@ def _reach(inputs: Array, innovations: Array) -> int:
     input the control, which cannot see ahead, seems to respond to it.
     """
     control = _CONTROL.transform(inputs / inputs.shape[1] ** 0.5)
-    signals = _Signals(_whitened(control, len(inputs) // _STEPS_A_FEATURE), innovations)
+    signals = _Signals(whitened(control, len(inputs) // _STEPS_A_FEATURE), innovations)
     leads = np.arange(1, len(inputs) // 2 + 1)
     foreseen = leads[_evidence(signals, -leads) > 1 / _MARGIN]
     return int(foreseen[0]) // 2 if foreseen.size else len(inputs) // 2
@@ -161,8 +161,8 @@ def _refuse_slip(features: Array, inputs: Array) -> None:
     if not found:
         return
     onset, aligned = max(found, key=lambda pair: pair[0].evidence)
-    innovations = _innovations(_whitened(inputs, min(_MAX_INPUTS, span // _MIN_STEPS)))
-    components = _whitened(features, min(_MAX_FEATURES, span // _STEPS_A_WEIGHT))
+    innovations = _innovations(whitened(inputs, min(_MAX_INPUTS, span // _MIN_STEPS)))
+    components = whitened(features, min(_MAX_FEATURES, span // _STEPS_A_WEIGHT))
     if not innovations.size or not (slip := find_slip(components, innovations, aligned, onset.lag)):
         return
     # A stretch before the aligned one ends with a slip the other way.
@@ -208,7 +208,8 @@ def whitener(columns: Array, limit: int) -> Array:
     return matrix
 
 
-def _whitened(columns: Array, limit: int) -> Array:
+def whitened(columns: Array, limit: int) -> Array:
+    """Return those components."""
     return (columns - columns.mean(axis=0)) @ whitener(columns, limit)
 
 

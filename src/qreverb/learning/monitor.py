@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from qreverb.classical.echo_state import EchoStateNetwork
 from qreverb.core import Array, Description, InputError, checks
-from qreverb.learning.alignment import whitener
+from qreverb.learning.alignment import whitened, whitener
 from qreverb.learning.misfit import HIDDEN_SHIFT, HIDDEN_SPREAD, LIMIT, Marks, Watch
 
 # More take time, and tell little more.
@@ -96,7 +96,7 @@ class Monitor(Description):
         mean, matrix = features.mean(axis=0), whitener(features, min(_MAX_FEATURES, room))
         count = matrix.shape[1]
         depth = min(room // max(count, 1), _MAX_DEPTH)
-        drive = (inputs - inputs.mean(axis=0)) @ whitener(inputs, _MAX_INPUTS)
+        drive = whitened(inputs, _MAX_INPUTS)
         stride = _stride(drive, room // max(depth, 1))
         lags = tuple(range(0, min(stride * depth, 3 * _MAX_STRIDE) + 1, stride))
         rows = lagged((features - mean) @ matrix, lags)
