@@ -64,7 +64,7 @@ class Estimates:
     @property
     def marked(self) -> int:
         """How many of the steps so far did not fit."""
-        return sum(self._marks[1:]) - sum(self._first_marks[1:])
+        return self._marks.marked - self._first_marks.marked
 
     def push(self, features: ArrayLike) -> Any:
         """Return a row for each of the next steps.

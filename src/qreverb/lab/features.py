@@ -49,15 +49,12 @@ def read_features(
     with open_record(record, **text_options) as opened:
         if levels is not None:
             return photon_probabilities(opened, levels, axes=axes, shots=shots)
-        shape = opened.shape
+        shape, is_complex = opened.shape, opened.is_complex()
         has_rows = len(shape) < 3 or (opened.entry and shape[1:-1] == (1,))
-        is_reduced = (
-            has_rows
-            and shots is None
-            and not opened.shots
-            and axis_names(axes) != ["steps", "shots"]
-        )
-        if has_scale or temporal_mode is not None or (not is_reduced and opened.is_complex()):
+        is_reduced = has_rows and shots is None and not opened.shots
+        is_one_mode = is_reduced and axis_names(axes) == ["steps", "shots"]
+        is_iq = is_complex and (is_one_mode or not is_reduced)
+        if has_scale or temporal_mode is not None or is_iq:
             with contextlib.ExitStack() as stack:
                 vacuum, dark = (
                     None
@@ -73,10 +70,10 @@ def read_features(
                     axes=axes,
                     shots=shots,
                     temporal_mode=temporal_mode,
-                    means=(opened.is_complex() or None) if means is None else means,
+                    means=(is_complex or None) if means is None else means,
                 )
-        if shape and has_rows and shots is None and not opened.shots:
-            if opened.is_complex() and math.prod(shape[1:]) > MAX_MODES:
+        if shape and is_reduced:
+            if is_complex and math.prod(shape[1:]) > MAX_MODES:
                 raise InputError(
                     f"{opened.source}, of shape {shape}, seems to hold single shots. "
                     'Give axes "steps,shots"'

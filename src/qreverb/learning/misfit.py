@@ -92,6 +92,11 @@ class Marks(NamedTuple):
     noisy: int = 0
     unfamiliar: int = 0
 
+    @property
+    def marked(self) -> int:
+        """How many were marked, for any cause."""
+        return self.changed + self.noisy + self.unfamiliar
+
     def judge(self, changed: Array, noisy: Array, unfamiliar: Array) -> tuple[Array, "Marks"]:
         """Return the next steps' misfit, given what each cause adds to it, and the new counts."""
         misfit = 1 + changed + noisy + unfamiliar
