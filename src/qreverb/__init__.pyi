@@ -21,6 +21,7 @@ from .files.saving import save as save
 from .forecasts.outlook import outlook as outlook
 from .gaussian.encoding import Encoded as Encoded
 from .gaussian.loop import GaussianLoop as GaussianLoop
+from .gaussian.network import GaussianNetwork as GaussianNetwork
 from .gaussian.system import GaussianSystem as GaussianSystem
 from .lab.estimates import Estimates as Estimates
 from .lab.fitting import fit_record as fit_record

@@ -15,8 +15,9 @@ from qreverb.core import Array, InputError, checks, seeds
 from qreverb.core.composites import Chain, SideBySide
 from qreverb.core.description import argument_names
 from qreverb.gaussian import crystals
-from qreverb.gaussian.loop import MAX_SHOTS, GaussianLoop
-from qreverb.gaussian.quantities import QUANTITIES
+from qreverb.gaussian.loop import GaussianLoop
+from qreverb.gaussian.quantities import StateFunction, resolve
+from qreverb.gaussian.system import MAX_SHOTS
 from qreverb.learning.cascade import Cascade
 from qreverb.learning.model import Model
 from qreverb.learning.reservoir_computer import ReservoirComputer
@@ -63,29 +64,40 @@ def tomography(task: Recall, **settings: Any) -> Smoother:
     """Return the yardstick: homodyne tomography of all the copies that the loop would be fed.
 
     There is no reservoir. The copies are shared evenly among a few local oscillator angles, and
-    meet the loop's detectors. The smoother estimates each state, and then only stores it.
+    meet the loop's detectors. The smoother estimates each state, and then only stores it. It may
+    use as many ``lags`` as the loop.
     """
     loop, _, training = _parts(task, settings)
-    angles = _homodyne_angles(task.n_modes)
+    angles = _homodyne_angles(task.n_modes)[: 1 if loop.detection == "heterodyne" else None]
     copies = max(loop.n_modes // task.n_modes, 1)
-    shots = loop.shots and max(loop.shots * copies // len(angles), angles.size)
+    shots = loop.shots and loop.shots * copies // len(angles)
     phase_shifts = expm(
         crystals.generator(angles.ravel(), *np.zeros((2, angles.size, angles.size)))
     )
     detector = _direct_detection(loop, phase_shifts, shots)
-    return Smoother(detector, task.quantity, task.delay, length=1, washout=training["washout"])
+    length = 1 + max(loop.input_delays or [0]) + detector.lags
+    return Smoother(detector, task.quantity, task.delay, length=length, washout=training["washout"])
 
 
 def _direct_detection(loop: GaussianLoop, optics: Array, shots: int | None) -> GaussianLoop:
-    """Return the loop's detectors behind ``optics``, with no light going round."""
-    return GaussianLoop(
+    """Return the loop's detectors behind ``optics``, with no light going round.
+
+    Outcomes are then independent unless they belong to one input, so further lags hold nothing.
+    """
+    detector = GaussianLoop(
         crystals=[optics] * 2,
         reflectivity=1,
-        shots=shots and min(shots, int(MAX_SHOTS)),
+        shots=None,
         efficiency=loop.efficiency,
         electronic_noise=loop.electronic_noise,
+        detection=loop.detection,
+        lags=min(loop.lags, int(np.ptp(loop.input_delays or 0))),
+        input_delays=loop.input_delays,
         seed=loop.seed,
     )
+    if shots is None:
+        return detector
+    return detector.replace(shots=min(max(shots, detector.least_shots), int(MAX_SHOTS)))
 
 
 def _homodyne_angles(n_modes: int) -> Array:
@@ -109,9 +121,9 @@ def comparison(task: Recall, **settings: Any) -> dict[str, Model]:
     }
 
 
-def paper_network(quantity: str) -> EchoStateNetwork:
+def paper_network(quantity: str | StateFunction) -> EchoStateNetwork:
     """Return the hybrid's network for a quantity, to put behind a first stage of your own."""
-    return EchoStateNetwork(**_network_settings(checks.choice("quantity", quantity, QUANTITIES)))
+    return EchoStateNetwork(**_network_settings(resolve(quantity).linear))
 
 
 def forecaster(kind: str = "esn") -> Model:
@@ -130,8 +142,8 @@ def forecaster(kind: str = "esn") -> Model:
     return Cascade(pair, EchoStateNetwork(n_units=64))
 
 
-def _network_settings(quantity: str) -> dict[str, Any]:
-    gains = _LINEAR_GAINS if QUANTITIES[quantity].linear else _NONLINEAR_GAINS
+def _network_settings(linear: bool) -> dict[str, Any]:
+    gains = _LINEAR_GAINS if linear else _NONLINEAR_GAINS
     return {"n_units": 45, "activation": "softplus", "scaling": "norm", **gains}
 
 
@@ -146,7 +158,7 @@ def _parts(task: Recall, settings: dict[str, Any]) -> _Parts:
         raise InputError(f"task must be a tasks.Recall, got {type(task).__name__}")
     seed = seeds.resolve(settings.get("seed"))
     loop: dict[str, Any] = {}
-    network: dict[str, Any] = _network_settings(task.quantity)
+    network: dict[str, Any] = _network_settings(task.is_linear)
     training = {
         "washout": task.lengths[0],
         "output": task.output,

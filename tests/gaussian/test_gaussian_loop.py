@@ -135,7 +135,7 @@ def test_unphysical_input_names_its_step(matrix, cause):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"shots": 8}, "shots must be at least n_modes"),
+        ({"shots": 8}, "shots must be at least 9"),
         ({"shots": 10.5}, "whole number"),
         ({"reflectivity": 1.1}, "reflectivity must be .* from 0 to 1, got 1.1"),
         ({"density": float("nan")}, "density"),

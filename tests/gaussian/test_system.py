@@ -17,7 +17,6 @@ class Arbitrary(qr.GaussianSystem):
 
     seed: int
     shots: int | None = None
-    n_modes = 2
 
     @property
     def channel(self):
@@ -25,7 +24,7 @@ class Arbitrary(qr.GaussianSystem):
         return Channel(matrix[:4], matrix[4:], memory_noise=0.3, output_noise=0.2)
 
     @property
-    def detection(self):
+    def detectors(self):
         return Detection(self.shots, efficiency=0.8, electronic_noise=0.1)
 
 

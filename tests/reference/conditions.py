@@ -56,9 +56,10 @@ def strays(steps, rng):
 
 
 def swapped(features, rng):
-    matrices = np.zeros((len(features), 4, 4))
-    matrices[:, *np.triu_indices(4)] = matrices.mT[:, *np.triu_indices(4)] = features
-    return matrices[:, *np.ix_([1, 0, 2, 3], [1, 0, 2, 3])][:, *np.triu_indices(4)]
+    matrices, order = np.zeros((len(features), 4, 4)), np.ix_([1, 0, 2, 3], [1, 0, 2, 3])
+    matrices[:, *np.triu_indices(4)] = matrices.mT[:, *np.triu_indices(4)] = features[:, :10]
+    lagged = features[:, 10:].reshape(len(features), -1, 4, 4)[..., *order]
+    return np.c_[matrices[:, *order][:, *np.triu_indices(4)], lagged.reshape(len(features), -1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +133,8 @@ class Outcome(NamedTuple):
 def calibrated(device, sampler, model, quantity="entanglement"):
     rng = np.random.default_rng([device.seed, 2])
     states = sampler(CALIBRATION, rng)
-    return qr.fit_record(device.features(states, rng), states, quantity, DELAY, model=model)
+    features = device.features(states, rng)
+    return qr.fit_record(features, states, quantity, DELAY, model=model, lags=device.lags)
 
 
 @cache

@@ -4,7 +4,7 @@ Matrices are in the order x1, x2, ..., p1, p2, ..., and the vacuum is I. Only th
 and the features that come out are in qreverb's order.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,14 @@ def entanglement(states):
     return np.maximum(-np.log2(least) / 2, 0)
 
 
+def two_time(samples, lags):
+    """Return the mean products of shots (steps, shots, modes), in the order of the features."""
+    padded = np.concatenate([0 * samples[:1]] * lags + [samples])
+    blocks = [samples.mT @ padded[lags - k : len(padded) - k] for k in range(lags + 1)]
+    own = blocks[0][:, *np.triu_indices(samples.shape[2])]
+    return np.hstack([own, *(b.reshape(len(b), -1) for b in blocks[1:])]) / samples.shape[1]
+
+
 @dataclass(frozen=True)
 class Device:
     """Copies of an input meet a loop at a beam splitter. A crystal follows each of its ports.
@@ -47,6 +55,7 @@ class Device:
     loop_phase: object = 0.0
     oscillator_phase: object = 0.0
     gains: object = 1.0
+    lags: int = 0
 
     @cached_property
     def crystals(self):
@@ -60,7 +69,7 @@ class Device:
         return found
 
     def moments(self, states, displacement=0.0):
-        """Return the means and covariances at the detectors. Each input's x1 is displaced."""
+        """Return the means, covariances and lagged ones at the detectors. x1 is displaced."""
         n, k, steps = self.n_modes, states.shape[1] // 2, len(states)
         (inner, outer), vacuum = self.crystals, np.eye(2 * n)
         r, t = np.sqrt([self.reflectivity, 1 - self.reflectivity])
@@ -70,6 +79,7 @@ class Device:
         shift = np.zeros(2 * n)
         shift[[copy[0] for copy in places]] = displacement
         loop, field, means, covariances = vacuum, 0 * shift, [], []
+        shared, lagged = np.zeros((self.lags, 2 * n, n)), []  # of the loop and earlier outcomes
         phases = (np.broadcast_to(p, steps) for p in (self.loop_phase, self.oscillator_phase))
         for state, loop_phase, oscillator_phase in zip(states, *phases, strict=True):
             entering = vacuum.copy()
@@ -80,13 +90,20 @@ class Device:
             light = seen @ (t**2 * loop + r**2 * entering) @ seen.T
             covariances.append(light + (1 - self.efficiency) * np.eye(n))
             kept = np.sqrt(1 - self.loss) * self._turn(loop_phase) @ inner
+            lagged.append(t * seen @ shared)
+            shared = kept @ np.r_[[r * t * (loop - entering) @ seen.T], r * shared][: self.lags]
             field = kept @ (r * field - t * shift)
             loop = kept @ (r**2 * loop + t**2 * entering) @ kept.T + self.loss * vacuum
         gains = np.broadcast_to(self.gains, (steps, n))
-        return gains * means, gains[:, None] * covariances * gains[:, :, None]
+        earlier = gains[np.maximum(np.arange(steps)[:, None] - np.arange(1, self.lags + 1), 0)]
+        lagged = gains[:, None, :, None] * lagged * earlier[:, :, None]
+        covariances = gains[:, None] * covariances * gains[:, :, None]
+        return gains * means, covariances, lagged.reshape(steps, -1)
 
     def features(self, states, rng):
-        """Return the upper triangle of each step's sample covariance."""
+        """Return the upper triangle of each step's sample covariance, and then its ``lags``."""
+        if self.lags:
+            return self._features_of_copies(states, rng)
         roots = np.linalg.cholesky(self.moments(states)[1])
         shots, draws = np.broadcast_to(self.shots, len(states)), np.empty_like(roots)
         for count in np.unique(shots):
@@ -96,9 +113,42 @@ class Device:
 
     def samples(self, states, rng, displacement=0.0):
         """Return single shots, of shape (steps, shots, modes)."""
-        means, covariances = self.moments(states, displacement)
+        means, covariances, _ = self.moments(states, displacement)
         normals = rng.standard_normal((len(states), self.shots, self.n_modes), np.float32)
         return means[:, None] + normals @ np.linalg.cholesky(covariances, upper=True)
+
+    def copies(self, states, rng):
+        """Return single shots as ``samples`` does, from copies that each keep their own loop.
+
+        A last column of the states holds their means.
+        """
+        n, size = self.n_modes, states.shape[1]
+        (inner, outer), shape = self.crystals, (self.shots, 2 * n)
+        r, t = np.sqrt([self.reflectivity, 1 - self.reflectivity])
+        places = np.arange(2 * n).reshape(2, n).T.ravel()[: 2 * n // size * size].reshape(-1, size)
+        loop, found = rng.standard_normal(shape), np.empty((len(states), self.shots, n))
+        phases = (np.broadcast_to(p, len(states)) for p in (self.loop_phase, self.oscillator_phase))
+        for step, (state, loop_phase, oscillator_phase) in enumerate(
+            zip(states, *phases, strict=True)
+        ):
+            entering, root = rng.standard_normal(shape), np.linalg.cholesky(state[:, :size])
+            for copy in places:
+                entering[:, copy] = entering[:, copy] @ root.T + state[:, size:].sum(axis=1)
+            light = (t * loop + r * entering) @ (self._turn(oscillator_phase) @ outer)[:n].T
+            found[step] = self._attenuated(light, self.efficiency, rng)
+            loop = (r * loop - t * entering) @ (self._turn(loop_phase) @ inner).T
+            loop = self._attenuated(loop, 1 - self.loss, rng)
+        return np.broadcast_to(self.gains, (len(states), n))[:, None] * found
+
+    def _features_of_copies(self, states, rng, count=400):
+        """Scale the errors of a few explicit copies down to those of ``shots``."""
+        _, covariances, lagged = self.moments(states)
+        exact = np.hstack([covariances[:, *np.triu_indices(self.n_modes)], lagged])
+        drawn = two_time(replace(self, shots=count).copies(states, rng), self.lags)
+        return exact + (drawn - exact) * np.sqrt(count / np.reshape(self.shots, (-1, 1)))
+
+    def _attenuated(self, light, share, rng):
+        return np.sqrt(share) * light + np.sqrt(1 - share) * rng.standard_normal(light.shape)
 
     def _turn(self, degrees):
         cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))

@@ -233,7 +233,7 @@ def test_a_sweep_over_delay_learns_once_and_changes_nothing(monkeypatch):
 
     alone = [qr.trial(*case(delay), seed=0).scores["error"] for delay in (0, 3, 12)]
     calls, choose = [], identification._choose_length
-    monkeypatch.setattr(identification, "_choose_length", lambda r: calls.append(1) or choose(r))
+    monkeypatch.setattr(identification, "_choose_length", lambda *r: calls.append(1) or choose(*r))
     result = qr.sweep(case, {"delay": [0, 3, 12]}, realizations=1, seed=0, workers=1)
     np.testing.assert_allclose(result["error"].values.ravel(), alone, rtol=1e-9)
     assert len(calls) == 1
@@ -253,7 +253,10 @@ def test_a_sweep_over_delay_learns_once_and_changes_nothing(monkeypatch):
         (lambda: qr.Smoother(LOOP).fit(TRAIN[:6]), "training steps"),
         (lambda: qr.Smoother(LOOP).fit(TRAIN[[0] * 500]), "must vary"),
         (lambda: qr.Smoother(Identity()).fit(np.ones((3000, 6))), "states=known"),
-        (lambda: qr.Smoother(Identity()).fit(np.ones((3000, 7)), states=TRAIN), "no triangle"),
+        (
+            lambda: qr.Smoother(Identity()).fit(np.ones((3000, 7)), states=TRAIN),
+            "no device has 7 features",
+        ),
         (lambda: qr.Smoother(Identity()).fit(-np.ones((3000, 6)), states=TRAIN), "positive"),
         (lambda: qr.Smoother(Identity()).fit(np.ones((30, 6)), states=TRAIN), "as many steps"),
         (lambda: qr.Smoother(LOOP).fit(TRAIN).interval(TEST, 95), "probability"),

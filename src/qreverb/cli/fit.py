@@ -35,6 +35,9 @@ def fit(
     levels: options.Levels = None,
     temporal_mode: options.TemporalMode = None,
     means: options.Means = None,
+    lags: Annotated[
+        int, typer.Option(help="Also pair each shot with that of so many earlier steps.")
+    ] = 0,
     axes: options.Axes = "steps,shots,modes",
     shots: options.Shots = None,
     time: options.Time = None,
@@ -49,6 +52,7 @@ def fit(
     """Train a model on a measured record, save it, and report its held-out error."""
     from qreverb.core import checks
     from qreverb.files.arrays import as_states, open_record
+    from qreverb.gaussian.algebra import has_means
 
     sources = record, states, inputs, targets, labels, vacuum, dark, temporal_mode
     options.check_output(out, force, *sources)
@@ -57,10 +61,6 @@ def fit(
     if (states and inputs) or not (states or inputs or labels):
         raise InputError(
             "give what entered the device as either --states or --inputs, or its --labels"
-        )
-    if means and states and (model or "smoother").lower() == "smoother":
-        raise InputError(
-            "the smoother takes covariances only. Leave out --means, or choose a --model"
         )
     quantity = quantity and quantity.lower().replace("-", "_")
     text: dict[str, Any] = {"separator": separator, "decimal": decimal}
@@ -74,7 +74,8 @@ def fit(
             for key, path in paths.items()
             if path
         }
-        known = wanted = None
+        known: Any = None
+        wanted = None
         if given := files.get("known"):
             known = (
                 as_states(given, order.lower(), hbar)
@@ -83,9 +84,13 @@ def fit(
             )
         if targets:
             wanted = files["targets"].load_steps()
-        if states and means is None and files["record"].is_complex():
+        if states and means is None and has_means(known):
+            means = True
+        elif states and means is None and files["record"].is_complex():
             means = _no_means(quantity)
-        features = qr.files.read_features(files["record"], axes=axes, means=means, **raw, **text)
+        features = qr.files.read_features(
+            files["record"], axes=axes, means=means, lags=lags, **raw, **text
+        )
     classes = qr.files.read_labels(labels, **text) if labels else None
     options.check_time_was_found(time, *files.values())
     for file in files.values():
@@ -99,6 +104,7 @@ def fit(
         targets=wanted,
         labels=classes,
         model=model and model.lower(),
+        lags=lags,
         offset=offset,
         seed=seed,
         notes=read | {"dark": dark is not None, "means": means},
@@ -118,10 +124,11 @@ def fit(
 
 
 def _no_means(quantity: str | None) -> bool:
-    """Known states have no means, so neither have their features."""
+    """The known states have no means, so neither have their features."""
     if quantity == "energy":
         raise InputError(
-            "the energy would leave out any mean field. If the light has none, give --no-means"
+            "the energy would leave out any mean field. If the light has none, give --no-means. "
+            "Otherwise give the states their means"
         )
     return False
 

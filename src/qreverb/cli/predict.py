@@ -67,6 +67,7 @@ def predict(
         # That the calibration's means were an offset does not say so of this record's.
         is_learned = means is None and (notes.get("means") or notes.get("quantity") != "energy")
         raw |= {"axes": axes, "means": notes.get("means") if is_learned else means}
+        raw["lags"] = estimates.lags
         chunks = _stored(record, names, text | {"time": steps_by}, raw)
     with contextlib.ExitStack() as stack:
         file, drawn = None, []

@@ -1,4 +1,4 @@
-"""``qreverb recall``: the hybrid paper's models, the smoother and tomography on one task."""
+"""``qreverb recall``: the hybrid paper's models, the smoothers and tomography on one task."""
 
 import json
 from pathlib import Path
@@ -36,6 +36,11 @@ def recall(
     density: Annotated[float | None, _option("The share of couplings kept.", "7/9")] = None,
     crystal_time: Annotated[float | None, _option("Time in each crystal.", 1)] = None,
     shots: Annotated[str, typer.Option(help="Ensemble size, or inf for no noise.")] = "1e5",
+    detection: Annotated[str | None, _option("Or heterodyne.", "homodyne")] = None,
+    input_delay: Annotated[
+        list[int] | None, typer.Option(help="How late a mode of the input arrives. Give one each.")
+    ] = None,
+    lags: Annotated[int, typer.Option(help="Of the two-time smoother. 0 leaves it out.")] = 2,
     n_units: Annotated[int | None, _option("Neurons of the hybrid.", 45)] = None,
     feedback_gain: Annotated[float | None, _option("Of the network.", "0.7 or 0.1")] = None,
     input_gain: Annotated[float | None, _option("Of the network.", "0.046 or 0.01")] = None,
@@ -58,6 +63,8 @@ def recall(
         "reflectivity": reflectivity,
         "density": density,
         "crystal_time": crystal_time,
+        "detection": detection and detection.lower(),
+        "input_delays": input_delay,
         "n_units": n_units,
         "feedback_gain": feedback_gain,
         "input_gain": input_gain,
@@ -74,11 +81,7 @@ def recall(
         )
         for steps in delay or [0]
     }
-    models = {
-        steps: qr.presets.comparison(task, **settings)
-        | {name: getattr(qr.presets, name)(task, **settings) for name in ("smoother", "tomography")}
-        for steps, task in tasks.items()
-    }
+    models = {steps: _models(task, lags, settings) for steps, task in tasks.items()}
     last = max(tasks)
     result = qr.sweep(
         lambda delay, model: (models[delay][model], tasks[delay]),
@@ -88,11 +91,19 @@ def recall(
         workers=workers,
         progress=True,
     )
-    _print(result, tasks[last].quantity, as_json)
+    _print(result, str(tasks[last].quantity), as_json)
     if (result["failure"] != "").all():
         raise qr.errors.DivergenceError("every realization failed")
     if plot is not None:
         _draw(plot, models[last], tasks[last], seed)
+
+
+def _models(task: Any, lags: int, settings: dict[str, Any]) -> dict[str, Any]:
+    models = qr.presets.comparison(task, **settings)
+    models["smoother"] = qr.presets.smoother(task, **settings)
+    if lags:
+        models["two_time"] = qr.presets.smoother(task, lags=lags, **settings)
+    return models | {"tomography": qr.presets.tomography(task, lags=lags, **settings)}
 
 
 def _parse_shots(text: str) -> float | None:
@@ -123,7 +134,7 @@ def _print(result: Any, quantity: str, as_json: bool) -> None:
         title = f"Recall of {quantity}, {count} realizations, seed {seed}\n{score}"
         tables.print_table(result, f"{title}: mean ± standard error, lower is better", "model")
         if "dropped" in result:
-            result = result.drop_sel(model=["smoother", "tomography"])
+            result = result.drop_sel(model=["smoother", "two_time", "tomography"], errors="ignore")
             title = "As the paper scores it, without the steps whose raw estimate is unphysical"
             tables.print_table(result, title, "model", "paper_error")
             tables.print_table(result, "The share of steps so dropped", "model", "dropped")

@@ -4,6 +4,7 @@ An object keeps each argument in an attribute of the same name, as dataclasses a
 estimators do. Copies with changes, new realizations and job identity all follow from that.
 """
 
+import dataclasses
 import functools
 import inspect
 import itertools
@@ -55,6 +56,23 @@ def parameters(thing: Any) -> dict[str, Any]:
             f"{type(thing).__name__} must keep its argument {error.name!r} in an attribute of "
             "that name, so that it can be copied and reseeded. A dataclass does"
         ) from error
+
+
+def added(default: Any) -> Any:
+    """Declare an argument that is newer than its type. At its default, nothing has changed.
+
+    A case's description then leaves it out, so that stored checkpoints still know the case.
+    """
+    return dataclasses.field(default=default, metadata={"added": True})
+
+
+def stated_parameters(thing: Any) -> dict[str, Any]:
+    """Return the ``parameters``, without those that were ``added`` and are at their defaults."""
+    arguments = parameters(thing)
+    for field in dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ():
+        if field.metadata.get("added") and arguments[field.name] == field.default:
+            del arguments[field.name]
+    return arguments
 
 
 def is_described(thing: Any) -> bool:

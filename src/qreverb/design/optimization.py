@@ -11,7 +11,9 @@ from qreverb.core import Array, DivergenceError, checks, seeds
 from qreverb.core.threads import one_thread
 from qreverb.design.problem import Problem
 from qreverb.gaussian import crystals
+from qreverb.gaussian.channel import Channel
 from qreverb.gaussian.loop import GaussianLoop, loop_channel
+from qreverb.gaussian.wiring import before_delays, before_window, delayed
 from qreverb.smoothing.residuals import MAX_SHOTS
 from qreverb.tasks.recall import Recall
 
@@ -36,7 +38,7 @@ def optimize_loop(
     """Return a stable copy of ``loop`` whose couplings and reflectivity minimize the error.
 
     The error is that of ``predict_error`` with the noise held at its mean level, summed over the
-    task's delays. The modes, shots, losses and detectors stay as they are. The result's
+    task's delays. All else, such as the shots and the lags, stays as it is. The result's
     ``coupling`` and ``squeezing`` hold the matrices g and h of both crystals.
 
     Args:
@@ -79,7 +81,7 @@ class _Goal(Problem):
     def __init__(self, loop: GaussianLoop, task: Recall) -> None:
         super().__init__(loop, task)
         self.shots, size = min(loop.shots or MAX_SHOTS, MAX_SHOTS), len(self.basis)
-        rows = (self.length - 1 - self.lags)[:, None] * size + np.arange(size)
+        rows = (self.length - 1 - self.delays)[:, None] * size + np.arange(size)
         self.picked = np.eye(len(self.prior.window))[:, rows.ravel()]
         steps, pairs = _NUDGE * np.eye(size), np.empty((size, size))
         for i, j in zip(*np.triu_indices(size), strict=True):
@@ -131,19 +133,20 @@ def _objective(point: Array, loop: GaussianLoop, goal: _Goal) -> tuple[float, Ar
     """Return the logarithm of the error, and its gradient."""
     if (pair := _crystals(point, loop)) is None:
         return _UNSTABLE, np.zeros_like(point)
-    mirror = point[-1]
-    optics = loop.detection.behind(loop_channel(pair, mirror, loop.loss))
-    information = goal.information(optics)
+    mirror, detectors, delays = point[-1], loop.detectors, loop.input_delays or [0]
+    plain = detectors.behind(loop_channel(pair, mirror, loop.loss))
+    information = goal.information(optics := delayed(plain, delays))
     error, slope = goal.error(information.matrix)
-    by_a, by_b, by_c, by_d = information.gradient(slope / error, _PRICE_OF_LIGHT)
+    by_optics = before_window(optics, *information.gradient(slope / error, _PRICE_OF_LIGHT))
+    by_a, by_b, by_c, by_d = Channel(*before_delays(plain, delays, *by_optics)).blocks
 
-    a, b, c, d = optics.blocks
+    a, b, c, d = plain.blocks
     by_mirror = (np.vdot(by_a, a) + np.vdot(by_d, d)) / (2 * mirror)
     by_mirror -= (np.vdot(by_b, b) + np.vdot(by_c, c)) / (2 * (1 - mirror))
     kept, passed = math.sqrt(mirror), math.sqrt(1 - mirror)
     by_pair = np.zeros_like(pair)
     by_pair[0] = (kept * by_a - passed * by_b) * math.sqrt(1 - loop.loss)
-    by_pair[1, ::2] = (passed * by_c + kept * by_d) * math.sqrt(loop.efficiency)
+    by_pair[1, detectors.read] = (passed * by_c + kept * by_d) * math.sqrt(detectors.share)
     gradient = np.append(_by_couplings(point, loop, by_pair), by_mirror)
     return math.log(error) + _PRICE_OF_LIGHT * information.brightness, gradient
 

@@ -10,7 +10,9 @@ from qreverb.core import Array, InputError, checks
 from qreverb.core.threads import one_thread
 from qreverb.design.problem import Problem
 from qreverb.gaussian.algebra import from_elements
+from qreverb.gaussian.channel import propagate
 from qreverb.gaussian.loop import GaussianLoop
+from qreverb.gaussian.wiring import windowed
 from qreverb.smoothing import kalman
 from qreverb.smoothing.posterior import principal_axes
 from qreverb.smoothing.residuals import MAX_SHOTS
@@ -44,14 +46,14 @@ def shots_needed(loop: GaussianLoop, task: Recall, error: float) -> int:
             known[log_shots] = math.log(prediction.errors(math.exp(log_shots)).max() / target)
         return known[log_shots]
 
-    fewest, most = math.log(loop.n_modes), math.log(MAX_SHOTS)
+    fewest, most = math.log(loop.least_shots), math.log(MAX_SHOTS)
     if excess(most) > 0:
         raise InputError(
             f"this loop cannot reach an error of {target:g}: even {MAX_SHOTS:g} shots leave "
             f"{math.exp(excess(most)) * target:.3g}. It may be blind to a part of its inputs"
         )
     if excess(fewest) <= 0:
-        return loop.n_modes
+        return loop.least_shots
     return math.ceil(math.exp(brentq(excess, fewest, most, xtol=1e-3)))
 
 
@@ -64,21 +66,23 @@ class _Prediction:
     def __init__(self, loop: GaussianLoop, task: Recall) -> None:
         self.problem = problem = Problem(loop, task)
         information = problem.information(loop.optics)
-        exact = from_elements(loop.replace(shots=None).run(problem.states)[0])
+        windows = windowed(loop.optics, loop.lags)
+        exact = from_elements(propagate(windows, problem.states, np.eye(len(windows.to_memory)))[0])
         self.levels = information.whitener @ exact @ information.whitener.T
-        self.patterns = information.patterns.reshape(-1, loop.n_modes, loop.n_modes)
+        self.patterns = information.patterns.reshape(-1, *exact.shape[1:])
 
     def errors(self, shots: float) -> Array:
         """Return the error at each delay, averaged over points that have the posterior's spread."""
         problem, (steps, size) = self.problem, (len(self.levels), len(self.problem.basis))
-        n_modes = self.levels.shape[1]
-        found = kalman.Findings.empty(steps, (problem.length, size, n_modes * (n_modes + 1) // 2))
+        found = kalman.Findings.empty(steps, (problem.length, size, problem.layout.n_features))
         shots = min(float(shots), MAX_SHOTS)
-        seen = kalman.Measurements(self.patterns, np.zeros_like(self.levels), self.levels, shots)
+        seen = kalman.Measurements(
+            self.patterns, 0 * self.levels, self.levels, shots, problem.layout.n_past
+        )
         carried = kalman.before_measuring(problem.prior, size)
         kalman.smooth(seen, kalman.Beliefs.of(problem.prior), carried, found, 1.0)
         errors = []
-        for lag in problem.lags:
+        for lag in problem.delays:
             axes = principal_axes(found.posterior[problem.length :, lag, :, :-1])
             states = problem.states[problem.length - lag : steps - lag]
             errors.append(

@@ -1,6 +1,7 @@
 """Arrays and series of states, from files of any format."""
 
 import contextlib
+import itertools
 import math
 import os
 import re
@@ -15,11 +16,12 @@ from qreverb.files.containers import OPENERS, open_container
 from qreverb.files.entries import is_many, numbered, stacked, step_files
 from qreverb.files.opening import Source, locate
 from qreverb.files.record import Record
-from qreverb.gaussian.algebra import from_elements
+from qreverb.gaussian.algebra import from_elements, has_means
 from qreverb.gaussian.conventions import from_convention
 from qreverb.gaussian.physicality import check_state_series, has_state_shape
 
 _ELEMENT = re.compile(r"(?:[^\W_]+_|[vcσ])?([xqp])(\d{0,3})_?([xqp])(\d{0,3})", re.I)
+_MEAN = re.compile(r"(?:mean_?|mu_?|μ_?)?([xqp])(\d{0,3})(?:_?mean)?", re.I)
 
 
 def read_array(path: Source, *, separator: str | None = None, decimal: str | None = None) -> Array:
@@ -45,7 +47,8 @@ def read_states(path: Source, *, order: str = "xpxp", hbar: float = 2.0, **optio
     """Return the series of covariance matrices in a file, in qreverb's convention.
 
     The file holds shape (T, 2k, 2k) or (2k, 2k, T), or a row a state: all its elements, or its
-    upper triangle row by row. Columns named like xp or x1p2 may come in any order.
+    upper triangle row by row. Columns named like xp or x1p2 may come in any order. States with
+    means have shape (T, 2k, 2k + 1), or further columns named like x or p2 beside those.
 
     Args:
         path: The file, as for ``read_array``.
@@ -70,25 +73,34 @@ def as_states(record: Record, order: str, hbar: float) -> Array:
     return check_state_series(record.source, from_convention(matrices, order=order, hbar=hbar))
 
 
-def _by_names(record: Record) -> list[int] | None:
-    """Return the columns of the upper triangle, if names such as xp or x1p2 spell all of it out."""
-    places = {}
+def _by_names(record: Record) -> list[list[int]] | None:
+    """Return the column of each element of a state, if names such as xp or x1p2 spell all out."""
+    places, means = {}, {}
     for column, name in enumerate(record.names):
         if found := _ELEMENT.fullmatch(name):
-            ends = (
-                2 * (int(mode or 1) - 1) + "xqp".index(kind.lower()) // 2
-                for kind, mode in (found.group(1, 2), found.group(3, 4))
-            )
-            places[tuple(sorted(ends))] = column
-    size = math.isqrt(2 * len(places))
-    pairs = [(i, j) for i in range(size) for j in range(i, size)]
-    return [places[pair] for pair in pairs] if places and set(places) == set(pairs) else None
+            places[tuple(sorted(_quadrature(*found.group(i, i + 1)) for i in (1, 3)))] = column
+        elif found := _MEAN.fullmatch(name):
+            means[_quadrature(*found.groups())] = column
+    indices = range(math.isqrt(2 * len(places)))
+    if not places or set(places) != set(itertools.combinations_with_replacement(indices, 2)):
+        return None
+    if means and set(means) != set(indices):
+        raise InputError(
+            f"{record.source} must have the means of all quadratures or of none, but has "
+            f"{', '.join(record.names[column] for column in means.values())}"
+        )
+    rows = [[places[min(i, j), max(i, j)] for j in indices] for i in indices]
+    return [[*row, means[i]] for i, row in enumerate(rows)] if means else rows
+
+
+def _quadrature(letter: str, mode: str) -> int:
+    return 2 * (int(mode or 1) - 1) + (letter.lower() == "p")
 
 
 def _as_matrices(values: Array) -> Array | None:
     """Return numbers as a series of matrices (T, 2k, 2k), if their layout allows."""
     if values.ndim == 3:
-        layouts = values, np.moveaxis(values, -1, 0)
+        layouts = sorted([values, np.moveaxis(values, -1, 0)], key=has_means)
         return next((each for each in layouts if has_state_shape(each.shape)), None)
     width = values.shape[1] if values.ndim == 2 else 0
     size, side = math.isqrt(width), math.isqrt(2 * width)

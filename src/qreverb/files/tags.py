@@ -6,7 +6,7 @@ moved freely. To change what its arguments mean, raise ``saving.FORMAT`` and add
 
 from qreverb.classical import delay_line, echo_state, weights
 from qreverb.core import composites, memoryless, stages
-from qreverb.gaussian import encoding, loop
+from qreverb.gaussian import encoding, loop, network
 from qreverb.gaussian.system import ChannelState
 from qreverb.learning import (
     cascade,
@@ -67,6 +67,7 @@ TAGS: dict[str, type] = {
     "network_state": echo_state.NetworkState,
     "weights": weights.Weights,
     "gaussian_loop": loop.GaussianLoop,
+    "gaussian_network": network.GaussianNetwork,
     "channel_state": ChannelState,
     "encoded": encoding.Encoded,
     "as_states": encoding.AsStates,

@@ -1,4 +1,8 @@
-"""The algebra of zero-mean Gaussian states. Arrays of states have shape (count, 2k, 2k)."""
+"""The algebra of Gaussian states.
+
+Arrays of states have shape (count, 2k, 2k), or (count, 2k, 2k + 1) with their means as the last
+column.
+"""
 
 import functools
 import math
@@ -18,28 +22,43 @@ def symplectic_form(n_modes: int) -> Array:
     return above - above.T
 
 
+def has_means(states: Array) -> bool:
+    """Tell whether states have a column of means."""
+    return states.shape[-1] > states.shape[-2]
+
+
+def covariances(states: Array) -> Array:
+    """Return σ."""
+    return np.ascontiguousarray(states[..., : states.shape[-2]])
+
+
+def means(states: Array) -> Array:
+    """Return μ, which is 0 for states that have no such column."""
+    return states[..., states.shape[-2] :].sum(axis=-1)
+
+
 @functools.cache
-def triangle(size: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def triangle(size: int, width: int | None = None) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the rows and columns of a symmetric matrix's independent elements, row by row."""
-    rows, columns = np.triu_indices(size)
+    rows, columns = np.triu_indices(size, 0, width)
     return rows, columns
 
 
 def elements(matrices: Array) -> Array:
-    """Return the independent elements of symmetric matrices."""
-    size = matrices.shape[-1]
-    rows, columns = triangle(size)
-    flat = matrices.reshape(*matrices.shape[:-2], size * size)
-    return flat.take(rows * size + columns, axis=-1)
+    """Return the independent elements of symmetric matrices, or of states with means."""
+    size, width = matrices.shape[-2:]
+    rows, columns = triangle(size, width)
+    flat = matrices.reshape(*matrices.shape[:-2], size * width)
+    return flat.take(rows * width + columns, axis=-1)
 
 
-def from_elements(values: Array) -> Array:
-    """Return the symmetric matrices that have these independent elements."""
-    size = math.isqrt(2 * values.shape[-1])
-    rows, columns = triangle(size)
-    places = np.empty((size, size), dtype=np.intp)
+def from_elements(values: Array, shape: tuple[int, ...] | None = None) -> Array:
+    """Undo ``elements``. By default the matrices are square."""
+    size, width = shape or [math.isqrt(2 * values.shape[-1])] * 2
+    rows, columns = triangle(size, width)
+    places = np.empty((width, width), dtype=np.intp)
     places[rows, columns] = places[columns, rows] = np.arange(len(rows))
-    return values.take(places, axis=-1)
+    return values.take(places[:size], axis=-1)
 
 
 @kernel
@@ -67,12 +86,14 @@ def are_physical(states: Array, tolerance: float) -> NDArray[np.bool_]:
 
 
 def project(states: Array) -> Array:
-    """Return physical states near the given matrices.
+    """Return physical states near the given matrices. Means stay as they are.
 
     Every physical state lies in the half-space tr(N (σ + iJ)) ≥ 0, where -N is the negative part
     of the present σ + iJ. Projecting on such half-spaces in turn therefore never moves away from
     any physical state, and it converges like Newton's method.
     """
+    if has_means(states):
+        return np.concatenate([project(covariances(states)), states[..., -1:]], axis=-1)
     result = (states + states.mT) / 2
     form = 1j * symplectic_form(states.shape[1] // 2)
     unphysical = active = np.flatnonzero(~are_physical(result, 64 * _EPSILON))
@@ -92,11 +113,21 @@ def project(states: Array) -> Array:
     return result
 
 
+def trace(states: Array) -> Array:
+    """Return tr σ."""
+    return np.einsum("...ii->...", covariances(states))
+
+
+def energy(states: Array) -> Array:
+    """Return Σ (⟨n⟩ + 1/2) = (tr σ + |μ|²) / 4."""
+    return (trace(states) + np.square(states[..., states.shape[-2] :]).sum(axis=(-2, -1))) / 4
+
+
 def determinant(states: Array) -> Array:
     """Return det σ."""
     if states.shape[1] == 2:
         return states[:, 0, 0] * states[:, 1, 1] - states[:, 0, 1] * states[:, 1, 0]
-    return np.linalg.det(states)
+    return np.linalg.det(covariances(states))
 
 
 def symplectic_eigenvalues(states: Array) -> Array:
@@ -104,7 +135,7 @@ def symplectic_eigenvalues(states: Array) -> Array:
 
     They are the singular values of the antisymmetric Lᵀ J L, where σ = L Lᵀ.
     """
-    n_modes = states.shape[1] // 2
+    states, n_modes = covariances(states), states.shape[1] // 2
     if n_modes == 1:
         return np.sqrt(determinant(states))[:, None]
     if n_modes == 2:
@@ -143,7 +174,7 @@ def signed_log_negativity(states: Array, modes: list[int] | None = None) -> Arra
     """
     signs = np.ones(states.shape[1])
     signs[2 * np.array(modes or range(states.shape[1] // 4)) + 1] = -1
-    bits = -np.log2(symplectic_eigenvalues(states * np.outer(signs, signs)))
+    bits = -np.log2(symplectic_eigenvalues(covariances(states) * np.outer(signs, signs)))
     return bits[:, 0] + np.maximum(bits[:, 1:], 0).sum(1)
 
 
@@ -153,6 +184,12 @@ def fidelity(first: Array, second: Array) -> Array:
     It has a square-root singularity at pure states, so an impurity no larger than rounding is
     taken as none. One-mode matrices need not be physical; the result may then be NaN.
     """
+    if has_means(first) or has_means(second):
+        gap = means(first) - means(second)
+        first, second = covariances(first), covariances(second)
+        distance = np.vecdot(gap, np.linalg.solve(first + second, gap[..., None])[..., 0])
+        with np.errstate(over="ignore", invalid="ignore"):
+            return fidelity(first, second) * np.exp(-distance / 2)
     total = first + second
     if first.shape[1] == 2:
         mixing, spread = _impurity(first) * _impurity(second), determinant(total)

@@ -39,13 +39,13 @@ class Channel(Description):
     Args:
         to_memory: [A B].
         to_output: [C D].
-        memory_noise: The variance that is added to each quadrature of the memory.
-        output_noise: The same for the output.
+        memory_noise: The variance that is added to the memory's quadratures, to all or to each.
+        output_noise: The same for all those of the output.
     """
 
     to_memory: Array
     to_output: Array
-    memory_noise: float = 0.0
+    memory_noise: float | Array = 0.0
     output_noise: float = 0.0
 
     @cached_property
@@ -53,6 +53,11 @@ class Channel(Description):
         """A, B, C and D."""
         size, first, second = len(self.to_memory), self.to_memory, self.to_output
         return first[:, :size], first[:, size:], second[:, :size], second[:, size:]
+
+    @cached_property
+    def leaks(self) -> Array:
+        """The ``memory_noise`` of each quadrature."""
+        return self.memory_noise + np.zeros(len(self.to_memory))
 
     @property
     def n_entering(self) -> int:
@@ -83,7 +88,7 @@ def propagate(channel: Channel, inputs: Array, covariance: Array) -> tuple[Array
     with one_thread() if blocked or n_outputs > _MAX_SMALL_OUTPUT else nullcontext():
         done = _propagate_blocks(channel, inputs, covariance, measured) if blocked else 0
         matrices = channel.to_memory, channel.to_output
-        noise = channel.memory_noise, channel.output_noise
+        noise = channel.leaks, channel.output_noise
         _run_steps(*matrices, *noise, inputs[done:], covariance, measured[done:])
     return measured, covariance
 
@@ -126,9 +131,9 @@ def _tabulate(channel: Channel, size: int) -> _Tables:
         return elements(response[::-1]).reshape(_BLOCK * len(basis), -1)
 
     floor = channel.output_noise * np.eye(len(c))
-    leaked = channel.memory_noise * views[:-1] @ views[:-1].mT
+    leaked = channel.leaks * views[:-1] @ views[:-1].mT
     measured = respond(np.concatenate([[d], views[:-1] @ b]), np.concatenate([[floor], leaked]))
-    stored = respond(powers @ b, channel.memory_noise * powers @ powers.mT)
+    stored = respond(powers @ b, channel.leaks * powers @ powers.mT)
     return _Tables(powers[-1] @ a, views, measured, stored)
 
 
@@ -136,7 +141,7 @@ def _tabulate(channel: Channel, size: int) -> _Tables:
 def _run_steps(
     to_memory: Array,
     to_output: Array,
-    memory_noise: float,
+    leaks: Array,
     output_noise: float,
     inputs: Array,
     covariance: Array,
@@ -152,7 +157,7 @@ def _run_steps(
                 element += 1
         for i in range(len(memory)):
             for j in range(len(memory)):
-                covariance[i, j] = memory[i, j] + memory_noise * (i == j)
+                covariance[i, j] = memory[i, j] + leaks[i] * (i == j)
 
 
 @kernel

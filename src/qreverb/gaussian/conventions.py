@@ -8,7 +8,7 @@ from qreverb.gaussian.physicality import check_matrices
 
 
 def from_convention(states: ArrayLike, *, order: str = "xpxp", hbar: float = 2.0) -> Array:
-    """Convert covariances whose vacuum is (ħ / 2) I, in "xpxp" or "xxpp" order, to qreverb's.
+    """Convert states whose vacuum is (ħ / 2) I, in "xpxp" or "xxpp" order, to qreverb's.
 
     thewalrus has ``order="xxpp"``, and QuTiP has ``hbar=1``.
 
@@ -16,15 +16,22 @@ def from_convention(states: ArrayLike, *, order: str = "xpxp", hbar: float = 2.0
     array([2., 6., 4., 8.])
     """
     matrices = check_matrices("states", states)
-    places = _places(order, matrices.shape[-1])
-    return matrices.take(places, -1).take(places, -2) * (2 / checks.positive("hbar", hbar))
+    places = _places(order, matrices.shape[-2])
+    return _converted(matrices, places, 2 / checks.positive("hbar", hbar))
 
 
 def to_convention(states: ArrayLike, *, order: str = "xpxp", hbar: float = 2.0) -> Array:
     """Undo ``from_convention``."""
     matrices = check_matrices("states", states)
-    places = _places(order, matrices.shape[-1]).argsort()
-    return matrices.take(places, -1).take(places, -2) * (checks.positive("hbar", hbar) / 2)
+    places = _places(order, matrices.shape[-2]).argsort()
+    return _converted(matrices, places, checks.positive("hbar", hbar) / 2)
+
+
+def _converted(states: Array, places: NDArray[np.intp], factor: float) -> Array:
+    """Reorder the quadratures, and multiply their variances by ``factor``."""
+    rows = states.take(places, -2)
+    means = rows[..., len(places) :] * factor**0.5
+    return np.concatenate([rows.take(places, -1) * factor, means], axis=-1)
 
 
 def _places(order: str, size: int) -> NDArray[np.intp]:

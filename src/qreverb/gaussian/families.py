@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qreverb.core import Array, InputError, checks, seeds
+from qreverb.gaussian import algebra
+from qreverb.gaussian.physicality import check_matrices
 
 MAX_SQUEEZING = 8.0
 """About 70 dB. Past it, float64 keeps no digit of the squeezed variance of a rotated state."""
@@ -53,6 +55,26 @@ def two_mode_squeezed_thermal(photons: ArrayLike = 0.0, squeezing: ArrayLike = 0
     states[..., 0, 2] = states[..., 2, 0] = sinh
     states[..., 1, 3] = states[..., 3, 1] = -sinh
     return states
+
+
+def displaced(states: ArrayLike, shift: ArrayLike) -> Array:
+    """Return the states with ``shift`` added to their means, in shape (..., 2k, 2k + 1).
+
+    The last column is (⟨x1⟩, ⟨p1⟩, ...). A coherent state |α⟩ has (2 Re α, 2 Im α). The last axis
+    of ``shift`` has 2k values, and its leading axes broadcast with those of the states.
+
+    >>> displaced(vacuum(), [3, 0])
+    array([[1., 0., 3.],
+           [0., 1., 0.]])
+    """
+    matrices, moved = check_matrices("states", states), checks.array("shift", shift)
+    size = matrices.shape[-2]
+    if moved.shape[-1:] != (size,) and (moved.ndim or moved):
+        raise InputError(f"shift must have shape (..., {size}), got {moved.shape}")
+    means, moved = check_broadcast({"the means": algebra.means(matrices), "shift": moved}, size + 1)
+    result = np.empty((*means.shape, size + 1))
+    result[..., :size], result[..., size] = matrices[..., :size], means + moved
+    return result
 
 
 def random(

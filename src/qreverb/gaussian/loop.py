@@ -1,6 +1,7 @@
 """The Gaussian optical loop of Nokkala, Giorgi and Zambrini."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -8,19 +9,22 @@ from typing import Any
 import numpy as np
 
 from qreverb.core import Array, InputError, checks, seeds
+from qreverb.core.description import added
 from qreverb.gaussian import crystals
 from qreverb.gaussian.algebra import symplectic_form
 from qreverb.gaussian.channel import Channel
+from qreverb.gaussian.layout import Layout
 from qreverb.gaussian.physicality import check_matrices
-from qreverb.gaussian.system import Detection, GaussianSystem, check_input_modes
+from qreverb.gaussian.system import Detection, GaussianSystem
+from qreverb.gaussian.wiring import delayed
 
 MAX_MODES = 256
-MAX_SHOTS = 1e15
+_MAX_WAITING = 1024  # modes in the delay lines
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GaussianLoop(GaussianSystem):
-    """Optical modes in a feedback loop, fed Gaussian states and read out by homodyne detection.
+    """Optical modes in a feedback loop, fed Gaussian states and read out by detectors.
 
     With loop covariance L, and X the direct sum of ⌊N / k⌋ copies of a k-mode input and vacuum::
 
@@ -28,7 +32,8 @@ class GaussianLoop(GaussianSystem):
         L        ← S1 (R L + (1 - R) X) S1ᵀ
 
     Inputs have shape (T, 2k, 2k). The N (N + 1) / 2 features are the upper triangle, row by row,
-    of a draw from Wishart(measured, M) / M.
+    of a draw from Wishart(measured, M) / M. If the inputs have means, so that their shape is
+    (T, 2k, 2k + 1), the N measured means come first.
 
     Args:
         n_modes: N. By default 9, or the size of the matrices given.
@@ -45,6 +50,11 @@ class GaussianLoop(GaussianSystem):
         loss: The share of the light that each round trip replaces by vacuum, after S1.
         efficiency: The detectors' share of the light. The rest is replaced by vacuum.
         electronic_noise: The variance that each detector adds, in units of the vacuum's.
+        detection: "homodyne" reads each mode's x. "heterodyne" reads x and p, each from half of
+            the light, so that there are 2N readings.
+        lags: L. The features go on with ⟨x_i(t) x_j(t - k)⟩ over the same copies, row by row, for
+            k from 1 to L. The noise of all steps is then drawn jointly, and exactly.
+        input_delays: For each of an input's k modes, how many steps late it arrives.
         seed: Fixes the crystals and the noise. If omitted, one is drawn and recorded.
 
     >>> loop = GaussianLoop(n_modes=1, reflectivity=0.4, shots=None)
@@ -64,6 +74,9 @@ class GaussianLoop(GaussianSystem):
     loss: float = 0.0
     efficiency: float = 1.0
     electronic_noise: float = 0.0
+    detection: str = added("homodyne")
+    lags: int = added(0)
+    input_delays: Sequence[int] | None = added(None)
     seed: int = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
@@ -73,8 +86,7 @@ class GaussianLoop(GaussianSystem):
             frequency=checks.number("frequency", self.frequency),
             crystal_time=checks.number("crystal_time", self.crystal_time, 0),
             loss=checks.number("loss", self.loss, 0, 1),
-            efficiency=checks.positive("efficiency", self.efficiency, 1),
-            electronic_noise=checks.number("electronic_noise", self.electronic_noise, 0),
+            **self.detectors._asdict(),
             seed=seeds.resolve(self.seed),
         )
         for name in ("coupling", "squeezing"):
@@ -86,13 +98,18 @@ class GaussianLoop(GaussianSystem):
             returned = self.reflectivity * (1 - self.loss) * (self.reflectivity < 1)
             _check_stable(self._given[0], returned)
         self._store(n_modes=_check_modes(self.n_modes, self._given))
-        if self.shots is not None:
-            self._store(shots=_check_shots(self.shots, self.n_modes))
+        if self.input_delays is not None:
+            self._store(input_delays=_check_delays(self.input_delays, self.n_modes))
+        self.detectors.check_shots(self._n_readings)
 
     @property
     def n_features(self) -> int:
-        """The number of features a step."""
-        return self.n_modes * (self.n_modes + 1) // 2
+        """The number of features a step, for inputs without means."""
+        return Layout(self._n_readings, self.lags).n_features
+
+    @property
+    def _n_readings(self) -> int:
+        return self.n_modes * self.detectors.n_quadratures
 
     @cached_property
     def _given(self) -> Array | None:
@@ -122,15 +139,22 @@ class GaussianLoop(GaussianSystem):
 
     @property
     def channel(self) -> Channel:
-        return loop_channel(self.symplectics, self.reflectivity, self.loss)
+        channel = loop_channel(self.symplectics, self.reflectivity, self.loss)
+        return delayed(channel, self.input_delays) if self.input_delays else channel
 
     @cached_property
-    def detection(self) -> Detection:
-        return Detection(self.shots, self.efficiency, self.electronic_noise)
+    def detectors(self) -> Detection:
+        return Detection(*(getattr(self, name) for name in Detection._fields)).checked()
 
     def check_input_modes(self, count: int) -> None:
-        """Refuse inputs of more modes than the loop has."""
-        check_input_modes(count, self.n_modes)
+        """Refuse inputs of more modes than the loop has, or of others than are delayed."""
+        if count > self.n_modes:
+            raise InputError(f"{count}-mode inputs do not fit a loop with n_modes={self.n_modes}")
+        if self.input_delays and count != len(self.input_delays):
+            raise InputError(
+                f"input_delays must have a delay for each mode of an input ({count}), "
+                f"got {self.input_delays}"
+            )
 
     def export_state(self) -> dict[str, Any]:
         return super().export_state() | {"symplectics": self.symplectics}
@@ -175,7 +199,7 @@ def _check_couplings(name: str, given: Any) -> tuple[float, float] | Array:
 
 def _check_crystals(given: Any) -> Array:
     pair = check_matrices("crystals", given).copy()
-    if pair.shape[:-2] != (2,):
+    if pair.shape != (2, *[pair.shape[-2]] * 2):
         raise InputError(f"crystals must be a pair of matrices (S1, S2), got shape {pair.shape}")
     form = symplectic_form(pair.shape[1] // 2)
     for index, crystal in enumerate(pair):
@@ -204,11 +228,14 @@ def _check_modes(given: Any, pair: Array | None) -> int:
     return n_modes
 
 
-def _check_shots(given: Any, n_modes: int) -> int:
-    shots = checks.integer("shots", given, 1, MAX_SHOTS)
-    if shots < n_modes:
+def _check_delays(given: Any, n_modes: int) -> tuple[int, ...]:
+    delays = checks.integers("input_delays", given)
+    if isinstance(delays, int) or not 0 < len(delays) <= n_modes:
         raise InputError(
-            f"shots must be at least n_modes ({n_modes}), or the estimated covariance is "
-            f"singular, got {shots}"
+            f"input_delays must list a delay for each mode of an input, such as (0, 1), and at "
+            f"most n_modes ({n_modes}) of them, got {given!r}"
         )
-    return shots
+    checks.integer(
+        "the sum of input_delays", sum(delays), 0, _MAX_WAITING // (n_modes // len(delays))
+    )
+    return delays

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from qreverb.core import Array, InputError, checks
 from qreverb.gaussian import algebra
-from qreverb.gaussian.families import check_broadcast
-from qreverb.gaussian.physicality import check_states, flatten
+from qreverb.gaussian.families import check_broadcast, displaced
+from qreverb.gaussian.physicality import check_matrices, check_states, flatten
 
 
 def fidelity(first: ArrayLike, second: ArrayLike) -> Array:
@@ -18,6 +18,9 @@ def fidelity(first: ArrayLike, second: ArrayLike) -> Array:
     0.5
     """
     given = {"first": check_states("first", first), "second": check_states("second", second)}
+    a, b = given.values()
+    if algebra.has_means(a) != algebra.has_means(b):
+        given = {name: displaced(each, 0) for name, each in given.items()}
     a, b = check_broadcast(given)
     values = algebra.fidelity(_exactly_physical(a), _exactly_physical(b))
     return np.minimum(values, 1).reshape(a.shape[:-2])[()]
@@ -31,15 +34,25 @@ def purity(states: ArrayLike) -> Array:
 
 
 def energy(states: ArrayLike) -> Array:
-    """Return Σ (⟨n⟩ + 1/2) = tr σ / 4, in units of ħω."""
-    return np.trace(check_states("states", states), axis1=-2, axis2=-1) / 4
+    """Return Σ (⟨n⟩ + 1/2) = (tr σ + |μ|²) / 4, in units of ħω."""
+    return algebra.energy(check_states("states", states))
+
+
+def covariance(states: ArrayLike) -> Array:
+    """Return σ, of shape (..., 2k, 2k), whether or not the states have means."""
+    return algebra.covariances(check_matrices("states", states)).copy()
+
+
+def means(states: ArrayLike) -> Array:
+    """Return μ = (⟨x1⟩, ⟨p1⟩, ...), of shape (..., 2k). A plain covariance matrix has 0."""
+    return algebra.means(check_matrices("states", states))
 
 
 def symplectic_eigenvalues(states: ArrayLike) -> Array:
     """Return the k symplectic eigenvalues, smallest first. A pure state's are all 1."""
     matrices = check_states("states", states)
     values = algebra.symplectic_eigenvalues(_exactly_physical(matrices))
-    return values.reshape(*matrices.shape[:-2], matrices.shape[-1] // 2)
+    return values.reshape(*matrices.shape[:-2], matrices.shape[-2] // 2)
 
 
 def log_negativity(states: ArrayLike, modes: int | Sequence[int] | None = None) -> Array:
@@ -52,7 +65,7 @@ def log_negativity(states: ArrayLike, modes: int | Sequence[int] | None = None) 
     1.442695
     """
     matrices = check_states("states", states)
-    n_modes = matrices.shape[-1] // 2
+    n_modes = matrices.shape[-2] // 2
     chosen = range(n_modes // 2) if modes is None else modes
     side = sorted(set(np.ravel(checks.integers("modes", chosen, 0, n_modes - 1)).tolist()))
     if not 0 < len(side) < n_modes:

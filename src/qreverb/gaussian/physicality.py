@@ -9,6 +9,8 @@ from qreverb.gaussian import algebra
 TOLERANCE = 1e-6
 """Relative to the diagonal. Pure states that were stored as float32 pass."""
 
+_OR_MEANS = "or have their means as a further column"
+
 
 def is_physical(states: ArrayLike, tolerance: float = TOLERANCE) -> NDArray[np.bool_]:
     """Tell whether each matrix is symmetric and obeys the uncertainty relation σ + iJ ≥ 0.
@@ -17,7 +19,7 @@ def is_physical(states: ArrayLike, tolerance: float = TOLERANCE) -> NDArray[np.b
     array([ True, False])
     """
     matrices = check_matrices("states", states)
-    physical = algebra.are_physical(flatten(matrices), checks.positive("tolerance", tolerance))
+    physical = _are_physical(matrices, checks.positive("tolerance", tolerance))
     return physical.reshape(matrices.shape[:-2])[()]
 
 
@@ -36,8 +38,14 @@ def make_physical(states: ArrayLike) -> Array:
 
 
 def has_state_shape(shape: tuple[int, ...]) -> bool:
-    """Tell whether a shape is (..., 2k, 2k)."""
-    return len(shape) >= 2 and shape[-1] == shape[-2] and shape[-1] > 0 and shape[-1] % 2 == 0
+    """Tell whether a shape is (..., 2k, 2k), or has one more column for the means."""
+    size, width = (0, 0, *shape)[-2:]
+    return size > 0 and size % 2 == 0 and width in (size, size + 1)
+
+
+def are_states(values: Array) -> bool:
+    """Tell whether the steps of a series are physical states, or arrays of them."""
+    return has_state_shape(values.shape[1:]) and bool(is_physical(values).all())
 
 
 def flatten(matrices: Array) -> Array:
@@ -50,7 +58,8 @@ def check_matrices(name: str, value: ArrayLike) -> Array:
     matrices = checks.array(name, value)
     if not has_state_shape(matrices.shape):
         raise InputError(
-            f"{name} must be covariance matrices of shape (..., 2k, 2k), got {matrices.shape}"
+            f"{name} must be covariance matrices of shape (..., 2k, 2k), {_OR_MEANS}, "
+            f"got {matrices.shape}"
         )
     return matrices
 
@@ -70,19 +79,24 @@ def check_state_series(name: str, value: ArrayLike) -> Array:
     if matrices.ndim != 3 or not has_state_shape(matrices.shape):
         hint = ". A single step is state[None], and np.stack joins steps into one series"
         raise InputError(
-            f"{name} must be a series of covariance matrices of shape (T, 2k, 2k), "
+            f"{name} must be a series of covariance matrices of shape (T, 2k, 2k), {_OR_MEANS}, "
             f"got {matrices.shape}{hint if has_state_shape(matrices.shape[:2]) else ''}"
         )
     _require_physical(name, matrices, "step")
     return matrices
 
 
+def _are_physical(matrices: Array, tolerance: float) -> NDArray[np.bool_]:
+    return algebra.are_physical(algebra.covariances(flatten(matrices)), tolerance)
+
+
 def _require_physical(name: str, matrices: Array, place: str) -> None:
-    physical = algebra.are_physical(flatten(matrices), TOLERANCE)
+    physical = _are_physical(matrices, TOLERANCE)
     if np.count_nonzero(physical) < len(physical):
         index = np.unravel_index(physical.argmin(), matrices.shape[:-2])
         where = f" at {place} {', '.join(map(str, index))}" if index else ""
-        raise InputError(f"{name} is not a physical state{where}: {_diagnose(matrices[index])}")
+        cause = _diagnose(algebra.covariances(matrices[index]))
+        raise InputError(f"{name} is not a physical state{where}: {cause}")
 
 
 def _diagnose(matrix: Array) -> str:

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from qreverb.core import Array
+from qreverb.core import Array, InputError, checks
 from qreverb.gaussian import algebra
+
+StateFunction = Callable[[Array], ArrayLike]
 
 
 class Quantity(NamedTuple):
-    """A function of validated states (count, 2k, 2k), and the range of its estimates."""
+    """A function of validated states, whether it is linear in them, and its estimates' range."""
 
     function: Callable[[Array], Array]
     linear: bool
@@ -26,14 +29,6 @@ def _state(states: Array) -> Array:
     return states
 
 
-def _trace(states: Array) -> Array:
-    return np.einsum("tii->t", states)
-
-
-def _energy(states: Array) -> Array:
-    return _trace(states) / 4
-
-
 def _off_diagonal(states: Array) -> Array:
     return states[:, 0, 1]
 
@@ -44,24 +39,47 @@ def _purity(states: Array) -> Array:
 
 QUANTITIES = {
     "state": Quantity(_state, linear=True, output="physical"),
-    "trace": Quantity(_trace, linear=True),
+    "trace": Quantity(algebra.trace, linear=True),
     "determinant": Quantity(algebra.determinant, linear=False),
     "off_diagonal": Quantity(_off_diagonal, linear=True),
-    "energy": Quantity(_energy, linear=True),
+    "energy": Quantity(algebra.energy, linear=True),
     "purity": Quantity(_purity, linear=False),
     "entanglement": Quantity(algebra.signed_log_negativity, linear=False, output="nonnegative"),
 }
 
 
-def physical_range(quantity: object, n_modes: int) -> tuple[Array | float, float]:
-    """Return the bounds of a quantity, flattened, over all states. Only a named one has any."""
-    least: dict[object, Array | float] = {
-        "state": np.where(np.eye(2 * n_modes), 0, -np.inf).ravel(),
-        "trace": 2 * n_modes,
+def resolve(quantity: str | StateFunction, displaced: bool = False) -> Quantity:
+    """Return what is known of a quantity, for states that are ``displaced`` or not."""
+    if callable(quantity):
+        return Quantity(lambda states: np.asarray(quantity(states.copy())), linear=False)
+    found = QUANTITIES[checks.choice("quantity, if not a function,", quantity, QUANTITIES)]
+    return found._replace(linear=False) if displaced and quantity == "energy" else found
+
+
+def evaluate(quantity: str | StateFunction, states: Array) -> Array:
+    """Return the quantity of each of a stack of physical states."""
+    if quantity == "entanglement" and states.shape[1] < 4:
+        raise InputError("entanglement needs states of two or more modes, got one")
+    values = checks.array("the values of quantity", resolve(quantity).function(states))
+    if values.shape[:1] != states.shape[:1] or not values.size:
+        raise InputError(
+            f"quantity must return a value for each state of a stack: given shape {states.shape}, "
+            f"it returned {values.shape}"
+        )
+    return values
+
+
+def physical_range(quantity: object, shape: tuple[int, ...]) -> tuple[Array | float, float]:
+    """Return the bounds of a named quantity, flattened, over all states of this ``shape``."""
+    if not isinstance(quantity, str):
+        return -np.inf, np.inf
+    size, width = shape
+    least: dict[str, Array | float] = {
+        "state": np.where(np.eye(size, width), 0, -np.inf).ravel(),
+        "trace": size,
         "determinant": 1,
-        "energy": n_modes / 2,
+        "energy": size / 4,
         "purity": 0,
         "entanglement": 0,
     }
-    name = quantity if isinstance(quantity, str) else None
-    return least.get(name, -np.inf), 1 if name == "purity" else np.inf
+    return least.get(quantity, -np.inf), 1 if quantity == "purity" else np.inf

@@ -10,43 +10,89 @@ from numpy.typing import ArrayLike
 
 from qreverb.core import Array, DivergenceError, InputError, checks, seeds
 from qreverb.core.cache import Cache, Staged
-from qreverb.gaussian import wishart
+from qreverb.core.compiled import kernel
+from qreverb.core.threads import one_thread
+from qreverb.gaussian import algebra, ensemble, wishart
 from qreverb.gaussian.channel import Channel, propagate
+from qreverb.gaussian.layout import MAX_LAGS, Layout
 from qreverb.gaussian.physicality import check_state_series
+
+MAX_SHOTS = 1e15
 
 
 class Detection(NamedTuple):
-    """Homodyne detection of each mode's x, over an ensemble of ``shots`` copies."""
+    """The detection of each mode, over an ensemble of ``shots`` copies.
+
+    "homodyne" reads x. "heterodyne" reads x and p, each from half of the light. With ``lags``, the
+    same copies are read at every step. Without, each step has noise of its own.
+    """
 
     shots: int | None
     efficiency: float
     electronic_noise: float
+    detection: str = "homodyne"
+    lags: int = 0
+
+    def checked(self) -> "Detection":
+        """Return the settings as plain values, or name the one that is wrong."""
+        return Detection(
+            None if self.shots is None else checks.integer("shots", self.shots, 1, MAX_SHOTS),
+            checks.positive("efficiency", self.efficiency, 1),
+            checks.number("electronic_noise", self.electronic_noise, 0),
+            checks.choice("detection", self.detection, ("homodyne", "heterodyne")),
+            checks.integer("lags", self.lags, 0, MAX_LAGS),
+        )
+
+    @property
+    def n_quadratures(self) -> int:
+        """How many are read of each mode."""
+        return 1 + (self.detection == "heterodyne")
+
+    @property
+    def read(self) -> slice:
+        """Which quadratures those are."""
+        return slice(None, None, 2 // self.n_quadratures)
+
+    @property
+    def share(self) -> float:
+        """The share of the light in each reading. The rest is vacuum."""
+        return self.efficiency / self.n_quadratures
 
     def behind(self, channel: Channel) -> Channel:
         """Return the channel whose outputs are the detectors' readings."""
-        readings = channel.to_output[::2] * math.sqrt(self.efficiency)
-        noise = self.efficiency * channel.output_noise + 1 - self.efficiency + self.electronic_noise
+        readings = channel.to_output[self.read] * math.sqrt(self.share)
+        noise = self.share * channel.output_noise + 1 - self.share + self.electronic_noise
         return Channel(channel.to_memory, readings, channel.memory_noise, noise)
 
-    def estimate(self, exact: Array, noise_key: int, step: int) -> Array:
-        """Return the covariances that the ensemble gives, from ``step`` on."""
-        if self.shots is None:
-            return exact
-        return wishart.sample_covariances(exact, float(self.shots), noise_key, step)
+    def check_shots(self, least: int) -> None:
+        """Refuse fewer copies than each has variables."""
+        if (self.shots or least) < least:
+            raise InputError(
+                f"shots must be at least {least}, the number of a copy's variables in a step, or "
+                f"the estimated covariance is singular, got {self.shots}"
+            )
 
 
 class ChannelState(NamedTuple):
-    """The light in the memory, and the position in the measurement noise."""
+    """The light in the memory, and the position in the measurement noise.
+
+    With lags, ``covariance`` is that of the ensemble's own copies, and ends with their last
+    outcomes. The memory has a ``mean`` once an input has had one.
+    """
 
     covariance: Array
     noise_key: int
     step: int
+    mean: Array | None = None
 
 
 class GaussianSystem(Staged):
-    """Linear optics that are fed Gaussian states. The features are measured covariances."""
+    """Linear optics that are fed Gaussian states. The features are measured moments.
 
-    n_modes: int  # of the memory
+    A row has the readings' means, if the inputs have means; the upper triangle of their covariance;
+    and then their covariances with those of each of the last ``lags`` steps.
+    """
+
     seed: int
     takes_states = True
 
@@ -56,31 +102,108 @@ class GaussianSystem(Staged):
 
     @property
     @abc.abstractmethod
-    def detection(self) -> Detection: ...
+    def detectors(self) -> Detection: ...
 
     @cached_property
     def optics(self) -> Channel:
         """The matrices of one step, from the input to the detectors' readings."""
-        return self.detection.behind(self.channel)
+        return self.detectors.behind(self.channel)
+
+    @cached_property
+    def least_shots(self) -> int:
+        """The number of a copy's variables in one step. Fewer copies give singular moments."""
+        if not self.detectors.lags:
+            return len(self.optics.to_output)
+        return self._n_held + ensemble.Step.of(self.optics).fresh.shape[1]
+
+    def check_input_modes(self, count: int) -> None:
+        """Refuse inputs of more modes than enter at a step."""
+        if count > (most := self.optics.n_entering):
+            raise InputError(f"{count}-mode inputs do not fit where {most} enter at each step")
 
     def start(self, series: int = 0) -> ChannelState:
-        return ChannelState(np.eye(2 * self.n_modes), seeds.derive(self.seed, "shots", series), 0)
+        vacuum, key = np.eye(self._n_held), seeds.derive(self.seed, "shots", series)
+        if self.detectors.lags and (shots := self.detectors.shots):
+            self.detectors.check_shots(self.least_shots)
+            exact, own = algebra.elements(vacuum[None]), seeds.derive(key, "start")
+            (vacuum,) = algebra.from_elements(
+                wishart.sample_covariances(exact, shots + 0.0, own, 0)
+            )
+        return ChannelState(vacuum, key, 0)
 
     def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, ChannelState]:
-        states, optics = check_state_series("inputs", inputs), self.optics
-        covariance, noise_key, step = self._resume(state, ChannelState)
-        if covariance.shape != (2 * self.n_modes,) * 2:
-            raise InputError(f"state has {len(covariance) // 2} modes, the loop {self.n_modes}")
-        check_input_modes(states.shape[1] // 2, optics.n_entering)
-        checks.memory("the features", len(states) * len(optics.to_output) ** 2, "Run it in chunks")
-        exact, covariance = cache.call(propagate, optics, states, covariance)
-        features = self.detection.estimate(exact, noise_key, step)
+        states, state = check_state_series("inputs", inputs), self._resume(state, ChannelState)
+        if len(states):
+            self.check_input_modes(states.shape[1] // 2)
+        optics, displaced = self.optics, algebra.has_means(states) or state.mean is not None
+        if state.covariance.shape != (self._n_held,) * 2:
+            raise InputError(
+                f"state has {len(state.covariance)} quadratures, and this "
+                f"{type(self).__name__} {self._n_held}"
+            )
+        self.detectors.check_shots(self.least_shots + displaced)
+        layout = Layout(len(optics.to_output), self.detectors.lags, displaced)
+        checks.memory("the features", 2 * len(states) * layout.n_features, "Run it in chunks")
+        drive = _drive(optics, states if displaced else states[:0])
+        measure = self._measure_again if layout.lags else self._measure_afresh
+        features, covariance = measure(cache, algebra.covariances(states), state, drive)
+        mean = None
+        if displaced:
+            size = len(optics.to_memory)
+            given = np.zeros(size) if state.mean is None else state.mean
+            mean = checks.shaped("the state's mean", given, size).copy()
+            _add_memory(ensemble.Step.of(optics).kept, mean, drive)
+            features = np.hstack([drive[:, size:], features])
         if (where := checks.first_nonfinite(features)) is not None:
-            raise DivergenceError(f"the loop's covariance overflowed at step {step + where[0]}")
-        return features, ChannelState(covariance, noise_key, step + len(states))
+            raise DivergenceError(f"the covariance overflowed at step {state.step + where[0]}")
+        return features, ChannelState(covariance, state.noise_key, state.step + len(states), mean)
+
+    def _measure_afresh(
+        self, cache: Cache, inputs: Array, state: ChannelState, drive: Array
+    ) -> tuple[Array, Array]:
+        """Return the covariances, and the state's. Add the means' noise to their ``drive``."""
+        exact, covariance = cache.call(propagate, self.optics, inputs, state.covariance)
+        if (shots := self.detectors.shots) is None:
+            return exact, covariance
+        noise = state.noise_key, state.step
+        if len(drive):
+            drive[:, len(covariance) :] += wishart.sample_mean_errors(exact, shots + 0.0, *noise)
+        # Estimating the means takes one degree of freedom.
+        return wishart.sample_covariances(
+            exact, float(shots - bool(len(drive))), *noise
+        ), covariance
+
+    @one_thread()
+    def _measure_again(
+        self, cache: Cache, inputs: Array, state: ChannelState, drive: Array
+    ) -> tuple[Array, Array]:
+        """Do the same for copies that stay. Their mean moves as one copy does, with less noise."""
+        shots, gram = float(self.detectors.shots or math.inf), state.covariance.copy()
+        step, errors = ensemble.Step.of(self.optics), np.zeros_like(drive)
+        noise = shots - bool(len(drive)), state.noise_key, state.step
+        features = ensemble.sample_products(step, inputs, gram, *noise, errors)
+        drive += errors / math.sqrt(shots)
+        return features, gram
+
+    @property
+    def _n_held(self) -> int:
+        return len(self.optics.to_memory) + self.detectors.lags * len(self.optics.to_output)
 
 
-def check_input_modes(count: int, n_modes: int) -> None:
-    """Refuse inputs of more modes than enter at a step."""
-    if count > n_modes:
-        raise InputError(f"{count}-mode inputs do not fit a loop with n_modes={n_modes}")
+def _drive(optics: Channel, states: Array) -> Array:
+    """Return what each input's mean adds to that of the memory, and then to the readings'."""
+    _, b, _, d = optics.blocks
+    size = states.shape[1]
+    slots = np.vstack([b, d])[:, : b.shape[1] // size * size]
+    return algebra.means(states) @ slots.reshape(len(slots), -1, size).sum(axis=1).T
+
+
+@kernel
+def _add_memory(kept: Array, mean: Array, drive: Array) -> None:
+    """Turn each step's ``drive`` into the means after it, and update the memory's ``mean``."""
+    for row in drive:
+        for i in range(len(row)):
+            for j in range(len(mean)):
+                row[i] += kept[i, j] * mean[j]
+        for j in range(len(mean)):
+            mean[j] = row[j]

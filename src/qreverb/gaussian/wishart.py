@@ -1,4 +1,4 @@
-"""The covariance that a finite number of homodyne shots estimates.
+"""The moments that a finite number of shots estimates, each step from copies of its own.
 
 By Bartlett's decomposition, L A Aᵀ Lᵀ is a draw from Wishart(L Lᵀ, M) if A is lower triangular,
 with normals below its diagonal and chi variates of M, M - 1, ... degrees of freedom on it.
@@ -44,6 +44,23 @@ def sample_covariances(exact: Array, shots: float, key: int, first_step: int) ->
         _multiply(factor, bartlett)
         _square(factor, 1 / shots, sampled[begin : begin + steps])
     return sampled
+
+
+@kernel
+def sample_mean_errors(exact: Array, shots: float, key: int, first_step: int) -> Array:
+    """Draw normal vectors of covariance exact[t] / shots."""
+    n_modes = int(math.sqrt(2 * exact.shape[1]))
+    errors = np.zeros((len(exact), n_modes))
+    for begin in range(0, len(exact), _STEPS_AT_ONCE):
+        steps = min(_STEPS_AT_ONCE, len(exact) - begin)
+        factor, normals = np.empty((n_modes + 1, n_modes, steps)), np.empty((2, steps))
+        _cholesky(exact[begin : begin + steps], factor)
+        for j in range(n_modes):
+            fill_normal(random_bits(key, -2 - j), first_step + begin, normals[0], normals[1])
+            for i in range(j, n_modes):
+                for t in range(steps):
+                    errors[begin + t, i] += factor[i, j, t] * normals[0, t] / math.sqrt(shots)
+    return errors
 
 
 @kernel

@@ -62,7 +62,7 @@ def _on_span(states: Array) -> list[str]:
     basis = elements(Coordinates.spanning(states).basis)
     if len(basis) == basis.shape[1]:
         return []
-    names, sizes = _triangle_names(states.shape[1]), np.linalg.norm(basis, axis=0)
+    names, sizes = _triangle_names(states.shape[1:]), np.linalg.norm(basis, axis=0)
     varies = sizes > _ROUNDING * sizes.max()
     facts = [f"It never varies {', '.join(names[~varies])}"] * (not varies.all())
     units = basis[:, varies] / sizes[varies]
@@ -95,7 +95,7 @@ def _on_resolution(model: Smoother, rows: Array) -> list[str]:
     hidden = axes.T[variances > _UNRESOLVED][::-1] @ elements(basis)
     if not len(hidden):
         return []
-    names = _triangle_names(basis.shape[1])
+    names = _triangle_names(basis.shape[1:])
     return [
         f"At this delay, the device cannot resolve a change of the state along "
         f"{'; or along '.join(_spelled(row, names) for row in hidden)}. There, an estimate "
@@ -123,8 +123,8 @@ def _on_checks(model: Smoother) -> list[str]:
     ]
 
 
-def _triangle_names(size: int) -> np.ndarray:
-    return elements(np.reshape(element_names(size // 2), (size, size)))
+def _triangle_names(shape: tuple[int, ...]) -> np.ndarray:
+    return elements(np.reshape(element_names(shape), shape))
 
 
 def _spelled(direction: Array, names: np.ndarray) -> str:

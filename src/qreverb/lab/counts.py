@@ -35,7 +35,7 @@ def photon_probabilities(
             np.zeros((counts.n_steps, n_outcomes)),
             np.zeros((2, counts.n_steps)),
         )
-        for block in counts.blocks():
+        for block in counts.blocks(0):
             if block.values.dtype.kind == "c":
                 raise InputError(f"{block.source} holds complex numbers, and no counts of photons")
             sums = tallies[block.steps], totals[block.steps], silent[block.steps]

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from qreverb.core import Array, InputError, checks
 from qreverb.errors import MisfitError
+from qreverb.gaussian.quantities import evaluate
 from qreverb.learning import misfit
 from qreverb.learning.columns import ordered
 from qreverb.learning.misfit import Marks
 from qreverb.learning.model import Model
 from qreverb.learning.stream import Stream
-from qreverb.smoothing.posterior import evaluate
 from qreverb.smoothing.smoother import SmootherStream
 
 SHARES = np.linspace(0, 1, 401)
@@ -60,6 +60,12 @@ class Estimates:
         endings = ("", "_low", "_high") if is_smoother or self._errors is not None else ("",)
         self.names = [name + end for name in notes.get("columns", outputs) for end in endings]
         self.names += ["misfit"] * bool(is_smoother or self._monitor)
+
+    @property
+    def lags(self) -> int:
+        """Those that the features must be read with."""
+        first = self.stream.trained.pipeline["reservoir"]
+        return (self.stream.notes or {}).get("lags", getattr(first, "lags", 0))
 
     @property
     def marked(self) -> int:
@@ -141,14 +147,14 @@ def error_range(quantiles: Array, level: float, widening: Array) -> Array:
 
 def column_names(name: str, delays: Sequence[int], shape: tuple[int, ...]) -> list[str]:
     """Return a name for each element of a quantity at each delay."""
-    parts = element_names(shape[0] // 2) if name == "state" else _names(name, shape)
+    parts = element_names(shape) if name == "state" else _names(name, shape)
     return [f"{part}_delay{delay}" for delay in delays for part in parts]
 
 
-def element_names(n_modes: int) -> list[str]:
-    """Return x1x1, x1p1 and so on, for a state's elements row by row."""
-    axes = [f"{letter}{mode + 1}" for mode in range(n_modes) for letter in "xp"]
-    return [row + column for row in axes for column in axes]
+def element_names(shape: tuple[int, ...]) -> list[str]:
+    """Return x1x1, x1p1 and so on, for a state's elements row by row. Its means are x1, p1."""
+    axes = [f"{letter}{mode + 1}" for mode in range(shape[0] // 2) for letter in "xp"]
+    return [row + column for row in axes for column in [*axes, ""][: shape[1]]]
 
 
 def _names(name: str, shape: tuple[int, ...]) -> list[str]:

@@ -28,6 +28,7 @@ def read_features(
     shots: int | None = None,
     temporal_mode: Any = None,
     means: bool | None = None,
+    lags: int = 0,
     time: str | bool = True,
     **text_options: Any,
 ) -> Array:
@@ -36,15 +37,18 @@ def read_features(
     With ``vacuum`` or ``hbar`` it holds homodyne samples: see ``homodyne_covariances``. With
     ``levels`` it holds photon counts: see ``photon_probabilities``. Otherwise it holds features
     already, as a row or a covariance matrix a step. Complex numbers count as I and then Q, and
-    complex shots need no scale, and by default have their ``means`` among the features.
+    complex shots need no scale, and by default have their ``means`` among the features. ``lags``
+    adds the two-time moments of samples. Features that are already reduced stay as they are.
 
     A table's column of steps or times is no feature, and puts the rows in order. It is known by
     its header. ``time="name"`` names it, and ``time=False`` takes the rows as consecutive steps.
     Further options are those of ``read_array``.
     """
     has_scale = any(each is not None for each in (vacuum, dark, hbar))
-    if (has_scale or temporal_mode is not None) and levels is not None:
-        raise InputError("a record holds homodyne samples (vacuum) or counts (levels), not both")
+    if (has_scale or lags or temporal_mode is not None) and levels is not None:
+        raise InputError(
+            "a record holds homodyne samples (vacuum, lags) or counts (levels), not both"
+        )
     text_options["time"] = time
     with open_record(record, **text_options) as opened:
         if levels is not None:
@@ -70,6 +74,7 @@ def read_features(
                     axes=axes,
                     shots=shots,
                     temporal_mode=temporal_mode,
+                    lags=lags,
                     means=(is_complex or None) if means is None else means,
                 )
         if shape and is_reduced:

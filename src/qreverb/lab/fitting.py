@@ -49,6 +49,7 @@ def fit_record(
     targets: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     model: str | None = None,
+    lags: int = 0,
     offset: int | None = None,
     seed: int = 0,
     notes: dict[str, Any] | None = None,
@@ -57,35 +58,38 @@ def fit_record(
 
     Args:
         features: What the device measured, a row a step.
-        known: What entered it: states of shape (T, 2k, 2k), or classical inputs.
+        known: What entered it: states, with means or without, or classical inputs.
         quantity: For states, one of those of ``tasks.Recall``. By default "state".
         delay: How many steps back to recall. A list gives an estimate for each.
         targets: For classical inputs, what to recall in their place, one for each step.
         labels: Or the class of each step's input, as numbers or text. ``known`` is then optional.
         model: "smoother", the default for states; "cascade", the default for classical inputs; or
             "readout", the only one for labels.
+        lags: Those that the features were read with. The model's notes keep them.
         offset: See ``align``. By default a record that is off by some steps is refused.
         seed: Fixes the cascade's network.
         notes: Anything to keep with the model, and to find in its streams' ``notes``.
     """
     delays = as_tuple(check_steps("delay", delay))
+    device = Measured(check_alignment=False, lags=lags)
     check_displacement(features, quantity)
     if labels is None:
         inputs = checks.series("known", known)
         chosen, report, learned = _fit_values(
-            features, inputs, quantity, delays, targets, model, offset, seed
+            device, features, inputs, quantity, delays, targets, model, offset, seed
         )
     elif quantity is not None or targets is not None or len(delays) > 1:
         raise InputError("labels take the place of quantity and targets, and have one delay")
     else:
         checks.choice("model, for labels,", model or "readout", ["readout"])
         chosen, report, learned = fit_classes(features, known, labels, delays[0], offset)
-    notes = (notes or {}) | learned
+    notes = (notes or {}) | learned | {"lags": device.lags}
     chosen.fit_ = chosen.fit_.replace(trained__columns=Columns.of(features), notes=notes)
     return Fitted(chosen, report)
 
 
 def _fit_values(
+    device: Measured,
     features: ArrayLike,
     known: Array,
     quantity: str | None,
@@ -98,7 +102,7 @@ def _fit_values(
     """Return the model, its report and its notes."""
     if (targets if known.ndim == 3 else quantity) is not None:
         raise InputError("quantity goes with known states, and targets with classical inputs")
-    device, (record, inputs) = Measured(check_alignment=False), align(features, known, offset)
+    record, inputs = align(features, known, offset)
     washout, _, test = split_lengths(len(record), None, None)
     lengths: dict[str, Any] = {"washout": max(washout, *delays), "test": test}
     if known.ndim == 3:

@@ -40,7 +40,7 @@ def error_bars(trial: Trial, record: Array, inputs: Array, quantity: str | None)
     (restarted,) = model.predict([data.x_test[: data.washout]])
     unsettled = np.flatnonzero(np.abs(moved(restarted)).max(axis=1) > _SETTLED)
     monitor = Monitor.learn(record, inputs, exposure, int(unsettled.max(initial=-1)) + 1)
-    bounds = physical_range(quantity, inputs.shape[-1] // 2)
+    bounds = physical_range(quantity, inputs.shape[1:])
     return {
         "errors": _quantiles(errors),
         "bounds": tuple(np.resize(bound, errors.shape[1]) for bound in bounds),

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from qreverb.core import Array, InputError, checks
 from qreverb.files.arrays import open_record
 from qreverb.gaussian.algebra import triangle
+from qreverb.gaussian.layout import MAX_LAGS
 from qreverb.lab.sampling import Sampled, Sampler
 from qreverb.lab.shots import AXES
 from qreverb.lab.vacuum import vacuum_moments
@@ -29,6 +30,7 @@ def homodyne_covariances(
     shots: int | None = None,
     temporal_mode: Any = None,
     means: bool | None = None,
+    lags: int = 0,
     max_clipped: float = MAX_CLIPPED,
 ) -> Array:
     """Return each step's covariance over its shots, as ``GaussianLoop`` gives it.
@@ -54,6 +56,9 @@ def homodyne_covariances(
         means: Whether each row begins with the N means, over √v. By default it does not, and the
             result remembers if the light was displaced, so that no model takes its energy from it.
             False says that any mean is the detectors' offset.
+        lags: L. Each row goes on with the covariances of x_i(t) with x_j(t - k), row by row, for k
+            from 1 to L. Shots are paired by their place in the step. Before the first step there
+            is nothing to pair with, which gives zeros.
         max_clipped: The share of samples that may be at the ends of the converter's range.
 
     >>> samples = [[[0, 5], [2, 5], [4, 8]]]  # one step, three shots, two modes
@@ -66,6 +71,7 @@ def homodyne_covariances(
             "blocked, or hbar, if they are calibrated so that the vacuum has variance ħ / 2"
         )
     means = None if means is None else checks.flag("means", means)
+    lags = checks.integer("lags", lags, 0, MAX_LAGS)
     weights = None if temporal_mode is None else _normalized(temporal_mode)
     sampler = Sampler(axes, shots, weights, checks.number("max_clipped", max_clipped, 0, 1))
     with open_record(record) as opened:
@@ -73,7 +79,7 @@ def homodyne_covariances(
             zero, units = np.zeros(1), np.full(1, checks.positive("hbar", hbar) / 2)
         else:
             zero, units = vacuum_moments(vacuum, dark, opened, sampler)
-        found = sampler.reduce(opened)
+        found = sampler.reduce(opened, lags)
     n_channels = found.means.shape[1]
     if not found.variances.all():
         step, mode = np.argwhere(found.variances == 0)[0]
@@ -83,7 +89,10 @@ def homodyne_covariances(
         )
     (rows, columns), scales = triangle(n_channels), np.resize(np.sqrt(units), n_channels)
     covariances = found.covariances / (scales[rows] * scales[columns])
-    found = Sampled(found.shots, (found.means - zero) / scales, covariances)
+    found = found._replace(means=(found.means - zero) / scales, covariances=covariances)
+    if lags:
+        lagged = found.lagged / np.outer(scales, scales)
+        covariances = np.hstack([covariances, lagged.reshape(len(lagged), -1)])
     if means:
         return np.hstack([found.means, covariances])
     return covariances.view(Displaced) if means is None and _is_displaced(found) else covariances

@@ -11,6 +11,7 @@ from qreverb.core.threads import one_thread
 from qreverb.files.record import Record
 from qreverb.gaussian.algebra import triangle
 from qreverb.lab import moments
+from qreverb.lab.pairs import Pairs
 from qreverb.lab.shots import Block, Shots, by_step, for_kernel, wrong_axes
 
 _CHANCE_EXTREMES = 10
@@ -20,12 +21,13 @@ _RAMP = 24  # shots. Noise rises through so many less than once in 1e23 times.
 class Sampled(NamedTuple):
     """Each step's number of shots, their means, and the upper triangle of their covariance.
 
-    A complex mode counts as two channels, I and Q.
+    A complex mode counts as two channels, I and Q. ``lagged`` is as from ``Pairs``.
     """
 
     shots: Array
     means: Array
     covariances: Array
+    lagged: Array
 
     @property
     def variances(self) -> Array:
@@ -44,15 +46,17 @@ class Sampler(NamedTuple):
         window = None if self.temporal_mode is None else len(self.temporal_mode)
         return by_step(record, self.axes, self.shots, window)
 
-    def reduce(self, record: Record) -> Sampled:
+    def reduce(self, record: Record, lags: int = 0) -> Sampled:
         """Reduce a record in one pass. Traces are first projected on the temporal mode."""
-        return _reduce(self.arranged(record), self.temporal_mode, self.max_clipped)
+        return _reduce(self.arranged(record), self.temporal_mode, self.max_clipped, lags)
 
 
 @one_thread()
-def _reduce(record: Shots, temporal_mode: NDArray[Any] | None, max_clipped: float) -> Sampled:
-    sums, rails, n_clipped, n_samples = None, None, 0, 0
-    for block in record.blocks():
+def _reduce(
+    record: Shots, temporal_mode: NDArray[Any] | None, max_clipped: float, lags: int
+) -> Sampled:
+    sums, pairs, rails, n_clipped, n_samples = None, None, None, 0, 0
+    for block in record.blocks(lags):
         raw = _as_channels(block.values)
         rails, n_samples = rails or _rails(raw), n_samples + raw.size
         if temporal_mode is not None:
@@ -60,16 +64,22 @@ def _reduce(record: Shots, temporal_mode: NDArray[Any] | None, max_clipped: floa
             raw = _as_channels(np.einsum("...t,t->...", block.values, temporal_mode.conj()))
         block = block._replace(values=for_kernel(raw))
         sums = sums or _begin(record, block)
+        pairs = pairs or Pairs(record.n_steps, raw.shape[2], lags)
         limits = rails if temporal_mode is None else (math.nan, math.nan)
-        n_clipped += _accumulate(block, limits, moments.Sums(*(each[block.steps] for each in sums)))
+        own = moments.Sums(*(each[block.steps] for each in sums))
+        earlier = own.shots.copy()
+        n_clipped += _accumulate(block, limits, own)
+        if lags:
+            pairs.add(block, own.shots - earlier, own.origin)
     assert sums is not None
+    assert pairs is not None
     if n_clipped > max(max_clipped * n_samples, _CHANCE_EXTREMES):
         raise InputError(
             f"{record.source} is clipped: {n_clipped / n_samples:.3%} of its samples "
             "are at the ends of the converter's range, which lowers the variances. Lower the gain, "
             "or raise max_clipped"
         )
-    return _finish(record, sums)
+    return Sampled(*_finish(record, sums), pairs.covariances())
 
 
 def _as_channels(values: NDArray[Any]) -> NDArray[Any]:
@@ -115,7 +125,7 @@ def _accumulate(block: Block, rails: tuple[float, float], sums: moments.Sums) ->
     return n_clipped
 
 
-def _finish(record: Shots, sums: moments.Sums) -> Sampled:
+def _finish(record: Shots, sums: moments.Sums) -> tuple[Array, Array, Array]:
     shots, origin, totals, products = sums
     n_channels, fewest = totals.shape[1], int(shots.argmin())
     if shots.max() <= n_channels and shots.any():
@@ -130,7 +140,7 @@ def _finish(record: Shots, sums: moments.Sums) -> Sampled:
         products -= totals[:, rows] * totals[:, columns] / counts
     products /= counts - 1
     covariances = checks.array(f"the covariances of {record.source}", products)
-    return Sampled(shots, origin + totals / counts, covariances)
+    return shots, origin + totals / counts, covariances
 
 
 def _rails(first: NDArray[Any]) -> tuple[float, float]:

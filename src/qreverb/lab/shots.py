@@ -2,7 +2,9 @@
 
 import itertools
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,12 +44,14 @@ class Shots(NamedTuple):
         n_steps: Their number.
         n_modes: The same.
         blocks: Yields all samples, each step's first shot first, in blocks that lie together.
+            Given a number of lags above 0, it goes through all steps for one range of shots before
+            the next, and leaves room to keep that range of so many steps.
     """
 
     source: str
     n_steps: int
     n_modes: int
-    blocks: Callable[[], Iterator[Block]]
+    blocks: Callable[[int], Iterator[Block]]
 
 
 def by_step(record: Record, axes: str, shots: int | None, window: int | None = None) -> Shots:
@@ -58,7 +62,7 @@ def by_step(record: Record, axes: str, shots: int | None, window: int | None = N
     shots = None if shots is None else checks.integer("shots", shots, 1)
     if record.entry is None:
         whole = _arranged(record, names, shots, window)
-        return Shots(record.source, whole.shape[0], whole.shape[2], lambda: _blocks(whole, 0))
+        return Shots(record.source, whole.shape[0], whole.shape[2], partial(_blocks, whole))
     entry = record.entry
 
     def arranged(one: Record) -> Record:
@@ -66,12 +70,17 @@ def by_step(record: Record, axes: str, shots: int | None, window: int | None = N
         own = [name for name in own if name != "modes"] if len(one.shape) < len(own) else own
         return _arranged(one_step(one), ["steps", *own], shots, window)
 
-    def blocks() -> Iterator[Block]:
-        for step in range(record.shape[0]):
+    def blocks(lags: int) -> Iterator[Block]:
+        waiting = deque((step, 0) for step in range(record.shape[0]))
+        while waiting:
+            step, done = waiting.popleft()
             with entry(step) as one:
                 if (part := arranged(one)).shape[2] != n_modes:
                     raise InputError(f"{one.source} has {part.shape[2]} modes, the first {n_modes}")
-                yield from _blocks(part, step)
+                places = _places(part, lags)[done:]
+                yield from (_read(part, *place, step) for place in places[: 1 if lags else None])
+            if lags and places[1:]:
+                waiting.append((step, done + 1))
 
     with entry(0) as first:
         n_modes = arranged(first).shape[2]
@@ -140,20 +149,31 @@ def _arranged(record: Record, names: list[str], shots: int | None, window: int |
     return arranged
 
 
-def _blocks(record: Record, first_step: int) -> Iterator[Block]:
+def _blocks(record: Record, lags: int) -> Iterator[Block]:
+    return (_read(record, *place) for place in _places(record, lags))
+
+
+def _places(record: Record, lags: int) -> list[tuple[slice, slice]]:
+    """Return the steps and the shots of each block."""
     n_steps, n_shots, *rest = record.shape
-    room = max(_SAMPLES_AT_ONCE // int(np.prod(rest)), 1)
+    room = max(_SAMPLES_AT_ONCE // (lags + 1) // int(np.prod(rest)), 1)
     if record.column_major:
         step_stride = min(n_steps, room)
         shot_stride = room // step_stride
     else:
         shot_stride = min(n_shots, room)
         step_stride = room // shot_stride
-    starts = itertools.product(range(0, n_steps, step_stride), range(0, n_shots, shot_stride))
-    for step, shot in starts:
-        end, shots = min(step + step_stride, n_steps), slice(shot, min(shot + shot_stride, n_shots))
-        values = record.read((slice(step, end), shots, *[slice(None)] * len(rest)))
-        yield Block(record.source, slice(first_step + step, first_step + end), shot, values)
+    steps, shots = (
+        [slice(begin, min(begin + stride, end)) for begin in range(0, end, stride)]
+        for end, stride in ((n_steps, step_stride), (n_shots, shot_stride))
+    )
+    return sorted(itertools.product(steps, shots), key=lambda place: place[lags > 0].start)
+
+
+def _read(record: Record, steps: slice, shots: slice, first_step: int = 0) -> Block:
+    values = record.read((steps, shots, *[slice(None)] * (len(record.shape) - 2)))
+    own = slice(first_step + steps.start, first_step + steps.stop)
+    return Block(record.source, own, shots.start, values)
 
 
 def _transposed(record: Record, names: list[str]) -> Record:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qreverb.core import Array, InputError, checks
+from qreverb.gaussian.physicality import has_state_shape
 from qreverb.learning.columns import Columns, Names, names_of, ordered
 
 # A covariance matrix that was stored with few digits is symmetric to within this.
@@ -107,7 +108,7 @@ def _refuse_a_stack(inputs: Array, targets: Array) -> None:
     """Ask about an array that reads as well as a stack of series. Covariance matrices do not."""
     if inputs.ndim < 3 or inputs.shape[1] == 1 or inputs.shape[:2] != targets.shape[:2]:
         return
-    last = inputs[-1]
+    last = inputs[-1, :, : inputs.shape[1]] if has_state_shape(inputs.shape) else inputs[-1]
     if last.shape != last.T.shape or np.abs(last - last.T).max() > _ASYMMETRY * np.abs(last).max():
         count, steps = inputs.shape[:2]
         raise InputError(

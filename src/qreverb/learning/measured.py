@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from qreverb.core import InputError, checks
+from qreverb.core.description import added
 from qreverb.core.memoryless import Identity
+from qreverb.gaussian.layout import MAX_LAGS
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -18,6 +20,7 @@ class Measured(Identity):
     Args:
         check_alignment: Whether a model that is told the device's inputs, as a ``Smoother`` is,
             refuses a record that is off by some steps. See ``align``.
+        lags: Those that the features were read with, which a ``Smoother`` needs to know.
 
     >>> import qreverb as qr
     >>> states = qr.states.random(600, seed=0)
@@ -28,9 +31,11 @@ class Measured(Identity):
     """
 
     check_alignment: bool = True
+    lags: int = added(0)
 
     def __post_init__(self) -> None:
         self._store(check_alignment=checks.flag("check_alignment", self.check_alignment))
+        self._store(lags=checks.integer("lags", self.lags, 0, MAX_LAGS))
 
 
 class Displaced(np.ndarray):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from qreverb.core import Array, InputError, checks
 from qreverb.core.cache import CacheUser
-from qreverb.gaussian.physicality import has_state_shape, is_physical
+from qreverb.gaussian.physicality import are_states, has_state_shape
 from qreverb.learning import forecasting
 from qreverb.learning.data import Data, TrainingSet
 from qreverb.learning.estimators import Estimator
@@ -133,7 +133,7 @@ class Model(Estimator, CacheUser):
     def _finish(self, training: Training, targets: Array) -> Fit:
         shape, output = targets.shape[1:], self.output
         if output == "auto":
-            output = "physical" if has_state_shape(shape) and is_physical(targets).all() else "raw"
+            output = "physical" if are_states(targets) else "raw"
         if output == "physical" and not has_state_shape(shape):
             raise InputError(
                 f'output="physical" needs targets of shape (T, 2k, 2k), got {targets.shape}'

@@ -46,10 +46,10 @@ class Audit(NamedTuple):
     marks: Marks
 
     @classmethod
-    def start(cls, response: Response) -> "Audit":
+    def start(cls, response: Response, n_residuals: int) -> "Audit":
         typical = np.zeros(response.window[..., 0].size + response.echo[..., 0].size + 1)
         typical[-1] = 1 / _MEMORY  # The calibration's mean counts as one step.
-        return cls(typical, Watch.start(len(response.offset)), Marks())
+        return cls(typical, Watch.start(n_residuals), Marks())
 
     def typical_input(self, response: Response) -> Array:
         """Return the recent mean of the inputs' coordinates."""

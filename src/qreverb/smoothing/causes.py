@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from qreverb.core import Array
-from qreverb.gaussian.algebra import elements, from_elements
+from qreverb.gaussian.algebra import elements
 from qreverb.smoothing.filter import KalmanFilter
 
 _CLEARLY = 0.1  # of the squared distance from the calibration: what a repair must leave at most
@@ -14,12 +14,15 @@ _MAX_SWAPPED = 32  # detectors. Trying all pairs takes their number to the sixth
 
 def evident_cause(kalman: KalmanFilter, features: Array) -> str | None:
     """Return what is wrong with the features, if a simple repair would make them familiar."""
-    if np.mean(np.linalg.eigvalsh(from_elements(features[:1000]))[:, 0] <= 0) > 0.5:
+    layout = kalman.layout
+    if np.mean(np.linalg.eigvalsh(layout.own(features[:1000]))[:, 0] <= 0) > 0.5:
         return "Its rows are not covariance matrices. Is it the right file, with the same columns?"
-    mean = from_elements(features.mean(axis=0))
+    count, mean = layout.n_channels, layout.own(features.mean(axis=0))
+    usual = layout.matrices(kalman.whitening.mean)[-count:, -count:]
+    whitener = np.linalg.inv(np.linalg.cholesky(usual))
 
     def distance(matrix: Array) -> float:
-        return float(np.square(kalman.whitening.apply(elements(matrix))).sum())
+        return float(np.square(elements(whitener @ (matrix - usual) @ whitener.T)).sum())
 
     repairs = {}
     for i, j in itertools.combinations(range(min(len(mean), _MAX_SWAPPED)), 2):

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qreverb.core import Array, DivergenceError, InputError, Reservoir, checks
-from qreverb.gaussian.algebra import from_elements
+from qreverb.core.description import added
+from qreverb.gaussian.layout import Layout
 from qreverb.learning.misfit import LIMIT, Marks
 from qreverb.smoothing import kalman
 from qreverb.smoothing.adaptation import RunPrior
@@ -34,6 +35,7 @@ class KalmanState(NamedTuple):
         learned: The prior, unless the filter has a fixed one.
         gains: Their state, if any are tracked.
         audit: Its running statistics, from the first step on.
+        earlier: The last rows of features, if windows of them are taken.
     """
 
     information: Array
@@ -43,39 +45,48 @@ class KalmanState(NamedTuple):
     learned: RunPrior | None = None
     gains: GainState | None = None
     audit: Audit | None = None
+    earlier: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class KalmanFilter(Reservoir):
-    """Turns measured covariances into the posterior of each of the last K inputs.
+    """Turns measured moments into the posterior of each of the last K inputs.
 
     A row of output holds, for each lag, the d × (d + 1) matrix of the covariance of the input's
     coordinates and, as its last column, their mean. Two columns follow: the share of those
     covariances that is noise and not doubt, and the misfit.
 
     Args:
-        whitening: Of the features.
+        whitening: Of the moments of a window of features. See ``Layout``.
         response: See its class.
         noise: See its class.
         prior: A fixed one. By default each series learns its own.
         leverage: See ``Audit.follow``. By default the response counts as exact.
         gains: The changes of gain to track, if any.
+        lags: Those of the features.
     """
 
     whitening: Whitening
     response: Response
     noise: Noise
     prior: Prior | None = None
-    leverage: Array | None = None
-    gains: Gains | None = None
+    leverage: Array | None = added(None)
+    gains: Gains | None = added(None)
+    lags: int = added(0)
 
     def __post_init__(self) -> None:
         length, size, n_features = self.response.window.shape
         checks.shaped("the mean", self.whitening.mean, n_features)
-        for square in (self.whitening.matrix, self.noise.denoiser):
-            checks.shaped("the whitener and the denoiser", square, n_features, n_features)
+        checks.shaped("the whitener", self.whitening.matrix, n_features, n_features)
+        checks.shaped("the denoiser", self.noise.denoiser, *[0 if self.lags else n_features] * 2)
+        checks.shaped("the windows", self.whitening.mean, self.layout.n_moments)
         for square in self.prior or ():
             checks.shaped("the prior", square, length * size, length * size)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """That of the features."""
+        return Layout.of_windows(len(self.whitening.mean), self.lags)
 
     def start(self, series: int = 0) -> KalmanState:
         length, size, _ = self.response.window.shape
@@ -91,7 +102,7 @@ class KalmanFilter(Reservoir):
 
     def run(self, inputs: ArrayLike, state: KalmanState | None = None) -> tuple[Array, KalmanState]:
         features, state = checks.table("features", inputs), self._resume(state, KalmanState)
-        length, size, n_features = self.response.window.shape
+        (length, size, n_moments), n_features = self.response.window.shape, self.layout.n_features
         if len(features) and features.shape[1] != n_features:
             raise InputError(f"features must have {n_features} columns, got {features.shape[1]}")
         width = length * size * (size + 1) + 2
@@ -99,11 +110,12 @@ class KalmanFilter(Reservoir):
         rows, first = np.empty((len(features), width)), state.step
         state = self._checked_copy(state)
         while (done := state.step - first) < len(features):
-            count = max(self.response.reach - state.step, 0) or _FLOATS_AT_ONCE // n_features + 1
+            ends = self.lags, self.opening, state.step + _FLOATS_AT_ONCE // n_moments + 1
+            count = next(end for end in ends if end > state.step) - state.step
             count = min(count, steps_to_renewal(state.step)) if self.gains else count
             steps = slice(done, done + count)
             with np.errstate(all="ignore"):  # An overflow is named below.
-                state = self._advance(features[steps], state, rows[steps])
+                state = self._advance(*self._windows(features[steps], state), rows[steps])
         if (where := checks.first_nonfinite(rows)) is not None:
             raise DivergenceError(f"the smoother overflowed at step {first + where[0]}")
         return rows, state
@@ -119,10 +131,23 @@ class KalmanFilter(Reservoir):
         learned = state.learned and state.learned.checked_copy(size, length)
         return state._replace(information=state.information.copy(), learned=learned)
 
+    def _windows(self, features: Array, state: KalmanState) -> tuple[Array, KalmanState]:
+        """Return the moments of each step's window. One that is not yet full is the mean."""
+        if not self.lags:
+            return features, state
+        joined = features if state.earlier is None else np.concatenate([state.earlier, features])
+        after = state._replace(earlier=joined[-self.lags :].copy())
+        if state.step < self.lags:
+            return np.tile(self.whitening.mean, (len(features), 1)), after
+        return self.layout.windows(joined), after
+
     def _advance(self, features: Array, state: KalmanState, rows: Array) -> KalmanState:
         """Write the ``rows`` of steps that share their patterns. The state's arrays change."""
         response, gains, summaries = self.response, state.gains, state.summaries
-        audit, opening = state.audit or Audit.start(response), state.step < response.reach
+        audit, opening = (
+            state.audit or Audit.start(response, self.layout.n_features),
+            state.step < self.opening,
+        )
         if self.gains and gains:
             gains = self.gains.renewed(gains, state.step, audit.typical_input(response))
             earlier, features, gains = self.gains.corrected(gains, features, response.reach)
@@ -132,8 +157,9 @@ class KalmanFilter(Reservoir):
         whitened = self.whitening.apply(features)
         summaries = np.concatenate([summaries, whitened @ response.summarizer])
         echoing = response.echoing(summaries)
-        seen = self._measurements(whitened, echoing, gains, opening)
-        found = kalman.Findings.empty(len(rows), response.window.shape, self._n_gains)
+        seen = self._measurements(whitened, echoing, gains, state.step)
+        shape = *response.window.shape[:2], self.layout.n_features
+        found = kalman.Findings.empty(len(rows), shape, self._n_gains)
         beliefs = kalman.Beliefs.of(state.learned or self.prior, gains.drift if gains else None)
         inflation = kalman.smooth(seen, beliefs, state.information, found, state.inflation)
 
@@ -146,8 +172,8 @@ class KalmanFilter(Reservoir):
             audit = audit._replace(marks=Marks(state.step + len(rows)))
         gains = self._write(found, doubts, gains, rows)
         summaries, step = summaries[len(rows) :].copy(), state.step + len(rows)
-        return KalmanState(
-            state.information, summaries, step, inflation, state.learned, gains, audit
+        return state._replace(
+            summaries=summaries, step=step, inflation=inflation, gains=gains, audit=audit
         )
 
     def _write(
@@ -165,18 +191,27 @@ class KalmanFilter(Reservoir):
         return gains
 
     def _measurements(
-        self, whitened: Array, echoing: Array, gains: GainState | None, opening: bool
+        self, whitened: Array, echoing: Array, gains: GainState | None, step: int
     ) -> kalman.Measurements:
         """Return what the unknowns have to explain."""
-        patterns, echo = self._patterns[opening], self.response.echo
+        layout, opening, echo = self.layout, step < self.opening, self.response.echo
         rest = whitened - self.response.offset - echoing @ echo.reshape(-1, echo.shape[2])
+        patterns = self._patterns[opening]
         if gains:
             rest += gains.applied @ gains.slopes
-            patterns = np.concatenate([patterns, from_elements(gains.slopes)])
-        levels = from_elements(whitened @ self.noise.denoiser)
-        levels += np.eye(levels.shape[1])
-        shots = self.noise.shots / (_OPENING_DOUBT if opening else 1)
-        return kalman.Measurements(patterns, from_elements(rest), levels, shots)
+            patterns = np.concatenate([patterns, layout.matrices(gains.slopes)])
+        levels = layout.levels(
+            (whitened if self.lags else whitened @ self.noise.denoiser) + layout.identity
+        )
+        shots = self.noise.shots / (_OPENING_DOUBT if opening else 1) * (step >= self.lags)
+        n_refitted = layout.size - layout.means if self.lags else 0
+        measured = layout.matrices(rest)
+        return kalman.Measurements(patterns, measured, levels, shots, layout.n_past, n_refitted)
+
+    @property
+    def opening(self) -> int:
+        """The steps at the start of a series whose echo cannot be predicted."""
+        return self.response.reach + self.lags
 
     @property
     def _n_gains(self) -> int:
@@ -193,4 +228,4 @@ class KalmanFilter(Reservoir):
         window = np.concatenate(self.response.window)
         mean = np.zeros_like(self.response.window[0, : 0 if self.prior else None])
         kinds = self.noise.disturbances, self.noise.opening
-        return [from_elements(np.concatenate([extra, window, mean])) for extra in kinds]
+        return [self.layout.matrices(np.concatenate([extra, window, mean])) for extra in kinds]

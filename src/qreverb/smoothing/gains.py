@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qreverb.core import Array, Description
-from qreverb.gaussian.algebra import triangle
+from qreverb.core.description import added
+from qreverb.gaussian.layout import Layout
 from qreverb.learning.misfit import LIMIT
 from qreverb.smoothing.audit import Doubts
 from qreverb.smoothing.kalman import Findings
@@ -71,22 +72,26 @@ class Gains(Description):
         noise: For each, the variance that it would have from one step of a steady input.
         steady: The features while one input is held: at coordinates 0, and then what each adds.
         passed: What a lasting change of the features adds to what the unknowns have to explain.
+        lags: Those of the features. Here a feature is a moment of their windows.
     """
 
     directions: Array
     noise: Array
     steady: Array
     passed: Array
+    lags: int = added(0)
 
     @classmethod
-    def revealed(cls, whitening: Whitening, response: Response, noise: Array) -> "Gains | None":
+    def revealed(
+        cls, layout: Layout, whitening: Whitening, response: Response, noise: Array
+    ) -> "Gains | None":
         """Return the changes that no steady input mimics, given the residuals' covariance."""
         echoed = response.summarizer @ response.echo.sum(axis=0)
         passed, held = whitening.matrix @ (np.eye(len(echoed)) - echoed), response.window.sum(0)
         steady = np.linalg.lstsq(passed.T, np.vstack([response.offset, held]).T)[0].T.copy()
         steady[0] += whitening.mean
-        count, size = math.isqrt(2 * len(passed)), len(held)
-        each = cls(np.eye(count), np.ones(count), steady, passed)
+        count, size = layout.n_channels, len(held)
+        each = cls(np.eye(count), np.ones(count), steady, passed, layout.lags)
         # In the triangular root, the gains' corner is what the inputs leave of their information.
         patterns = np.vstack([held, each._slopes(np.zeros(size))])
         standard = np.linalg.solve(np.linalg.cholesky(noise), patterns.T)
@@ -94,8 +99,11 @@ class Gains(Description):
         root = np.linalg.qr(np.vstack([standard, prior])).R[size:, size:]
         _, strengths, directions = np.linalg.svd(root)
         seen = strengths**2 > 1 / _MAX_NOISE
-        seen[max(len(passed) - size - 1, 0) :] = False  # One direction is left to show a misfit.
-        return cls(directions[seen], strengths[seen] ** -2, steady, passed) if seen.any() else None
+        seen[max(layout.n_features - size - 1, 0) :] = (
+            False  # One direction is left to show a misfit.
+        )
+        found = each.replace(directions=directions[seen], noise=strengths[seen] ** -2)
+        return found if seen.any() else None
 
     def start(self) -> GainState:
         zeros, none = np.zeros(len(self.directions)), self.steady[:0]
@@ -167,5 +175,4 @@ class Gains(Description):
 
     @cached_property
     def _exponents(self) -> Array:
-        rows, columns = triangle(self.directions.shape[1])
-        return self.directions[:, rows] + self.directions[:, columns]
+        return Layout.of_windows(len(self.passed), self.lags).by_channel(self.directions)

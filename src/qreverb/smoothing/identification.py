@@ -1,6 +1,6 @@
 """Learning a device's response and noise from a record of known inputs.
 
-1. The states become coordinates of variance 1, and the features are whitened.
+1. The states become coordinates of variance 1, and the features the whitened moments of windows.
 2. Each step's features are regressed on a window of inputs, and on summaries of the measurements
    before that window. See ``Response``. Bright steps are noisier, and weigh less. The window grows
    while that lowers the noise.
@@ -15,8 +15,7 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from qreverb.core import Array, InputError, checks
-from qreverb.gaussian.algebra import elements, from_elements
-from qreverb.gaussian.wishart import one_shot_covariance
+from qreverb.gaussian.layout import Layout
 from qreverb.smoothing.adaptation import RunPrior
 from qreverb.smoothing.filter import KalmanFilter
 from qreverb.smoothing.gains import Gains
@@ -52,24 +51,31 @@ class _Record:
         depth: How many steps of summaries predict the echo.
     """
 
-    def __init__(self, states: list[Array], features: list[Array], washouts: list[int]) -> None:
-        self.washouts = washouts
+    def __init__(
+        self, layout: Layout, states: list[Array], features: list[Array], washouts: list[int]
+    ) -> None:
+        width, hint = layout.n_moments, "Use fewer lags, modes or steps"
+        checks.memory("the smoother", width * (16 * width + 4 * sum(map(len, states))), hint)
+        states = [one[layout.lags :] for one in states]
+        features = [layout.windows(one) for one in features]
+        self.layout, self.washouts = layout, [max(each - layout.lags, 0) for each in washouts]
         self.coordinates = Coordinates.spanning(np.concatenate(self.settled(states)))
         self.inputs = [self.coordinates.of(one) for one in states]
         self.steps = sum(map(len, self.settled(states)))
         total = np.sum([one.sum(axis=0) for one in self.settled(features)], axis=0)
-        self.whitening = _whitening(total / self.steps)
+        self.whitening = _whitening(layout, total / self.steps)
         self.features = [self.whitening.apply(one) for one in features]
         self.spread = self._mean_products(self.features)
 
-        identity = elements(np.eye(math.isqrt(2 * len(total))))
+        identity = layout.identity
         traces = (1 + one @ identity[:, None] / identity.sum() for one in self.features)
         inverses = [1 / np.maximum(trace, _DIMMEST) for trace in traces]
         self.brightness = self._mean_products(inverses).item() ** -0.5
         self.weights = [self.brightness * inverse for inverse in inverses]
         pairs = zip(self.weights, self.features, strict=True)
         levels = [weights * (one + identity) for weights, one in pairs]
-        self.unit_noise = one_shot_covariance(self._mean_products(levels))
+        weighted = [np.hstack(pair) for pair in zip(self.weights, levels, strict=True)]
+        self.unit_noise = layout.noise(self._mean_products(weighted))
 
         count = min(_MAX_SUMMARIES, self.steps // _STEPS_A_SUMMARY + 1)
         variances, axes = np.linalg.eigh(self.spread)
@@ -115,11 +121,17 @@ class Identified(NamedTuple):
 
 
 def identify(
-    states: list[Array], features: list[Array], washouts: list[int], length: int | None, gains: bool
+    layout: Layout,
+    states: list[Array],
+    features: list[Array],
+    washouts: list[int],
+    length: int | None,
+    gains: bool,
 ) -> Identified:
     """Learn a filter, which tracks the ``gains`` if asked to. A ``length`` of None is chosen."""
-    record = _Record(states, features, washouts)
-    fit = _choose_length(record) if length is None else _regress(record, max(length, _LEAST_LENGTH))
+    record = _Record(layout, states, features, washouts)
+    least = _LEAST_LENGTH + layout.lags
+    fit = _choose_length(record, least) if length is None else _regress(record, max(length, least))
     # The weights' errors are this matrix times rows that have the residuals' covariance.
     errors = solve_triangular(_root(fit.gram), np.eye(len(fit.gram)), check_finite=False)
     response, residual = _visible_response(record, fit, errors), fit.residual
@@ -128,36 +140,39 @@ def identify(
     trust = fit.freedom / (fit.freedom + 2 * len(fit.weights))
     noise = Noise(
         shots=1 / residual.variance,
-        denoiser=residual.denoiser(record.spread, trust),
+        denoiser=np.empty((0, 0))
+        if layout.lags
+        else residual.denoiser(layout, record.spread, trust),
         disturbances=residual.disturbances,
         opening=np.concatenate([residual.disturbances, opening]),
     )
     whitening, leverage = record.whitening, record.brightness * errors
-    tracked = Gains.revealed(whitening, response, residual.covariance) if gains else None
-    kalman = KalmanFilter(whitening, response, noise, None, leverage, tracked)
+    tracked = Gains.revealed(layout, whitening, response, residual.covariance) if gains else None
+    kalman = KalmanFilter(whitening, response, noise, None, leverage, tracked, layout.lags)
     return Identified(record.coordinates, kalman, RunPrior.shown_by(record.inputs[-1], fit.length))
 
 
-def _whitening(mean: Array) -> Whitening:
-    """Return the congruence Σ → W Σ Wᵀ that takes the ``mean`` features to the identity."""
-    n_modes = math.isqrt(2 * len(mean))
-    wanted = "the features must be upper triangles of covariance matrices, row by row"
-    if n_modes * (n_modes + 1) != 2 * len(mean):
-        raise InputError(f"{wanted}, but no triangle has {len(mean)} elements")
-    checks.memory("the smoother", 16 * len(mean) ** 2)
+def _whitening(layout: Layout, mean: Array) -> Whitening:
+    """Return the congruence Σ → W Σ Wᵀ that takes the ``mean`` covariance to the identity.
+
+    W is triangular, so that a window's past stays its past.
+    """
     try:
-        inverse = np.linalg.inv(np.linalg.cholesky(from_elements(mean)))
+        inverse = np.linalg.inv(np.linalg.cholesky(layout.levels(mean)))
     except np.linalg.LinAlgError as error:
-        raise InputError(f"{wanted}, but their mean is not positive definite") from error
-    return Whitening(mean, elements(inverse @ from_elements(np.eye(len(mean))) @ inverse.T))
+        raise InputError(
+            f"the features must be covariances with lags={layout.lags}, as a GaussianLoop gives "
+            "them, but their mean is not positive definite"
+        ) from error
+    return Whitening(mean, layout.moments(inverse @ layout.matrices(np.eye(len(mean))) @ inverse.T))
 
 
-def _choose_length(record: _Record) -> _Regression:
+def _choose_length(record: _Record, least: int) -> _Regression:
     """Lengthen the window for as long as that lowers the noise on new data."""
     n_unknowns = min(_MAX_UNKNOWNS, record.steps // _STEPS_AN_UNKNOWN)
     within_a_series = max(map(len, record.inputs)) // _STEPS_AN_UNKNOWN
-    longest = max(min(n_unknowns // len(record.coordinates.basis), within_a_series), _LEAST_LENGTH)
-    best = _regress(record, min(_FIRST_LENGTH, longest))
+    longest = max(min(n_unknowns // len(record.coordinates.basis), within_a_series), least)
+    best = _regress(record, min(_FIRST_LENGTH + record.layout.lags, longest))
     while best.length < longest:
         longer = _regress(record, min(math.ceil(_GROWTH * best.length), longest))
         if longer.residual.log_size > best.residual.log_size - _WORTHWHILE:

@@ -4,9 +4,13 @@ The unknowns x are a step's disturbances, a window of inputs from the oldest on,
 and the detectors' gains. What is known of them is one symmetric matrix I, for which
 [x; -1]ᵀ I [x; -1] is -2 log(posterior) and has its minimum at 0.
 
-A measurement is a matrix Y = Σ_j x_j X_j + noise. If the noise is that of a sample covariance of
-Σ, the measurement adds tr(Σ⁻¹ X_i Σ⁻¹ X_j) / 2 per shot to I_ij, with Y as the last X. That takes
-products of N × N matrices only, where the noise's own covariance has N⁴ / 4 elements.
+A measurement is a matrix Y = Σ_j x_j X_j + noise, where the noise is that of a sample covariance of
+Σ. With U the inverse of Σ's Cholesky root, the elements of U Y Uᵀ have independent noise. So a
+measurement takes products of small matrices only, and never the covariance of its noise.
+
+If Y is a window's, its first rows have been measured before, and only the rest of U Y Uᵀ is new.
+That conditions each copy's outcome on its past ones. Σ must then be free of the step's own noise,
+so it is taken from a first fit, and the step is fitted again.
 """
 
 import math
@@ -17,13 +21,11 @@ import numpy as np
 from qreverb.core import Array
 from qreverb.core.compiled import kernel, subroutine
 from qreverb.learning.misfit import surprising
-from qreverb.smoothing import adaptation
+from qreverb.smoothing import adaptation, standard
 from qreverb.smoothing.adaptation import RunPrior
 from qreverb.smoothing.elimination import copy, copy_corner, diffuse, sweep
 from qreverb.smoothing.prior import Prior
 
-# Variances are relative to the training record's. No step is trusted as if they were smaller.
-_LEAST_VARIANCE = 1e-3
 # The χ² over its expected value. One glitch must not pass for a lasting change.
 _USUAL_EXCESS, _MAX_EXCESS, _ADAPTING_STEPS = 1.05, 4.0, 32
 _MAX_REWEIGHTINGS = 3  # in a step. The next step goes on from there.
@@ -39,12 +41,16 @@ class Measurements(NamedTuple):
         measured: Y at each step.
         levels: Σ at each step.
         shots: The number of shots.
+        n_past: How many rows of Y are not new, or are a border of means.
+        n_refitted: How many of the last rows of Σ are Y's own, and are to be replaced by a fit.
     """
 
     patterns: Array
     measured: Array
     levels: Array
     shots: float
+    n_past: int = 0
+    n_refitted: int = 0
 
 
 class Beliefs(NamedTuple):
@@ -114,46 +120,54 @@ def smooth(
         inflation: How many times noisier the recent steps were than ``shots`` would make them.
             It follows the χ², never falls below 1, and is returned.
     """
-    patterns, measured, levels, shots = measurements
+    patterns, measured, levels, shots, n_past, n_refitted = measurements
     learned, n_features = beliefs.learned, found.residuals.shape[1]
     n_means, n_gains = len(learned.mean), len(beliefs.drift)
     size, n_modes, n_inputs = len(patterns) + 1, measured.shape[1], found.posterior.shape[2]
     second, mean_at = size - len(carried), size - 1 - n_gains - n_means
     first = second - n_inputs  # the places of the window's oldest two inputs
-    stack = np.empty((size, n_modes, n_modes))
-    copy(patterns.ravel(), stack.ravel())
     # Rows of whole vectors need no loop for a remainder.
     evidence, work = np.empty((size, size)), np.zeros((size, (size + 7) // 8 * 8))
-    scratch = np.empty((2, size, n_modes * n_modes))
-    level, precision = np.empty((n_modes, n_modes)), np.empty((n_modes, n_modes))
+    stack, white = np.empty((n_modes, size, n_modes)), np.empty((n_features, size))
+    scratch = np.empty((2, n_modes * size * (n_modes - n_past)))
+    level = np.empty((n_modes, n_modes))
     before, transition = np.empty(carried.shape), np.empty((3 * n_means, 3 * n_means))
     drift = np.empty(n_means + n_gains)
     copy(beliefs.drift, drift[n_means:])
+    for j in range(len(patterns)):
+        standard.place(patterns[j], stack, j)
     for t in range(len(measured)):
-        copy(measured[t].ravel(), stack[-1].ravel())
+        standard.place(measured[t], stack, size - 1)
         copy(carried.ravel(), before.ravel())
-        _invert_level(levels[t], level, precision)
-        _weigh(stack, precision, scratch, evidence)
+        copy(levels[t].ravel(), level.ravel())
         if n_means:
             adaptation.find_transition(learned, transition)
-        weight, trust, tries = shots / (2 * inflation), 1.0, 0
-        while True:
-            _combine(evidence, weight, before, beliefs.fixed, trust, work, first, mean_at)
-            _eliminate_inputs(learned, transition, carried, work, mean_at)
-            _report(work, mean_at, found.posterior[t])
-            square = _eliminate_gains(work, found.gains[t])
-            if trust < 1:
-                break
-            tries += 1
-            if tries <= _MAX_REWEIGHTINGS and _reweigh(learned, transition, work, second, mean_at):
-                continue
-            found.squares[t] = square
-            if not square > surprising(n_features):
-                break
-            # The model has failed here, so all that was measured counts for less.
-            trust = n_features / square
+        weight, square = shots / inflation, 0.0
+        for fit in range(2 if n_refitted else 1):
+            if fit:
+                standard.refit(stack, work, n_refitted, level)
+            standard.standardize(stack, level, n_past, scratch, white)
+            np.dot(white.T, white, evidence)
+            trust, tries = 1.0, 0
+            while True:
+                _combine(evidence, weight, before, beliefs.fixed, trust, work, first, mean_at)
+                _eliminate_inputs(learned, transition, carried, work, mean_at)
+                _report(work, mean_at, found.posterior[t])
+                square = _eliminate_gains(work, found.gains[t])
+                if trust < 1:
+                    break
+                tries += 1
+                if tries <= _MAX_REWEIGHTINGS and _reweigh(
+                    learned, transition, work, second, mean_at
+                ):
+                    continue
+                found.squares[t] = square
+                if not square > surprising(n_features):
+                    break
+                # The model has failed here, so all that was measured counts for less.
+                trust = n_features / square
         carried[-1, -1] -= square
-        _standardize(stack, work, level, math.sqrt(weight), found.residuals[t])
+        _residuals(white, work, math.sqrt(weight), found.residuals[t])
         if n_means:
             adaptation.learn(learned, work, second, mean_at, drift)
         for index in range(len(drift)):
@@ -162,35 +176,6 @@ def smooth(
         excess = min(found.squares[t] / n_features, _MAX_EXCESS) - _USUAL_EXCESS
         inflation = max(inflation * math.exp(excess / _ADAPTING_STEPS), 1.0)
     return inflation
-
-
-@subroutine
-def _invert_level(given: Array, level: Array, precision: Array) -> None:
-    """Raise an estimate of Σ as far as it takes to be safely positive, and invert that."""
-    lift = 0.0
-    while True:
-        copy(given.ravel(), level.ravel())
-        for i in range(len(level)):
-            level[i, i] += lift
-        copy(level.ravel(), precision.ravel())
-        if sweep(precision, 0, len(level)) > _LEAST_VARIANCE or lift == math.inf:
-            return
-        lift = max(4 * lift, 64 * _LEAST_VARIANCE)
-
-
-@subroutine
-def _weigh(stack: Array, precision: Array, scratch: Array, evidence: Array) -> None:
-    """Find tr(Σ⁻¹ X_i Σ⁻¹ X_j) for all pairs."""
-    size, n_modes, _ = stack.shape
-    products, turned = scratch[0], scratch[1].reshape(n_modes * n_modes, size)
-    rows = size * n_modes
-    np.dot(stack.reshape(rows, n_modes), precision, products.reshape(rows, n_modes))
-    for a in range(n_modes):
-        for b in range(n_modes):
-            column, row = np.uint64(b * n_modes + a), np.uint64(a * n_modes + b)
-            for j in range(size):
-                turned[row, j] = products[j, column]
-    np.dot(products, turned, evidence)
 
 
 @subroutine
@@ -281,26 +266,11 @@ def _report(work: Array, end: int, posterior: Array) -> None:
 
 
 @subroutine
-def _standardize(stack: Array, solved: Array, level: Array, scale: float, residual: Array) -> None:
-    """Write Y - Σ x_j X_j in the frame where ``level`` is I. This overwrites that."""
-    n_modes, last, place = len(level), len(stack) - 1, 0
-    patterns, flat = stack.reshape(len(stack), level.size), np.zeros(level.size)
-    for j in range(len(stack)):
-        value = solved[j, last] if j < last else -1.0
-        for i in range(len(flat)):
-            flat[i] -= value * patterns[j, i]
-    rest = flat.reshape(n_modes, n_modes)
-    for k in range(n_modes):
-        for i in range(k + 1, n_modes):
-            factor = level[i, k] / level[k, k]
-            for j in range(n_modes):
-                level[i, j] -= factor * level[k, j]
-                rest[i, j] -= factor * rest[k, j]
-            for j in range(n_modes):
-                rest[j, i] -= factor * rest[j, k]
-    for i in range(n_modes):
-        for j in range(i, n_modes):
-            residual[place] = (
-                scale * rest[i, j] * math.sqrt((1 + (i < j)) / (level[i, i] * level[j, j]))
-            )
-            place += 1
+def _residuals(white: Array, solved: Array, scale: float, residuals: Array) -> None:
+    """Write Y - Σ x_j X_j in units of its noise."""
+    last = white.shape[1] - 1
+    for i in range(len(white)):
+        total = white[i, last]
+        for j in range(last):
+            total -= solved[j, last] * white[i, j]
+        residuals[i] = scale * total

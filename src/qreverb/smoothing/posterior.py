@@ -1,20 +1,17 @@
 """From the posterior of a state to the estimate of a quantity, and its interval."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb.core import Array, InputError, checks
+from qreverb.core import Array, checks
 from qreverb.core.memoryless import Memoryless
 from qreverb.gaussian import algebra
 from qreverb.gaussian.physicality import flatten
-from qreverb.gaussian.quantities import QUANTITIES, Quantity, physical_range
+from qreverb.gaussian.quantities import StateFunction, evaluate, physical_range, resolve
 from qreverb.smoothing.ranges import over_ellipsoids
-
-StateFunction = Callable[[Array], ArrayLike]
 
 UNKNOWN = 1e100
 """As the first variance of a posterior, this says that the input may be any state."""
@@ -84,7 +81,7 @@ class PosteriorMean(Memoryless):
                 posteriors[block, :, -1], covariances[block], shares[block]
             )
         if self.level is not None:
-            least, most = physical_range(self.quantity, len(self.mean) // 2)
+            least, most = physical_range(self.quantity, self.mean.shape)
             results[1:, unknown.ravel()] = np.reshape([-np.inf, np.inf], (2, 1, 1))
             results[1:] = results[1:].clip(least, most)
         estimate, *ends = results.reshape(parts, len(rows), n_delays * width)
@@ -99,7 +96,7 @@ class PosteriorMean(Memoryless):
         return np.hstack([estimate, *widened, rows[:, -1:]]) if ends else estimate
 
     def _estimate(self, centers: Array, covariances: Array, shares: Array) -> list[Array]:
-        if not resolve(self.quantity).linear:
+        if not resolve(self.quantity, algebra.has_means(self.mean)).linear:
             return self._estimate_nonlinear(centers, principal_axes(covariances), shares)
         estimate = self._values(centers)
         if self.level is None:
@@ -154,26 +151,6 @@ class PosteriorMean(Memoryless):
         size = len(self.basis)
         states = points.reshape(-1, size) @ self.basis.reshape(size, -1) + self.mean.ravel()
         return flatten(states.reshape(-1, *self.mean.shape))
-
-
-def resolve(quantity: str | StateFunction) -> Quantity:
-    """Return what is known of a quantity."""
-    if callable(quantity):
-        return Quantity(lambda states: np.asarray(quantity(states.copy())), linear=False)
-    return QUANTITIES[checks.choice("quantity, if not a function,", quantity, QUANTITIES)]
-
-
-def evaluate(quantity: str | StateFunction, states: Array) -> Array:
-    """Return the quantity of each of a stack of physical states."""
-    if quantity == "entanglement" and states.shape[1] < 4:
-        raise InputError("entanglement needs states of two or more modes, got one")
-    values = checks.array("the values of quantity", resolve(quantity).function(states))
-    if values.shape[:1] != states.shape[:1] or not values.size:
-        raise InputError(
-            f"quantity must return a value for each state of a stack: given shape {states.shape}, "
-            f"it returned {values.shape}"
-        )
-    return values
 
 
 def principal_axes(covariances: Array) -> Array:

@@ -30,7 +30,7 @@ class Coordinates(NamedTuple):
         if not varies.any():
             raise InputError("the known states must vary, but all of them are the same")
         basis = (axes[:, varies] * np.sqrt(variances[varies])).T
-        return cls(algebra.from_elements(mean), algebra.from_elements(basis))
+        return cls(*(algebra.from_elements(each, states.shape[1:]) for each in (mean, basis)))
 
     def of(self, states: Array) -> Array:
         """Return u for each state."""

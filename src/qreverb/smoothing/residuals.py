@@ -7,8 +7,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from qreverb.core import Array
-from qreverb.gaussian.algebra import elements
-from qreverb.gaussian.wishart import one_shot_covariance
+from qreverb.gaussian.layout import Layout
 
 MAX_SHOTS = 1e11
 """Exact features count as this many shots. Past it, rounding would swamp the prior."""
@@ -49,14 +48,14 @@ class Residual(NamedTuple):
     def covariance(self) -> Array:
         return self.variance * self.unit + self.disturbances.T @ self.disturbances
 
-    def denoiser(self, spread: Array, trust: float) -> Array:
+    def denoiser(self, layout: Layout, spread: Array, trust: float) -> Array:
         """Return the Wiener filter from features of covariance ``spread`` to their exact values.
 
         A step's noise grows with its brightness. But weighting a measurement by its own noisy
         value would favor those that came out low. ``trust`` scales the filter's gains.
         """
-        identity = elements(np.eye(math.isqrt(2 * len(spread))))
-        unit = one_shot_covariance(spread + np.outer(identity, identity))
+        mean = np.append(1, layout.identity)
+        unit = layout.noise(np.pad(spread, (1, 0)) + np.outer(mean, mean))
         shares, vectors = eigh(spread, unit, check_finite=False, driver="gvd")
         gains = (1 - self.variance / np.maximum(shares, self.variance)) * trust
         return (vectors * gains) @ (unit @ vectors).T

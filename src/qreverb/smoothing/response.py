@@ -18,7 +18,7 @@ class Whitening(NamedTuple):
 
 
 class Response(NamedTuple):
-    """How m whitened features y depend on the inputs' d coordinates u::
+    """How m whitened moments y depend on the inputs' d coordinates u::
 
         y(t) = offset + Σ_{k<K} u(t - k) H_k + Σ_{j<p} z(t - K - j) F_j + disturbance + noise
 
@@ -56,7 +56,8 @@ class Noise(NamedTuple):
 
     Attributes:
         shots: The noise is that of a sample covariance of this size.
-        denoiser: The covariance that is sampled is I + y @ ``denoiser``.
+        denoiser: The covariance that is sampled is I + y @ ``denoiser``. With lags it has size 0,
+            and the filter finds that covariance itself.
         disturbances: Rows whose sum with standard normal weights is the disturbance.
         opening: The same for the first steps of a series, whose echo cannot be predicted.
     """

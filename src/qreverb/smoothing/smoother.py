@@ -11,7 +11,10 @@ from qreverb.core import Array, InputError, Reservoir, checks
 from qreverb.core.composites import Chain
 from qreverb.core.reservoir import check_is_reservoir
 from qreverb.core.stages import Stage
+from qreverb.gaussian.algebra import has_means
+from qreverb.gaussian.layout import MAX_LAGS, Layout
 from qreverb.gaussian.physicality import check_state_series
+from qreverb.gaussian.quantities import StateFunction, evaluate, resolve
 from qreverb.learning.alignment import align
 from qreverb.learning.columns import Columns, ordered
 from qreverb.learning.data import Data, TrainingSet
@@ -23,7 +26,7 @@ from qreverb.learning.training import Training
 from qreverb.smoothing.causes import evident_cause
 from qreverb.smoothing.delays import AtDelays
 from qreverb.smoothing.identification import identify
-from qreverb.smoothing.posterior import PosteriorMean, StateFunction, evaluate, resolve
+from qreverb.smoothing.posterior import PosteriorMean
 
 MAX_DELAY = 10**6
 _SETTLING = 64  # steps in which the smoother forgets how it was started
@@ -82,19 +85,20 @@ class SmootherStream(Stream):
 class Smoother(Model):
     """Recalls past states, or any function of one, by fixed-lag Kalman smoothing.
 
-    A Gaussian device is linear in its inputs' covariances. The smoother learns that response and
-    the noise from the training record, and never looks inside ``first``. It learns the inputs' own
-    statistics, and the gains of a measured device, from each series as it goes. Each estimate uses
-    every measurement up to the present step.
+    A Gaussian device is linear in its inputs' means and covariances. The smoother learns that
+    response and the noise from the training record, and asks ``first`` only for its ``lags``. It
+    learns the inputs' own statistics, and the gains of a measured device, from each series as it
+    goes. Each estimate uses every measurement up to the present step.
 
     Args:
-        first: A reservoir whose features are upper triangles of measured covariances, row by
-            row: a ``GaussianLoop``, or ``Measured()`` for a lab's record.
+        first: A reservoir whose features are measured moments: a ``GaussianLoop``, a
+            ``GaussianNetwork``, or ``Measured()`` for a lab's record.
         quantity: One of those of ``tasks.Recall``, or a function from a stack of states
             (count, 2k, 2k) to a value, or an array of them, for each.
         delay: How many steps back. A list gives an axis of delays, after that of time.
-        length: K, how many inputs are inferred jointly, at least 2. By default the record
-            decides. An estimate improves up to delay K - 1, and is the same at all longer delays.
+        length: K, how many inputs are inferred jointly, at least 2 more than the lags. By
+            default the record decides. An estimate improves up to delay K - 1, and is the same at
+            all longer delays.
         washout: See ``Model``.
         output: See ``Model``. Estimates come from physical states in any case.
 
@@ -191,11 +195,12 @@ class Smoother(Model):
         """Add the stages that follow the reservoir. They need only the end of the last series."""
         features, washouts = training.features["reservoir"], training.data.washouts
         length, delays = self.length and int(self.length), self._delays()
+        layout = self._layout(features[0].shape[1], known[0])
         measured = not self.first.takes_states  # A simulator's gains hold still.
-        found = self._cache.call(identify, known, features, washouts, length, measured)
+        found = self._cache.call(identify, layout, known, features, washouts, length, measured)
         coordinates, kalman, prior = found
         picker = AtDelays(delays, len(kalman.response.window), len(coordinates.basis))
-        inference, unusable = Chain([kalman, picker]), kalman.response.reach + max(delays)
+        inference, unusable = Chain([kalman, picker]), kalman.opening + max(delays)
         start = kalman.start()._replace(learned=prior), picker.start()
 
         def infer(steps: int) -> tuple[Array, Any]:
@@ -207,7 +212,7 @@ class Smoother(Model):
         if (
             len(posteriors) > _SETTLING
         ):  # What the filter has learned must not depend on the delays.
-            filtered = infer(kalman.response.reach)[1][0]
+            filtered = infer(kalman.opening)[1][0]
         estimate = PosteriorMean(*coordinates, self.quantity)
         if self._is_rough(estimate, posteriors, values):
             posteriors = infer(_CHECKED + unusable)[0]
@@ -216,6 +221,22 @@ class Smoother(Model):
         training.add(Stage("filter", kalman), filtered)
         training.add(Stage("delays", picker), picked)
         training.add(Stage("estimate", estimate))
+
+    def _layout(self, width: int, states: Array) -> Layout:
+        layout = Layout.of(width, lags := getattr(self.first, "lags", 0))
+        if layout is None:
+            fitting = [each for each in range(MAX_LAGS + 1) if Layout.of(width, each)]
+            raise InputError(
+                "the features must be upper triangles of covariance matrices, row by row, as a "
+                f"GaussianLoop gives them. With lags={lags}, no device has {width} features"
+                + "".join(f". If they have lags, say so: Measured(lags={k})" for k in fitting[:1])
+            )
+        if has_means(states) and not layout.means:
+            raise InputError(
+                "the states have means, but the features have none. Read the record with "
+                "means=True, or give only the states' covariance"
+            )
+        return layout
 
     def _delays(self) -> tuple[int, ...]:
         delays = checks.integers("delay", self.delay, 0, MAX_DELAY)

@@ -45,6 +45,7 @@ def _described(node: Any) -> Any:
                 return list(parts.values())
             # Arguments that were added since then have their defaults.
             known = fields(kind) if is_dataclass(kind) else ()
-            later = {each.name: each.default for each in known if each.name not in parts}
+            stated = (each for each in known if not each.metadata.get("added"))
+            later = {each.name: each.default for each in stated if each.name not in parts}
             return {"type": kind.__name__} | parts | later
     return node

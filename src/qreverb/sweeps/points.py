@@ -16,7 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qreverb.core import InputError
-from qreverb.core.description import is_described, is_estimator, is_own, parameters
+from qreverb.core.description import (
+    is_described,
+    is_estimator,
+    is_own,
+    parameters,
+    stated_parameters,
+)
 from qreverb.sweeps.builder import Builder, Case
 from qreverb.sweeps.grid import Grid
 
@@ -142,7 +148,7 @@ class _Reading:
         redrawn = redrawn and not getattr(value, "keeps_seeds", False)
         return {"type": kind.__name__ if own else self._read_user_code(kind)} | {
             name: self._read(part, redrawn)
-            for name, part in parameters(value).items()
+            for name, part in stated_parameters(value).items()
             if not (redrawn and name == "seed") and (own or not isinstance(part, self.skipped))
         }
 

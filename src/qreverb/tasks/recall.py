@@ -11,8 +11,8 @@ import numpy as np
 from qreverb import states
 from qreverb.core import Array, InputError, checks, seeds
 from qreverb.gaussian import algebra
-from qreverb.gaussian.physicality import check_state_series, flatten
-from qreverb.gaussian.quantities import QUANTITIES
+from qreverb.gaussian.physicality import are_states, check_state_series, flatten
+from qreverb.gaussian.quantities import QUANTITIES, StateFunction, evaluate, resolve
 from qreverb.learning.alignment import align
 from qreverb.learning.data import Data
 from qreverb.metrics import nmse
@@ -21,6 +21,7 @@ from qreverb.tasks.task import Task, as_tuple, check_steps
 Sampler = Callable[[int, np.random.Generator], Array]
 
 _PAPER_LENGTHS = {"washout": 500, "train": 3000, "test": 1000}
+_EXAMPLES, _ROUNDING = 200, 1e-9
 
 
 def _squeezed_thermal(steps: int, rng: np.random.Generator) -> Array:
@@ -55,7 +56,9 @@ class Recall(Task):
 
     Args:
         quantity: "state", "trace", "determinant", "off_diagonal", "energy", "purity" or
-            "entanglement".
+            "entanglement". Or your own function from a stack of states to a value, or an array of
+            them, for each. If those are states, as a channel's are, the error is the infidelity.
+            Otherwise it is the mean over the values that vary.
         delay: τ. A list gives one column of targets, and one error, for each.
         link_delay: τ′, the delay that a cascade's link is trained for. By default ⌈τ / 2⌉.
         inputs: By default the paper's: "two_mode_squeezed_thermal" for entanglement, otherwise
@@ -72,7 +75,7 @@ class Recall(Task):
     (1000, 3)
     """
 
-    quantity: str
+    quantity: str | StateFunction
     delay: int | Sequence[int] = 0
     _: KW_ONLY
     link_delay: int | Sequence[int] | None = None
@@ -84,7 +87,7 @@ class Recall(Task):
     test: int | None = None
 
     def __post_init__(self) -> None:
-        checks.choice("quantity", self.quantity, QUANTITIES)
+        resolve(self.quantity)
         self._store(delay=check_steps("delay", self.delay))
         if self.link_delay is not None:
             self._store(link_delay=check_steps("link_delay", self.link_delay))
@@ -143,12 +146,16 @@ class Recall(Task):
         checks.memory("the task's data", (washout + train + test) * 16 * (1 + len(self.delays)))
         return washout, train, test
 
-    @cached_property
+    @property
     def n_modes(self) -> int:
         """The number of modes of each input."""
+        return self._state_shape[0] // 2
+
+    @cached_property
+    def _state_shape(self) -> tuple[int, ...]:
         if self.inputs is None:
-            return 1 + (self.quantity == "entanglement")
-        return self._draw(2, 0)[0].shape[1] // 2
+            return (4, 4) if self.quantity == "entanglement" else (2, 2)
+        return self._draw(2, 0)[0].shape[1:]
 
     @property
     def columns(self) -> dict[str, list[Any]]:
@@ -156,7 +163,26 @@ class Recall(Task):
 
     @property
     def output(self) -> str:
+        if callable(self.quantity):
+            return "physical" if are_states(self._examples[1]) else "raw"
         return QUANTITIES[self.quantity].output
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether the quantity is linear in the elements of the inputs."""
+        if not callable(self.quantity):
+            size, width = self._state_shape
+            return resolve(self.quantity, displaced=width > size).linear
+        inputs, values = self._examples
+        between = evaluate(self.quantity, (inputs[1:] + inputs[:-1]) / 2)
+        bends = between - (values[1:] + values[:-1]) / 2
+        return bool(np.abs(bends).max() <= _ROUNDING * np.abs(values).max())
+
+    @cached_property
+    def _examples(self) -> tuple[Array, Array]:
+        """Some inputs, and their quantity."""
+        (inputs,) = self._draw(_EXAMPLES, 0)
+        return inputs, evaluate(self.quantity, inputs)
 
     def data(self, seed: int | None = None) -> Data:
         """Draw one realization. Before the first input, the past is the vacuum.
@@ -166,23 +192,26 @@ class Recall(Task):
         """
         washout, train, test = self.lengths
         split = washout + train
-        quantity = QUANTITIES[self.quantity]
-        is_number = quantity.linear and self.quantity != "state"
-        functions = quantity.function, quantity.function if is_number else algebra.elements
-        inputs, values, linked = self._draw(split + test, seeds.resolve(seed), *functions)
+        is_number = self.is_linear and self.output == "raw"
+        quantities = self.quantity, self.quantity if is_number else algebra.elements
+        inputs, values, linked = self._draw(split + test, seeds.resolve(seed), *quantities)
         targets = _delayed(values, self.delay)
         link = _delayed(linked[: split + 1], self.link_delays).reshape(split, -1)
-        truth = targets[split:].clip(0) if quantity.output == "nonnegative" else targets[split:]
+        truth = targets[split:].clip(0) if self.output == "nonnegative" else targets[split:]
         fed, known = (inputs, None) if self.record is None else (self.record, inputs[:split])
         early, late = fed[:split], fed[split : split + test]
         return Data(early, targets[:split], late, truth, link, washout, states_train=known)
 
     def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
-        if self.quantity == "state":
+        if self.output == "physical":
             return {"error": 1 - states.fidelity(truth, estimate).mean(axis=0)}
         if self.quantity == "entanglement":
             return {"error": nmse(truth, np.maximum(estimate, 0), normalization="power")}
-        return {"error": nmse(truth, estimate)}
+        if not callable(self.quantity):
+            return {"error": nmse(truth, estimate)}
+        shape = len(truth), -1, self._examples[1][0].size
+        by_delay = (np.reshape(each, shape).swapaxes(0, 1) for each in (truth, estimate))
+        return {"error": np.squeeze(list(map(_mean_nmse, *by_delay)))[()]}
 
     def score_raw(self, truth: Array, raw: Array) -> dict[str, Any]:
         if self.quantity != "state":
@@ -192,25 +221,26 @@ class Recall(Task):
         mean = np.sum(fidelity, axis=0, where=kept) / np.maximum(kept.sum(axis=0), 1)
         return {"paper_error": 1 - mean, "dropped": np.mean(~kept, axis=0)}
 
-    def _draw(self, steps: int, seed: int, *functions: Callable[[Array], Array]) -> list[Array]:
+    def _draw(self, steps: int, seed: int, *quantities: Any) -> list[Array]:
         if not isinstance(self.inputs, str | None):
-            return _draw(self.inputs, steps, seed, *functions)
+            return _draw(self.inputs, steps, seed, *quantities)
         paired = self.quantity == "entanglement"
         name = self.inputs or ("two_mode_squeezed_thermal" if paired else "squeezed_thermal")
-        inputs, *values = _draw_remembered(INPUTS[name], steps, seed, *functions)
+        draw = _draw if callable(self.quantity) else _draw_remembered  # A user's need not be pure.
+        inputs, *values = draw(INPUTS[name], steps, seed, *quantities)
         return [inputs.copy(), *values]
 
 
-def _draw(source: Any, steps: int, seed: int, *functions: Callable[[Array], Array]) -> list[Array]:
-    """Return the inputs and, for each function, its values on the vacuum and then on those."""
+def _draw(source: Any, steps: int, seed: int, *quantities: Any) -> list[Array]:
+    """Return the inputs and, for each quantity, its values on the vacuum and then on those."""
     if callable(source):
         inputs = check_state_series("inputs", source(steps, seeds.generator(seed, "inputs")))
         if len(inputs) != steps:
             raise InputError(f"inputs was asked for {steps} states and returned {len(inputs)}")
     else:
         inputs = source[:steps]
-    padded = np.concatenate([np.eye(inputs.shape[1])[None], inputs])
-    return [inputs, *(function(padded) for function in functions)]
+    padded = np.concatenate([np.eye(*inputs.shape[1:])[None], inputs])
+    return [inputs, *(evaluate(each, padded) for each in quantities)]
 
 
 # The points of a sweep ask for the same in turn, for each of a few quantities.
@@ -220,6 +250,13 @@ _draw_remembered = lru_cache(maxsize=4)(_draw)
 def _delayed(values: Array, delays: int | Sequence[int]) -> Array:
     """Return the values some steps before each input, given that of the vacuum first."""
     return values.take(np.subtract.outer(np.arange(1, len(values)), delays), axis=0, mode="clip")
+
+
+def _mean_nmse(truth: Array, estimate: Array) -> Any:
+    """Average over the values that vary. If none does, ``nmse`` says so."""
+    varies = np.ptp(truth, axis=0) > _ROUNDING * np.abs(truth).max(initial=0)
+    kept = varies if varies.any() else ~varies
+    return np.mean(nmse(truth[:, kept], estimate[:, kept]))
 
 
 def _raw_fidelity(truth: Array, estimate: Array) -> Array:
