@@ -13,7 +13,6 @@ from qreverb.core.description import added
 from qreverb.gaussian import crystals
 from qreverb.gaussian.algebra import symplectic_form
 from qreverb.gaussian.channel import Channel
-from qreverb.gaussian.layout import Layout
 from qreverb.gaussian.physicality import check_matrices
 from qreverb.gaussian.system import Detection, GaussianSystem
 from qreverb.gaussian.wiring import delayed
@@ -100,16 +99,11 @@ class GaussianLoop(GaussianSystem):
         self._store(n_modes=_check_modes(self.n_modes, self._given))
         if self.input_delays is not None:
             self._store(input_delays=_check_delays(self.input_delays, self.n_modes))
-        self.detectors.check_shots(self._n_readings)
+        self.detectors.check_shots(self.n_readings)
 
     @property
-    def n_features(self) -> int:
-        """The number of features a step, for inputs without means."""
-        return Layout(self._n_readings, self.lags).n_features
-
-    @property
-    def _n_readings(self) -> int:
-        return self.n_modes * self.detectors.n_quadratures
+    def n_readings(self) -> int:
+        return self.n_modes * self.detectors.n_quadratures  # No crystal has to be drawn for this.
 
     @cached_property
     def _given(self) -> Array | None:

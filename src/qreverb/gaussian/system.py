@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike
 
 from qreverb.core import Array, DivergenceError, InputError, checks, seeds
 from qreverb.core.cache import Cache, Staged
-from qreverb.core.compiled import kernel
 from qreverb.core.threads import one_thread
-from qreverb.gaussian import algebra, ensemble, wishart
+from qreverb.gaussian import algebra, displacement, ensemble, wishart
 from qreverb.gaussian.channel import Channel, propagate
 from qreverb.gaussian.layout import MAX_LAGS, Layout
 from qreverb.gaussian.physicality import check_state_series
 
 MAX_SHOTS = 1e15
+
+_NO_DRIVE = np.empty((0, 0))
 
 
 class Detection(NamedTuple):
@@ -110,10 +111,20 @@ class GaussianSystem(Staged):
         return self.detectors.behind(self.channel)
 
     @cached_property
+    def n_features(self) -> int:
+        """The number of features a step, for inputs without means."""
+        return Layout(self.n_readings, self.detectors.lags).n_features
+
+    @property
+    def n_readings(self) -> int:
+        """The number of quadratures that are read at each step."""
+        return len(self.optics.to_output)
+
+    @cached_property
     def least_shots(self) -> int:
         """The number of a copy's variables in one step. Fewer copies give singular moments."""
         if not self.detectors.lags:
-            return len(self.optics.to_output)
+            return self.n_readings
         return self._n_held + ensemble.Step.of(self.optics).fresh.shape[1]
 
     def check_input_modes(self, count: int) -> None:
@@ -135,25 +146,21 @@ class GaussianSystem(Staged):
         states, state = check_state_series("inputs", inputs), self._resume(state, ChannelState)
         if len(states):
             self.check_input_modes(states.shape[1] // 2)
-        optics, displaced = self.optics, algebra.has_means(states) or state.mean is not None
         if state.covariance.shape != (self._n_held,) * 2:
             raise InputError(
-                f"state has {len(state.covariance)} quadratures, and this "
-                f"{type(self).__name__} {self._n_held}"
+                f"state has {len(state.covariance) // 2} modes, and this "
+                f"{type(self).__name__} holds {self._n_held // 2}"
             )
-        self.detectors.check_shots(self.least_shots + displaced)
-        layout = Layout(len(optics.to_output), self.detectors.lags, displaced)
-        checks.memory("the features", 2 * len(states) * layout.n_features, "Run it in chunks")
-        drive = _drive(optics, states if displaced else states[:0])
-        measure = self._measure_again if layout.lags else self._measure_afresh
-        features, covariance = measure(cache, algebra.covariances(states), state, drive)
-        mean = None
-        if displaced:
-            size = len(optics.to_memory)
-            given = np.zeros(size) if state.mean is None else state.mean
-            mean = checks.shaped("the state's mean", given, size).copy()
-            _add_memory(ensemble.Step.of(optics).kept, mean, drive)
-            features = np.hstack([drive[:, size:], features])
+        checks.memory("the features", 2 * len(states) * self.n_features, "Run it in chunks")
+        measure = self._measure_again if self.detectors.lags else self._measure_afresh
+        if state.mean is None and not algebra.has_means(states):
+            (features, covariance), mean = measure(cache, states, state, _NO_DRIVE), None
+        else:
+            self.detectors.check_shots(self.least_shots + 1)
+            drive = displacement.drive(self.optics, states)
+            features, covariance = measure(cache, algebra.covariances(states), state, drive)
+            readings, mean = displacement.follow(self.optics, drive, state.mean)
+            features = np.hstack([readings, features])
         if (where := checks.first_nonfinite(features)) is not None:
             raise DivergenceError(f"the covariance overflowed at step {state.step + where[0]}")
         return features, ChannelState(covariance, state.noise_key, state.step + len(states), mean)
@@ -185,25 +192,6 @@ class GaussianSystem(Staged):
         drive += errors / math.sqrt(shots)
         return features, gram
 
-    @property
+    @cached_property
     def _n_held(self) -> int:
-        return len(self.optics.to_memory) + self.detectors.lags * len(self.optics.to_output)
-
-
-def _drive(optics: Channel, states: Array) -> Array:
-    """Return what each input's mean adds to that of the memory, and then to the readings'."""
-    _, b, _, d = optics.blocks
-    size = states.shape[1]
-    slots = np.vstack([b, d])[:, : b.shape[1] // size * size]
-    return algebra.means(states) @ slots.reshape(len(slots), -1, size).sum(axis=1).T
-
-
-@kernel
-def _add_memory(kept: Array, mean: Array, drive: Array) -> None:
-    """Turn each step's ``drive`` into the means after it, and update the memory's ``mean``."""
-    for row in drive:
-        for i in range(len(row)):
-            for j in range(len(mean)):
-                row[i] += kept[i, j] * mean[j]
-        for j in range(len(mean)):
-            mean[j] = row[j]
+        return len(self.optics.to_memory) + self.detectors.lags * self.n_readings

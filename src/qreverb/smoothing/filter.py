@@ -22,6 +22,8 @@ from qreverb.smoothing.response import Noise, Response, Whitening
 _FLOATS_AT_ONCE = 2**15  # so that the work arrays stay in the processor's cache
 # The disturbances of a series' first steps come from one noisy example, and must not be held to it.
 _OPENING_DOUBT = 25
+# For each variable of a window. Each fit shrinks the bias by about their number over the shots.
+_FEW_SHOTS = 100
 
 
 class KalmanState(NamedTuple):
@@ -204,9 +206,11 @@ class KalmanFilter(Reservoir):
             (whitened if self.lags else whitened @ self.noise.denoiser) + layout.identity
         )
         shots = self.noise.shots / (_OPENING_DOUBT if opening else 1) * (step >= self.lags)
-        n_refitted = layout.size - layout.means if self.lags else 0
+        n_fits = 2 + (self.noise.shots < _FEW_SHOTS * layout.size) if self.lags else 1
         measured = layout.matrices(rest)
-        return kalman.Measurements(patterns, measured, levels, shots, layout.n_past, n_refitted)
+        return kalman.Measurements(
+            patterns, measured, levels, shots, layout.n_past, int(layout.means), n_fits
+        )
 
     @property
     def opening(self) -> int:

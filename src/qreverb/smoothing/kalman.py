@@ -42,7 +42,8 @@ class Measurements(NamedTuple):
         levels: Σ at each step.
         shots: The number of shots.
         n_past: How many rows of Y are not new, or are a border of means.
-        n_refitted: How many of the last rows of Σ are Y's own, and are to be replaced by a fit.
+        n_border: How many of those are that border.
+        n_fits: How often a step is fitted. If more than once, ``levels`` must be Y's own.
     """
 
     patterns: Array
@@ -50,7 +51,8 @@ class Measurements(NamedTuple):
     levels: Array
     shots: float
     n_past: int = 0
-    n_refitted: int = 0
+    n_border: int = 0
+    n_fits: int = 1
 
 
 class Beliefs(NamedTuple):
@@ -120,7 +122,7 @@ def smooth(
         inflation: How many times noisier the recent steps were than ``shots`` would make them.
             It follows the χ², never falls below 1, and is returned.
     """
-    patterns, measured, levels, shots, n_past, n_refitted = measurements
+    patterns, measured, levels, shots, n_past, n_border, n_fits = measurements
     learned, n_features = beliefs.learned, found.residuals.shape[1]
     n_means, n_gains = len(learned.mean), len(beliefs.drift)
     size, n_modes, n_inputs = len(patterns) + 1, measured.shape[1], found.posterior.shape[2]
@@ -139,13 +141,13 @@ def smooth(
     for t in range(len(measured)):
         standard.place(measured[t], stack, size - 1)
         copy(carried.ravel(), before.ravel())
-        copy(levels[t].ravel(), level.ravel())
         if n_means:
             adaptation.find_transition(learned, transition)
         weight, square = shots / inflation, 0.0
-        for fit in range(2 if n_refitted else 1):
+        for fit in range(n_fits):
+            copy(levels[t].ravel(), level.ravel())
             if fit:
-                standard.refit(stack, work, n_refitted, level)
+                standard.refit(stack, work, n_modes - n_border, level)
             standard.standardize(stack, level, n_past, scratch, white)
             np.dot(white.T, white, evidence)
             trust, tries = 1.0, 0

@@ -1,7 +1,8 @@
 """What a learned response leaves unexplained: shot noise, and disturbances that stand out of it."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh
@@ -13,19 +14,22 @@ MAX_SHOTS = 1e11
 """Exact features count as this many shots. Past it, rounding would swamp the prior."""
 
 
-class Residual(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Residual:
     """A covariance of whitened features, as ``variance`` × ``unit`` + Σ of outer products.
 
     Attributes:
+        found: The covariance as it was estimated.
         unit: The shot noise of a single shot.
         variance: 1 / shots.
-        disturbances: The rows of those products.
+        n_outside: The number of those products.
         log_size: The mean logarithm of the covariance's eigenvalues, relative to ``unit``.
     """
 
+    found: Array
     unit: Array
     variance: float
-    disturbances: Array
+    n_outside: int
     log_size: float
 
     @classmethod
@@ -35,14 +39,22 @@ class Residual(NamedTuple):
         Shot noise alone gives eigenvalues up to the edge of the Marchenko-Pastur law. Noise that
         changes from step to step widens that law, as half as many steps would.
         """
-        values, vectors = eigh(covariance, unit, check_finite=False, driver="gvd")
+        values = eigh(covariance, unit, eigvals_only=True, check_finite=False, driver="gv")
         edge = (1 + math.sqrt(2 * len(values) / freedom)) ** 2
         means = np.maximum(np.cumsum(values) / np.arange(1, len(values) + 1), 1 / MAX_SHOTS)
         inside = np.flatnonzero(values <= edge * means)[-1] + 1
         variance = float(means[inside - 1])
-        disturbances = (unit @ vectors[:, inside:] * np.sqrt(values[inside:] - variance)).T
         log_size = (inside * math.log(variance) + np.log(values[inside:]).sum()) / len(values)
-        return cls(unit, variance, disturbances.copy(), log_size)
+        return cls(covariance, unit, variance, int(len(values) - inside), log_size)
+
+    @cached_property
+    def disturbances(self) -> Array:
+        """The rows of those products."""
+        if not self.n_outside:
+            return self.unit[:0].copy()
+        largest = len(self.unit) - self.n_outside, len(self.unit) - 1
+        values, vectors = eigh(self.found, self.unit, subset_by_index=largest, check_finite=False)
+        return (self.unit @ vectors * np.sqrt(np.maximum(values - self.variance, 0))).T.copy()
 
     @property
     def covariance(self) -> Array:

@@ -11,6 +11,7 @@ from qreverb.core import Array, InputError, Reservoir, checks
 from qreverb.core.composites import Chain
 from qreverb.core.reservoir import check_is_reservoir
 from qreverb.core.stages import Stage
+from qreverb.core.threads import one_thread
 from qreverb.gaussian.algebra import has_means
 from qreverb.gaussian.layout import MAX_LAGS, Layout
 from qreverb.gaussian.physicality import check_state_series
@@ -29,6 +30,7 @@ from qreverb.smoothing.identification import identify
 from qreverb.smoothing.posterior import PosteriorMean
 
 MAX_DELAY = 10**6
+_MAX_SERIAL = 600  # moments. Up to here, BLAS threads mostly wait for each other.
 _SETTLING = 64  # steps in which the smoother forgets how it was started
 _ROUGH, _CHECKED = 0.03, 2000  # an NMSE, and the steps on which such estimates are corrected
 
@@ -146,7 +148,9 @@ class Smoother(Model):
             self._check_targets(data, targets, values)
         training = Training(data, self._cache)
         training.run("reservoir", self.first)
-        self._add_estimation(training, known, values)
+        layout = self._layout(training.features["reservoir"][0].shape[1], known[0])
+        with one_thread(layout.n_moments <= _MAX_SERIAL):
+            self._add_estimation(training, layout, known, values)
         example = values[np.full((1, *np.shape(self.delay)), -1)]
         self.fit_ = self._finish(training, example)
         return self
@@ -191,11 +195,12 @@ class Smoother(Model):
     def _further_data(self, data: Data) -> dict[str, Any]:
         return {"states": data.states_train}
 
-    def _add_estimation(self, training: Training, known: list[Array], values: Array) -> None:
+    def _add_estimation(
+        self, training: Training, layout: Layout, known: list[Array], values: Array
+    ) -> None:
         """Add the stages that follow the reservoir. They need only the end of the last series."""
         features, washouts = training.features["reservoir"], training.data.washouts
         length, delays = self.length and int(self.length), self._delays()
-        layout = self._layout(features[0].shape[1], known[0])
         measured = not self.first.takes_states  # A simulator's gains hold still.
         found = self._cache.call(identify, layout, known, features, washouts, length, measured)
         coordinates, kalman, prior = found

@@ -28,14 +28,14 @@ def standardize(stack: Array, level: Array, n_past: int, scratch: Array, white: 
     size, count, _ = stack.shape
     n_new, root = size - n_past, _inverse_root(level)
     half, whole = scratch[0], scratch[1]
-    np.dot(stack.reshape(size * count, size), root[n_past:].T, half.reshape(size * count, n_new))
-    np.dot(root, half.reshape(size, count * n_new), whole.reshape(size, count * n_new))
-    turned, row = whole.reshape(size, count, n_new), 0
+    np.dot(root[n_past:], stack.reshape(size, count * size), half.reshape(n_new, count * size))
+    np.dot(root, half.reshape(n_new * count, size).T, whole.reshape(size, n_new * count))
+    turned, row = whole.reshape(size, n_new, count), 0
     for i in range(size):
         for j in range(max(i - n_past, 0), n_new):
             scale = math.sqrt(0.5) if i == n_past + j else 1.0
             for k in range(count):
-                white[row, k] = scale * turned[i, k, j]
+                white[row, k] = scale * turned[i, j, k]
             row += 1
 
 
