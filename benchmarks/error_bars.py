@@ -7,9 +7,9 @@ from tests.reference import conditions
 SEEDS = range(200, 220)
 
 
-def cells(condition, model):
+def cells(condition, model, **settings):
     """Return the median error and the range of coverage of the runs that were not refused."""
-    outcomes = [conditions.outcome(condition, seed, model) for seed in SEEDS]
+    outcomes = [conditions.outcome(condition, seed, model, **settings) for seed in SEEDS]
     kept = [each for each in outcomes if not each.refusal]
     if not kept:
         return "", "", "", "all"
@@ -20,9 +20,14 @@ def cells(condition, model):
 
 
 def main():
-    print("| Condition | Error | Coverage | Marked | Refused | Cascade: coverage | Refused |")
+    print(
+        "| Condition | Error | Coverage | Marked | Refused | Cascade: coverage | Refused |"
+        " Two lags: error | Coverage | Refused |"
+    )
     for name, condition in (conditions.ACCURATE | conditions.COVERED).items():
         row = name, *cells(condition, "smoother"), *cells(condition, "cascade")[1::2]
+        error, coverage, _, refused = cells(condition, "smoother", lags=2)
+        row += error, coverage, refused
         print("|", " | ".join(row), "|", flush=True)
 
 

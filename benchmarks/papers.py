@@ -18,6 +18,7 @@ import psutil
 import qreverb as qr
 
 DOCS = Path(__file__).parents[1] / "docs"
+OWN = "smoother", "across-time"
 MARKER = "<!-- The rest is written by: python -m benchmarks.papers --docs -->\n"
 
 
@@ -50,8 +51,8 @@ def refresh_docs(out):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        papers = [name for name in qr.papers.FIGURES if name != "smoother"]
-        for title, figures in (("Both papers", papers), ("Our own figure", ["smoother"])):
+        papers = [name for name in qr.papers.FIGURES if name not in OWN]
+        for title, figures in (("Both papers", papers), *((name, [name]) for name in OWN)):
             out = Path(folder) / title
             print(
                 "{}: {:.0f} s, {:.0f} MB".format(
@@ -60,7 +61,8 @@ def main():
             )
         if "--docs" in sys.argv:
             refresh_docs(Path(folder) / "Both papers")
-            shutil.copy(out / "smoother.png", DOCS / "figures")
+            for name in OWN:
+                shutil.copy(Path(folder) / name / f"{name}.png", DOCS / "figures")
 
 
 if __name__ == "__main__":

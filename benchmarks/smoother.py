@@ -28,7 +28,7 @@ def gains():
     row("Error at delay 20 over error at delay 5", smoother.sel(delay=20) / smoother.sel(delay=5))
     few = qr.sweep(case, grid | {"shots": [1000]}, **OPTIONS)["error"].mean("realization")
     row("Gain at delay 5 with 1,000 shots", few[:, 0, 0] / few[:, 1, 0])
-    return smoother.sel(delay=5).values
+    return smoother.sel(delay=5).values, tomography.sel(delay=5).values
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +43,10 @@ class Audited(qr.tasks.Recall):
         return trial
 
 
-def audit():
+def audit(lags=0):
     def audited(quantity, shots):
         task = Audited(quantity, 5)
-        return qr.presets.smoother(task, shots=shots), task
+        return qr.presets.smoother(task, shots=shots, lags=lags), task
 
     result = qr.sweep(audited, {"quantity": TASKS, "shots": [10**3, 10**5]}, **OPTIONS)
     for shots, one in result.groupby("shots"):
@@ -56,6 +56,7 @@ def audit():
             row(f"Coverage at {shots:,} shots, {name} over the loops", found, ".1%")
         means = one[["predicted", "error"]].mean("realization")
         row(f"Predicted over sampled error at {shots:,} shots", means["predicted"] / means["error"])
+    return result["error"].mean("realization")
 
 
 def design(random_errors):
@@ -71,23 +72,42 @@ def design(random_errors):
         row("    seconds to design it", seconds)
 
 
+def two_time(plain, tomography):
+    print("With lags=2")
+    errors = audit(lags=2)
+    row("Error at delay 5", errors.sel(shots=10**5))
+    row("Over tomography's", errors.sel(shots=10**5) / tomography)
+    for shots in plain["shots"].values:
+        row(f"Gain over lags=0 at {shots:,} shots", (plain / errors).sel(shots=shots))
+
+    def direct(quantity, lags):
+        model, task = case(quantity, "tomography")
+        return model.replace(first__lags=lags), task
+
+    grid = {"quantity": TASKS, "lags": [0, 2]}
+    errors = qr.sweep(direct, grid, realizations=20, seed=0)["error"].mean("realization")
+    row("Gain of tomography from the same lags", errors.sel(lags=0) / errors.sel(lags=2))
+
+
 def speed():
-    def ratio(quantity):
+    def ratio(quantity, models):
         contenders = {
             model: lambda seed, model=model: qr.trial(*case(quantity, model), seed=seed)
-            for model in ("hybrid", "smoother")
+            for model in models
         }
         seconds = race(contenders, rounds=5, calls=5)
-        return seconds["smoother"] / seconds["hybrid"]
+        return seconds[models[0]] / seconds[models[1]]
 
-    row("Time for a realization over the hybrid's", map(ratio, TASKS))
+    for models in (("smoother", "hybrid"), ("two-time smoother", "smoother")):
+        row("Time of a realization, {} over {}".format(*models), (ratio(q, models) for q in TASKS))
 
 
 def main():
     print(" " * 52, *(f"{name:>13}" for name in TASKS))
-    random_errors = gains()
-    audit()
+    random_errors, tomography = gains()
+    plain = audit()
     design(random_errors)
+    two_time(plain, tomography)
     speed()
 
 

@@ -239,3 +239,38 @@ def test_the_energy_of_displaced_light_is_refused(model, capsys):
     features = qr.files.homodyne_covariances("run.npy", vacuum="vacuum.npy")
     with pytest.raises(qr.errors.InputError, match="displaced"):
         qr.Estimates(qr.load("m.qrv")).push(features[10:])
+
+
+@pytest.mark.parametrize("model", ["smoother", "cascade"])
+def test_predict_finds_the_lags_in_the_model(model):
+    shots = Device(0, n_modes=3, shots=500).copies(STATES[:2000], np.random.default_rng(0))
+    np.save("train.npy", shots[:1500])
+    np.save("run.npy", shots[1500:])
+    errors, truth = [], qr.states.energy(STATES[1548:1998])
+    for lags in "02":
+        options = ["--vacuum-variance", "1", "--force"]
+        choices = ["--quantity", "energy", "--delay", "2", "--model", model, "--lags", lags]
+        assert main([*FIT, *options, *choices]) == 0
+        assert main(["predict", "m.qrv", "run.npy", "--out", "out.csv", *options]) == 0
+        _, estimate, low, high, _ = pd.read_csv("out.csv").to_numpy()[50:].T
+        assert np.mean((low <= truth) & (truth <= high)) > 0.9
+        errors.append(np.mean((estimate - truth) ** 2))
+    assert errors[1] < errors[0]
+
+
+@pytest.mark.parametrize("source", ["states.npy", "states.csv"])
+def test_states_with_means_are_learned_from_raw_samples(source):
+    rng = np.random.default_rng(0)
+    moved = qr.states.displaced(STATES[:1300], rng.normal(size=(1300, 2)))
+    shots, known = Device(0, shots=2000).copies(moved, rng), moved[:1000]
+    columns = {"p": (1, 2), "xx": (0, 0), "pp": (1, 1), "mean_x": (0, 2), "xp": (0, 1)}
+    pd.DataFrame({k: known[:, *at] for k, at in columns.items()}).to_csv("states.csv", index=False)
+    np.save("states.npy", known)
+    np.save("train.npy", shots[:1000])
+    np.save("run.npy", shots[1000:])
+    options = ["--vacuum-variance", "1", "--delay", "2", "--out", "m.qrv", "--plot", "fit.png"]
+    assert main(["fit", "train.npy", "--states", source, *options]) == 0
+    assert main(["predict", "m.qrv", "run.npy", "--out", "out.csv", *options[:2]]) == 0
+    table, truth = pd.read_csv("out.csv")[20:], qr.states.means(moved[1018:-2])[:, 1]
+    assert np.corrcoef(table["p1_delay2"], truth)[0, 1] > 0.8
+    assert np.mean((table["p1_delay2_low"] <= truth) & (truth <= table["p1_delay2_high"])) > 0.9

@@ -11,8 +11,25 @@ QUICK = ["--realizations", "3", "--train", "400", "--test", "100", "--washout", 
 def test_table_has_every_model(capsys):
     assert main(["recall", "entanglement", "--delay", "5", *QUICK]) == 0
     table = capsys.readouterr().out
-    models = "hybrid", "quantum_only", "classical_only", "smoother", "tomography"
+    models = "hybrid", "quantum_only", "classical_only", "smoother", "two_time", "tomography"
     assert all(word in table for word in (*models, "±"))
+
+
+@pytest.mark.parametrize(
+    ("options", "shown"),
+    [
+        (["--lags", "0"], False),
+        (["--shots", "20"], False),
+        (["--n-modes", "13"], False),
+        (
+            ["--n-modes", "2", "--lags", "3", "--detection", "Heterodyne", "--input-delay", "1"],
+            True,
+        ),
+    ],
+)
+def test_the_two_time_smoother_is_left_out_where_it_is_slow_or_singular(options, shown, capsys):
+    assert main(["recall", "state", *options, *QUICK]) == 0
+    assert ("two_time" in capsys.readouterr().out) == shown
 
 
 def test_json_equals_the_library(capsys):

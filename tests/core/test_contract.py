@@ -7,6 +7,7 @@ import qreverb as qr
 
 STATES = qr.states.random(400, seed=0)
 NUMBERS = np.random.default_rng(0).random(400)
+DISPLACED = qr.states.displaced(STATES, np.c_[NUMBERS, -NUMBERS])
 LOOP, NETWORK = qr.GaussianLoop(n_modes=3, seed=0), qr.EchoStateNetwork(n_units=20, seed=1)
 MODES = {"frequencies": (0.1, -0.2), "coupling": 0.3, "decay": 0.4, "drive": 0.2, "hold": 2}
 FLIP = np.array([[0, 1], [1, 0]])
@@ -32,6 +33,13 @@ class Leaky(qr.Reservoir):
         (LOOP, STATES),
         (LOOP.replace(shots=None, loss=0.1, efficiency=0.8), STATES),
         (LOOP.replace(shots=3), qr.states.random(400, 2, seed=0)),
+        (LOOP.replace(lags=2, loss=0.1, efficiency=0.8), STATES),
+        (LOOP.replace(lags=1, detection="heterodyne", shots=None), DISPLACED),
+        (LOOP.replace(lags=3, input_delays=[2]), DISPLACED),
+        (LOOP.replace(input_delays=[0, 1]), qr.states.random(400, 2, seed=0)),
+        (qr.GaussianNetwork(n_modes=3, seed=0), DISPLACED),
+        (qr.Encoded(LOOP, "displacement"), NUMBERS),
+        (qr.Encoded(LOOP, qr.states.squeezed_thermal), NUMBERS),
         (NETWORK, NUMBERS),
         (NETWORK.replace(n_units=100, leak_rate=0.5), NUMBERS),
         (NETWORK.replace(activation="softplus", scaling="norm"), STATES),

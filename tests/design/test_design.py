@@ -58,8 +58,34 @@ def test_a_blind_loop_cannot_reach_the_target():
         qr.design.shots_needed(LOOP.replace(reflectivity=1, density=0), TASK, 1e-3)
 
 
-def test_the_gradient_matches_finite_differences():
+@pytest.mark.parametrize(
+    "settings",
+    [{"lags": 2}, {"lags": 1, "detection": "heterodyne"}, {"lags": 2, "input_delays": (0, 1)}],
+    ids=str,
+)
+def test_the_prediction_holds_for_other_detections(settings):
+    loop, task = (
+        qr.GaussianLoop(n_modes=4, loss=0.1, seed=0, **settings),
+        qr.tasks.Recall("entanglement", 4),
+    )
+    assert qr.design.predict_error(loop, task) == pytest.approx(sampled(loop, task), rel=0.3)
+
+
+def test_a_loop_can_be_designed_for_its_lags():
+    loop = qr.GaussianLoop(n_modes=4, lags=1, seed=0)
+    best = qr.design.optimize_loop(loop, TASK, reflectivity=(0.4, 0.4), starts=1)
+    assert sampled(best, TASK) < sampled(loop, TASK) / 1.5
+    assert qr.design.shots_needed(loop, TASK, 2) == loop.least_shots
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"lags": 2}, {"lags": 1, "detection": "heterodyne", "input_delays": [2]}],
+    ids=str,
+)
+def test_the_gradient_matches_finite_differences(settings):
     loop = LOOP.replace(n_modes=3, loss=0.1, efficiency=0.8, electronic_noise=0.1, crystal_time=1.2)
+    loop = loop.replace(**settings)
     goal = optimization._Goal(loop, qr.tasks.Recall("determinant", [1, 3]))
     point = np.random.default_rng(0).uniform(0.1, 0.3, 13)
     expected = approx_fprime(point, lambda x: optimization._objective(x, loop, goal)[0], 1e-6)

@@ -25,6 +25,13 @@ def fitted():
     yield "measured", found.model, record[SPLIT:]
     lossy = qr.GaussianLoop(n_modes=3, loss=0.2, seed=0).transform(STATES)
     yield "lab-smoother", qr.fit_record(lossy[:SPLIT], x, "purity", [0, 9]).model, lossy[SPLIT:]
+    moved = qr.states.displaced(STATES, np.c_[NUMBERS, NUMBERS[::-1] ** 2])
+    paired = LOOP.replace(lags=1, loss=0.2, input_delays=[1], detection="heterodyne")
+    yield "two-time", qr.Smoother(paired, "energy", [0, 9]).fit(moved[:SPLIT]), moved[SPLIT:]
+    pairs = qr.GaussianLoop(n_modes=2, loss=0.2, lags=2, seed=0).transform(STATES)
+    yield "lab-two-time", qr.fit_record(pairs[:SPLIT], x, "purity", lags=2).model, pairs[SPLIT:]
+    springs = qr.Encoded(qr.GaussianNetwork(n_modes=2, seed=0), "displacement")
+    yield "network", qr.ReservoirComputer(springs).fit(u, np.roll(u, 1)), NUMBERS[SPLIT:]
     labels = np.where(u > 0, "up", "down")
     yield "classifier", qr.Classifier(NETWORK).fit(u, labels), NUMBERS[SPLIT:]
     pieces = qr.Classifier(NETWORK, per="sequence").fit(np.split(u, 30), labels[::15])

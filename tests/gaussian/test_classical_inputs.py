@@ -70,3 +70,35 @@ def test_the_delay_line_refuses_what_it_cannot_hold():
         qr.DelayLine(degree=3).transform([1, 1e119])
     with pytest.raises(InputError, match="state must come"):
         qr.DelayLine().run(INPUTS, qr.DelayLine().run(INPUTS[:, 0])[1])
+
+
+def test_a_displacement_is_linear_in_each_column():
+    found = qr.Encoded(qr.GaussianLoop(), "displacement", depth=3).states([[-7.0, 0.5]])
+    np.testing.assert_array_equal(found, [np.c_[np.eye(4), [-21, 0, 1.5, 0]]])
+
+
+def test_a_function_meets_the_inputs_as_they_are():
+    loop, inputs = qr.GaussianLoop(n_modes=2, seed=0), np.linspace(3, 40, 200)
+    encoded, states = (
+        qr.Encoded(loop, qr.states.squeezed_thermal),
+        qr.states.squeezed_thermal(inputs),
+    )
+    for shaped in (inputs, inputs[:, None]):
+        np.testing.assert_array_equal(encoded.transform(shaped), loop.transform(states))
+    model = qr.ReservoirComputer(encoded).fit(inputs[:150], inputs[:150])
+    np.testing.assert_allclose(model.features(inputs[150:]), loop.transform(states)[150:])
+    paired = qr.Encoded(loop, lambda u: qr.states.two_mode_squeezed_thermal(*u.T))
+    assert paired.states([[1, 0.5]] * 3).shape == (3, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda u: u, "what encoding returns must be covariance matrices"),
+        (lambda u: np.eye(2), "a state for each step"),
+        (lambda u: u[:, None, None] * np.eye(2), "not a physical state at step 1"),
+    ],
+)
+def test_a_function_that_gives_no_states_is_named(function, message):
+    with pytest.raises(qr.errors.InputError, match=message):
+        qr.Encoded(qr.GaussianLoop(), function).transform([1.0, 0.5, 2.0])

@@ -79,3 +79,43 @@ def test_own_inputs():
 def test_mistakes_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         Recall(**{"quantity": "trace"} | settings)
+
+
+def attenuated(states):
+    return 0.7 * states + 0.3 * np.eye(2)
+
+
+def variances(states):
+    return np.c_[states[:, 0, 0], np.ones(len(states)), np.log(states[:, 1, 1])]
+
+
+def test_a_channel_of_a_past_state_is_scored_by_its_infidelity():
+    task = qr.tasks.Recall(attenuated, [0, 2], train=1000, test=200)
+    data = task.data(0)
+    np.testing.assert_allclose(data.y_test[2:, 1], attenuated(data.x_test[:-2]))
+    assert (task.output, task.is_linear) == ("physical", True)
+    for preset, most in ((qr.presets.hybrid, 0.02), (qr.presets.smoother, 0.005)):
+        trial = task.trial(preset(task, seed=0), 0)
+        expected = 1 - qr.states.fidelity(data.y_test, trial.estimate).mean(axis=0)
+        np.testing.assert_allclose(trial.scores["error"], expected)
+        assert expected.max() < most
+
+
+@pytest.mark.parametrize("delay", [1, [1], [0, 1]], ids=str)
+def test_a_function_with_several_values_averages_those_that_vary(delay):
+    task = qr.tasks.Recall(variances, delay, train=600, test=200)
+    result = qr.evaluate(qr.presets.smoother(task), task, realizations=1, seed=0, workers=1)
+    trial = qr.trial(qr.presets.smoother(task), task, seed=0)
+    truth, estimate = (
+        each.reshape(200, -1, 3)[:, -1, ::2] for each in (trial.data.y_test, trial.estimate)
+    )
+    assert result["error"].values.ravel()[-1] == pytest.approx(
+        qr.metrics.nmse(truth, estimate).mean()
+    )
+    assert (task.output, task.is_linear) == ("raw", False)
+
+
+def test_a_function_equals_the_named_quantity():
+    tasks = (qr.tasks.Recall(each, 2, train=600) for each in ("energy", qr.states.energy))
+    named, own = (task.trial(qr.presets.hybrid(task, seed=0), 0).scores["error"] for task in tasks)
+    assert own == pytest.approx(named, rel=1e-6)

@@ -11,6 +11,7 @@ from qreverb.cli import options
 from qreverb.errors import InputError
 
 _PLOTTED_STEPS = 50
+_MAX_READINGS = 12  # With more, a realization with two lags takes seconds.
 _ELEMENTS = {"variance of x": (0, 0), "covariance of x and p": (0, 1), "variance of p": (1, 1)}
 
 
@@ -40,7 +41,9 @@ def recall(
     input_delay: Annotated[
         list[int] | None, typer.Option(help="How late a mode of the input arrives. Give one each.")
     ] = None,
-    lags: Annotated[int, typer.Option(help="Of the two-time smoother. 0 leaves it out.")] = 2,
+    lags: Annotated[
+        int | None, _option("Of the two_time smoother. 0 leaves it out.", "2, for a small loop")
+    ] = None,
     n_units: Annotated[int | None, _option("Neurons of the hybrid.", 45)] = None,
     feedback_gain: Annotated[float | None, _option("Of the network.", "0.7 or 0.1")] = None,
     input_gain: Annotated[float | None, _option("Of the network.", "0.046 or 0.01")] = None,
@@ -98,9 +101,13 @@ def recall(
         _draw(plot, models[last], tasks[last], seed)
 
 
-def _models(task: Any, lags: int, settings: dict[str, Any]) -> dict[str, Any]:
+def _models(task: Any, lags: int | None, settings: dict[str, Any]) -> dict[str, Any]:
     models = qr.presets.comparison(task, **settings)
     models["smoother"] = qr.presets.smoother(task, **settings)
+    if lags is None:
+        loop: Any = qr.presets.smoother(task, lags=2, **settings).first
+        is_quick = loop.n_readings <= _MAX_READINGS
+        lags = 2 * (is_quick and (loop.shots or loop.least_shots) >= loop.least_shots)
     if lags:
         models["two_time"] = qr.presets.smoother(task, lags=lags, **settings)
     return models | {"tomography": qr.presets.tomography(task, lags=lags, **settings)}

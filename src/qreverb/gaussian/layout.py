@@ -34,7 +34,9 @@ class Layout(NamedTuple):
         """Return the layout that has so many features. No two with the same lags do."""
         count = int(math.sqrt(width / (lags + 0.5)))
         found = (cls(n, lags, means) for n in (count, count - 1) for means in (False, True))
-        return next((each for each in found if each.n_channels and each.n_features == width), None)
+        return next(
+            (each for each in found if each.n_channels > 0 and each.n_features == width), None
+        )
 
     @classmethod
     def of_windows(cls, width: int, lags: int) -> "Layout":

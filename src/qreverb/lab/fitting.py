@@ -11,6 +11,7 @@ from qreverb.classical.delay_line import DelayLine
 from qreverb.classical.echo_state import EchoStateNetwork
 from qreverb.core import Array, InputError, checks
 from qreverb.errors import MisfitError
+from qreverb.gaussian.quantities import StateFunction
 from qreverb.lab import advice, held_out
 from qreverb.lab.classes import fit_classes
 from qreverb.lab.estimates import column_names
@@ -43,7 +44,7 @@ class Fitted(NamedTuple):
 def fit_record(
     features: ArrayLike,
     known: ArrayLike | None = None,
-    quantity: str | None = None,
+    quantity: str | StateFunction | None = None,
     delay: int | Sequence[int] = 0,
     *,
     targets: ArrayLike | None = None,
@@ -59,7 +60,7 @@ def fit_record(
     Args:
         features: What the device measured, a row a step.
         known: What entered it: states, with means or without, or classical inputs.
-        quantity: For states, one of those of ``tasks.Recall``. By default "state".
+        quantity: For states, as for ``tasks.Recall``. By default "state".
         delay: How many steps back to recall. A list gives an estimate for each.
         targets: For classical inputs, what to recall in their place, one for each step.
         labels: Or the class of each step's input, as numbers or text. ``known`` is then optional.
@@ -92,7 +93,7 @@ def _fit_values(
     device: Measured,
     features: ArrayLike,
     known: Array,
-    quantity: str | None,
+    quantity: str | StateFunction | None,
     delays: tuple[int, ...],
     targets: ArrayLike | None,
     model: str | None,
@@ -130,7 +131,8 @@ def _fit_values(
 
     try:
         trials = {name: task.trial(each, seed) for name, each in models.items()}
-        trial, name = trials[chosen], quantity or ("input" if targets is None else "target")
+        trial, name = trials[chosen], "input" if targets is None else "target"
+        name = getattr(quantity, "__name__", quantity) or name
         notes = {"quantity": name, "columns": column_names(name, delays, trial.estimate.shape[2:])}
         notes |= held_out.error_bars(trial, record, inputs, quantity)
         trial.model.fit_ = trial.model.fit_.replace(notes=notes)

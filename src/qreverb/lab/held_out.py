@@ -21,7 +21,7 @@ _MAX_STEPS = 20_000  # More take time, and tell little more.
 _MAX_LAGS, _MAX_INPUTS, _STEPS_A_WEIGHT = 12, 21, 5  # of the response that is shown
 
 
-def error_bars(trial: Trial, record: Array, inputs: Array, quantity: str | None) -> dict[str, Any]:
+def error_bars(trial: Trial, record: Array, inputs: Array, quantity: object) -> dict[str, Any]:
     """Return the notes from which ``Estimates`` makes intervals. A smoother needs none."""
     model, data, estimate, _ = trial
     if isinstance(model, Smoother):

@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 import qreverb
 from qreverb.core import InputError, checks
 from qreverb.papers import (
+    across_time,
     hybrid_baselines,
     hybrid_link,
     hybrid_optics,
@@ -39,6 +40,7 @@ FIGURES: dict[str, Recipe] = {
     "oscillators-3": oscillator_loss,
     "oscillators-4": oscillator_coupling,
     "smoother": smoother_gain,
+    "across-time": across_time,
 }
 
 

@@ -1,8 +1,9 @@
 """Ours, not the papers': a Kalman smoother on the hybrid's measurements
 
 The hybrid's loop and measurements, with the smoother in place of its network and readouts.
-Tomography measures the same copies directly, with no reservoir. Top: 100,000 shots. Bottom:
-delay 5. The infidelity covers every step.
+The two-time smoother also uses each copy's products with its last two outcomes. Tomography
+measures the same copies directly, with no reservoir, and such products would add nothing to it.
+Top: 100,000 shots. Bottom: delay 5. The infidelity covers every step.
 """
 
 from collections.abc import Iterator
@@ -13,13 +14,19 @@ from matplotlib.figure import Figure
 import qreverb as qr
 from qreverb.papers.recipe import ERROR_LABELS, Claim, Results, listing
 
-MODELS = ["hybrid", "smoother", "tomography"]
+MODELS = ["hybrid", "smoother", "two-time smoother", "tomography"]
+
+
+def model_for(name: str, task: qr.tasks.Recall, **settings: Any) -> qr.Model:
+    """Return a preset. With "two-time" before its name, it has two lags."""
+    preset = name.removeprefix("two-time ")
+    return getattr(qr.presets, preset)(task, lags=2 * (preset != name), **settings)
 
 
 def case(quantity: str, model: str, delay: int = 5, shots: float = 1e5) -> Any:
     # As in the paper, the network holds the whole delay of the trace.
     task = qr.tasks.Recall(quantity, delay, link_delay=0 if quantity == "trace" else None)
-    return getattr(qr.presets, model)(task, shots=shots), task
+    return model_for(model, task, shots=shots), task
 
 
 def compute(**options: Any) -> Results:
@@ -40,7 +47,7 @@ def draw(results: Results, figure: Figure) -> None:
         bottom.set(xlabel="shots M", ylabel=label)
     for ax in figure.axes:
         ax.legend().remove()
-    figure.legend(*top.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.legend(*top.get_legend_handles_labels(), loc="outside upper center", ncols=4)
 
 
 def claims(results: Results) -> Iterator[Claim]:
@@ -65,9 +72,17 @@ def claims(results: Results) -> Iterator[Claim]:
         f"times: {by_task(growth)}",
         (growth < 1.5).all(),
     )
-    gap = smoother.sel(delay=5) / error.sel(model="tomography", delay=5)
+    paired = error.sel(model="two-time smoother", delay=5)
+    further = smoother.sel(delay=5) / paired
     yield Claim(
-        "With a random loop, the smoother is still behind direct tomography.",
+        "Two-time moments get several times more out of the same light.",
+        "At delay 5, they divide the smoother's error by at least 4 in each task.",
+        f"times: {by_task(further)}",
+        (further >= 4).all(),
+    )
+    gap = paired / error.sel(model="tomography", delay=5)
+    yield Claim(
+        "With a random loop, even the two-time smoother is behind direct tomography.",
         "At delay 5, its error is the larger in each task.",
         f"times: {by_task(gap)}",
         (gap > 1).all(),
