@@ -24,8 +24,18 @@ def large_record(folder):
         "np.cov step by step": lambda _: [np.cov(step.T) for step in np.load(path, "r")],
     }
     report(f"A record of {record.nbytes / 1e9:.2f} GB", race(contenders, rounds=3))
+
+    def by_step(_, lags=2):
+        steps = np.load(path, "r")
+        return [np.cov(np.hstack(steps[t - lags : t + 1]).T) for t in range(lags, len(steps))]
+
+    contenders = {
+        "qreverb": lambda _: qr.files.homodyne_covariances(path, hbar=2, lags=2),
+        "np.cov window by window": by_step,
+    }
+    report("The same with two lags", race(contenders, rounds=1))
     script = (
-        f"import qreverb as qr; qr.files.homodyne_covariances({str(path)!r}, hbar=2)\n"
+        f"import qreverb as qr; qr.files.homodyne_covariances({str(path)!r}, hbar=2, lags=2)\n"
         "print(*(line for line in open('/proc/self/status') if 'HWM' in line), end='')"
     )
     print("    peak memory of the whole process: ", end="", flush=True)

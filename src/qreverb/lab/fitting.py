@@ -132,7 +132,7 @@ def _fit_values(
     try:
         trials = {name: task.trial(each, seed) for name, each in models.items()}
         trial, name = trials[chosen], "input" if targets is None else "target"
-        name = getattr(quantity, "__name__", quantity) or name
+        name = str(getattr(quantity, "__name__", quantity or name))
         notes = {"quantity": name, "columns": column_names(name, delays, trial.estimate.shape[2:])}
         notes |= held_out.error_bars(trial, record, inputs, quantity)
         trial.model.fit_ = trial.model.fit_.replace(notes=notes)
