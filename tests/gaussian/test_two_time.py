@@ -54,7 +54,8 @@ def test_exact_moments(settings, lags, displaced):
     states = pairs(9, displaced)
     expected = features_of(exact_outcomes(loop, states), lags, displaced)
     np.testing.assert_allclose(loop.transform(states), expected, atol=1e-10)
-    assert expected.shape[1] == loop.n_features + displaced * loop.n_readings
+    assert loop.sizes == qr.GaussianSystem.sizes.func(loop)
+    assert expected.shape[1] == loop.n_features + displaced * loop.sizes.readings
 
 
 def test_long_series_with_delays_equal_their_steps():
@@ -131,13 +132,13 @@ def test_a_window_is_the_covariance_of_the_last_outcomes():
     ("settings", "message"),
     [
         ({"lags": -1}, "lags must be a whole number from 0 to 16"),
-        ({"lags": 2, "shots": 40}, "shots must be at least 54"),
+        ({"lags": 2, "shots": 40}, "shots must be at least 81"),
         ({"detection": "direct"}, "homodyne, heterodyne"),
         ({"detection": "heterodyne", "shots": 17}, "at least 18"),
         ({"input_delays": 1}, "a delay for each mode"),
         ({"input_delays": (0, -1)}, "input_delays must be a whole number"),
         ({"input_delays": (0, 1, 1)}, r"each mode of an input \(2\)"),
-        ({"input_delays": (0, 10**6)}, "the sum of input_delays"),
+        ({"input_delays": (0, 10**6)}, "modes that wait"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

@@ -102,15 +102,19 @@ def recall(
 
 
 def _models(task: Any, lags: int | None, settings: dict[str, Any]) -> dict[str, Any]:
-    models = qr.presets.comparison(task, **settings)
+    models: dict[str, Any] = qr.presets.comparison(task, **settings)
     models["smoother"] = qr.presets.smoother(task, **settings)
     if lags is None:
-        loop: Any = qr.presets.smoother(task, lags=2, **settings).first
-        is_quick = loop.n_readings <= _MAX_READINGS
-        lags = 2 * (is_quick and (loop.shots or loop.least_shots) >= loop.least_shots)
+        lags = _usual_lags(models["smoother"].first)
     if lags:
         models["two_time"] = qr.presets.smoother(task, lags=lags, **settings)
     return models | {"tomography": qr.presets.tomography(task, lags=lags, **settings)}
+
+
+def _usual_lags(loop: Any) -> int:
+    """Return 2, unless that would be slow or need more shots than the loop has."""
+    least = loop.replace(lags=2, shots=None).least_shots
+    return 2 if loop.sizes.readings <= _MAX_READINGS and (loop.shots or least) >= least else 0
 
 
 def _parse_shots(text: str) -> float | None:

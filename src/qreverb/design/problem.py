@@ -28,7 +28,7 @@ class Problem:
                 f"got {type(loop).__name__} and {type(task).__name__}"
             )
         loop.check_input_modes(task.n_modes)
-        self.task, self.layout = task, Layout(loop.n_readings, loop.lags)
+        self.task, self.layout = task, Layout(loop.sizes.readings, loop.lags)
         self.delays = np.minimum(task.delays, _SATURATED + max(loop.input_delays or [0]))
         self.length = int(self.delays.max()) + _MARGIN
         self.states = task.data(seed=0).x_train[-_STEPS:]

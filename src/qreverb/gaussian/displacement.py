@@ -8,19 +8,17 @@ from qreverb.gaussian import algebra
 from qreverb.gaussian.channel import Channel
 
 
-def drive(channel: Channel, states: Array) -> Array:
-    """Return what each input's mean adds in its own step."""
-    _, b, _, d = channel.blocks
-    size = states.shape[1]
-    slots = np.vstack([b, d])[:, : b.shape[1] // size * size]
-    return algebra.means(states) @ slots.reshape(len(slots), -1, size).sum(axis=1).T
+def follow(
+    channel: Channel, states: Array, errors: Array | float, mean: Array | None
+) -> tuple[Array, Array]:
+    """Return the output's means, and the memory's ``mean`` after them. None stands for 0.
 
-
-def follow(channel: Channel, added: Array, mean: Array | None) -> tuple[Array, Array]:
-    """Return the output's means, and the memory's ``mean`` after them. None stands for 0."""
-    a, _, c, _ = channel.blocks
-    before = np.zeros(len(a)) if mean is None else checks.shaped("the state's mean", mean, len(a))
-    rows, after = added.copy(), before.copy()
+    ``errors`` is what sampling adds at each step.
+    """
+    (a, b, c, d), size = channel.blocks, states.shape[1]
+    slots = np.vstack([b, d])[:, : b.shape[1] // size * size].reshape(len(a) + len(c), -1, size)
+    rows = algebra.means(states) @ slots.sum(axis=1).T + errors
+    after = np.zeros(len(a)) if mean is None else checks.shaped("the mean", mean, len(a)).copy()
     _add_memory(np.ascontiguousarray(np.vstack([a, c])), after, rows)
     return rows[:, len(a) :], after
 

@@ -70,6 +70,11 @@ class Encoded(Staged):
     def input_range(self) -> tuple[float, float] | None:
         return None if callable(self.encoding) else super().input_range
 
+    @property
+    def lags(self) -> int:
+        """Those of the loop."""
+        return getattr(self.loop, "lags", 0)
+
     def states(self, inputs: ArrayLike) -> Array:
         """Return the series of states that carries the inputs."""
         series = checks.series("inputs", inputs)
@@ -107,10 +112,10 @@ class Encoded(Staged):
 
 def _side_by_side(modes: Array) -> Array:
     """Join one-mode states of shape (T, k, ...) into k-mode states."""
-    steps, width = modes.shape[:2]
-    joined = np.einsum("tjab,jk->tjakb", modes[..., :2], np.eye(width))
-    parts = joined.reshape(steps, 2 * width, 2 * width), modes[..., 2:]
-    return np.concatenate([parts[0], parts[1].reshape(steps, 2 * width, modes.shape[3] - 2)], 2)
+    steps, count, _, width = modes.shape
+    joined = np.einsum("tjab,jk->tjakb", modes[..., :2], np.eye(count))
+    means = modes[..., 2:].reshape(steps, 2 * count, width - 2)
+    return np.concatenate([joined.reshape(steps, 2 * count, 2 * count), means], axis=2)
 
 
 @dataclass(frozen=True, eq=False)

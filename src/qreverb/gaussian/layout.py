@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from qreverb.core import Array
+from qreverb.core import Array, InputError
 from qreverb.gaussian.algebra import elements, from_elements, triangle
 from qreverb.gaussian.wishart import one_shot_covariance
 
@@ -36,6 +36,23 @@ class Layout(NamedTuple):
         found = (cls(n, lags, means) for n in (count, count - 1) for means in (False, True))
         return next(
             (each for each in found if each.n_channels > 0 and each.n_features == width), None
+        )
+
+    @classmethod
+    def required(cls, width: int, lags: int) -> "Layout":
+        """Return that layout, or say that there is none."""
+        if found := cls.of(width, lags):
+            return found
+        raise cls.mistaken(width, lags, f"no device has {width} features")
+
+    @classmethod
+    def mistaken(cls, width: int, lags: int, reason: str) -> InputError:
+        """Return the error for features that have another layout, with the lags that would fit."""
+        others = [str(k) for k in range(MAX_LAGS + 1) if k != lags and cls.of(width, k)]
+        hint = f". Their width fits lags={' or '.join(others[:2])}: give that to Measured or --lags"
+        return InputError(
+            "the features must be upper triangles of covariance matrices, row by row, as a "
+            f"GaussianLoop gives them. With lags={lags}, {reason}{hint if others else ''}"
         )
 
     @classmethod

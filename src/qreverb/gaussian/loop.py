@@ -14,11 +14,10 @@ from qreverb.gaussian import crystals
 from qreverb.gaussian.algebra import symplectic_form
 from qreverb.gaussian.channel import Channel
 from qreverb.gaussian.physicality import check_matrices
-from qreverb.gaussian.system import Detection, GaussianSystem
+from qreverb.gaussian.system import Detection, GaussianSystem, Sizes
 from qreverb.gaussian.wiring import delayed
 
 MAX_MODES = 256
-_MAX_WAITING = 1024  # modes in the delay lines
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,7 +36,7 @@ class GaussianLoop(GaussianSystem):
     Args:
         n_modes: N. By default 9, or the size of the matrices given.
         reflectivity: R, from 0 to 1.
-        shots: M, the size of the ensemble, at least N. None gives the exact covariance.
+        shots: M, the size of the ensemble, at least ``least_shots``. None gives exact moments.
         crystals: Your own symplectic matrices (S1, S2), in place of random ones.
         density: p, the probability that a random crystal keeps each coupling.
         coupling: The range of the couplings g. By default (0.1, 0.3), times 8 / (N - 1) above
@@ -99,11 +98,13 @@ class GaussianLoop(GaussianSystem):
         self._store(n_modes=_check_modes(self.n_modes, self._given))
         if self.input_delays is not None:
             self._store(input_delays=_check_delays(self.input_delays, self.n_modes))
-        self.detectors.check_shots(self.n_readings)
+        self.detectors.check_shots(self.least_shots)
 
-    @property
-    def n_readings(self) -> int:
-        return self.n_modes * self.detectors.n_quadratures  # No crystal has to be drawn for this.
+    @cached_property
+    def sizes(self) -> Sizes:
+        """They are known before any crystal is drawn."""
+        count, waiting = self.n_modes, _n_waiting(self.input_delays or [0], self.n_modes)
+        return Sizes(2 * (count + waiting), 2 * count, count * self.detectors.n_quadratures)
 
     @cached_property
     def _given(self) -> Array | None:
@@ -229,7 +230,10 @@ def _check_delays(given: Any, n_modes: int) -> tuple[int, ...]:
             f"input_delays must list a delay for each mode of an input, such as (0, 1), and at "
             f"most n_modes ({n_modes}) of them, got {given!r}"
         )
-    checks.integer(
-        "the sum of input_delays", sum(delays), 0, _MAX_WAITING // (n_modes // len(delays))
-    )
+    what = "the number of modes that wait for their input_delays"
+    checks.integer(what, _n_waiting(delays, n_modes), 0, MAX_MODES)
     return delays
+
+
+def _n_waiting(delays: Sequence[int], n_modes: int) -> int:
+    return sum(delays) * (n_modes // len(delays))

@@ -16,7 +16,8 @@ from qreverb.gaussian.system import Detection, GaussianSystem
 _MAX_PHASE = 1e8  # radians within one hold
 _MAX_RADIUS = 1 - 1e-9  # A mode that no ancilla touches has radius 1, up to rounding.
 _PHASES = np.arange(1, 129) / 2  # ω × hold: where the shortest memory is sought
-_ATTEMPTS = 100
+_GOOD_RADIUS = 0.99  # It forgets within some hundred steps.
+_MAX_DRAWS, _EFFORT = 100, 10**7  # A large network gets fewer draws, as each takes long.
 
 
 class Springs(NamedTuple):
@@ -49,8 +50,9 @@ class GaussianNetwork(GaussianSystem):
         n_modes: N. By default 8, or what a matrix of springs leaves beside the ancillas.
         n_ancillas: They take as many copies of the input as fit, and then vacuum.
         frequency: ω, of every oscillator.
-        coupling: The range of the spring g between each pair. They are drawn again until the
-            memory fades. Or their symmetric matrix, with the ancillas last.
+        coupling: The range of the spring g between each pair. Of up to 100 draws, the first
+            with a spectral radius below 0.99 is kept, or else the one with the least. Or the
+            symmetric matrix g, with the ancillas last.
         hold: The time between inputs. At most times a random network remembers for thousands of
             steps, so by default it is the time, up to 64 / ω, at which it forgets soonest.
         shots: The copies measured at each step. None gives the exact moments.
@@ -108,14 +110,18 @@ class GaussianNetwork(GaussianSystem):
         if isinstance(self.coupling, np.ndarray):
             return self._timed(self.coupling)
         rng, size = seeds.generator(self.seed, "springs"), self.n_modes + self.n_ancillas
-        for _ in range(_ATTEMPTS):
+        best = Springs(np.empty(0), 0.0, np.inf)
+        for _ in range(np.clip(_EFFORT // (len(self._holds) * size**3), 2, _MAX_DRAWS)):
             above = np.triu(rng.uniform(self.coupling[0], self.coupling[1], (size, size)), 1)
-            if (found := self._timed(above + above.T)).radius <= _MAX_RADIUS:
-                return found
-        raise DivergenceError(
-            f"none of {_ATTEMPTS} random networks had a fading memory. Change the hold or the "
-            "range of the coupling, or add ancillas"
-        )
+            best = min(best, self._timed(above + above.T), key=lambda each: each.radius)
+            if best.radius <= _GOOD_RADIUS:
+                break
+        if best.radius > _MAX_RADIUS:
+            raise DivergenceError(
+                "no random network had a fading memory. Change the hold or the range of the "
+                "coupling, or add ancillas"
+            )
+        return best
 
     @property
     def channel(self) -> Channel:
@@ -163,10 +169,10 @@ class GaussianNetwork(GaussianSystem):
 def _check_coupling(given: Any) -> tuple[float, float] | Array:
     if (springs := checks.array("coupling", given).copy()).ndim < 2:
         return checks.interval("coupling", given, 0)
-    if springs.shape != springs.T.shape or springs.ndim > 2 or not np.allclose(springs, springs.T):
-        raise InputError(
-            f"coupling must be a range, or a symmetric matrix, got shape {springs.shape}"
-        )
+    if springs.shape != (len(springs),) * 2:
+        raise InputError(f"coupling must be a range or a square matrix, got shape {springs.shape}")
+    if not np.allclose(springs, springs.T, rtol=1e-9, atol=0):
+        raise InputError("coupling must be symmetric")
     checks.number("each coupling", springs.min(initial=0), 0)
     springs.flags.writeable = False
     return springs

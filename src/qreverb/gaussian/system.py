@@ -18,8 +18,6 @@ from qreverb.gaussian.physicality import check_state_series
 
 MAX_SHOTS = 1e15
 
-_NO_DRIVE = np.empty((0, 0))
-
 
 class Detection(NamedTuple):
     """The detection of each mode, over an ensemble of ``shots`` copies.
@@ -74,6 +72,14 @@ class Detection(NamedTuple):
             )
 
 
+class Sizes(NamedTuple):
+    """How many quadratures a system remembers, takes in and reads at each step."""
+
+    memory: int
+    entering: int
+    readings: int
+
+
 class ChannelState(NamedTuple):
     """The light in the memory, and the position in the measurement noise.
 
@@ -111,36 +117,34 @@ class GaussianSystem(Staged):
         return self.detectors.behind(self.channel)
 
     @cached_property
-    def n_features(self) -> int:
-        """The number of features a step, for inputs without means."""
-        return Layout(self.n_readings, self.detectors.lags).n_features
-
-    @property
-    def n_readings(self) -> int:
-        """The number of quadratures that are read at each step."""
-        return len(self.optics.to_output)
+    def sizes(self) -> Sizes:
+        """Those of the ``optics``."""
+        optics = self.optics
+        return Sizes(len(optics.to_memory), 2 * optics.n_entering, len(optics.to_output))
 
     @cached_property
+    def n_features(self) -> int:
+        """The number of features a step, not counting any means."""
+        return Layout(self.sizes.readings, self.detectors.lags).n_features
+
+    @property
     def least_shots(self) -> int:
         """The number of a copy's variables in one step. Fewer copies give singular moments."""
-        if not self.detectors.lags:
-            return self.n_readings
-        return self._n_held + ensemble.Step.of(self.optics).fresh.shape[1]
+        return self._n_held + sum(self.sizes) if self.detectors.lags else self.sizes.readings
 
     def check_input_modes(self, count: int) -> None:
         """Refuse inputs of more modes than enter at a step."""
-        if count > (most := self.optics.n_entering):
+        if count > (most := self.sizes.entering // 2):
             raise InputError(f"{count}-mode inputs do not fit where {most} enter at each step")
 
     def start(self, series: int = 0) -> ChannelState:
         vacuum, key = np.eye(self._n_held), seeds.derive(self.seed, "shots", series)
-        if self.detectors.lags and (shots := self.detectors.shots):
-            self.detectors.check_shots(self.least_shots)
-            exact, own = algebra.elements(vacuum[None]), seeds.derive(key, "start")
-            (vacuum,) = algebra.from_elements(
-                wishart.sample_covariances(exact, shots + 0.0, own, 0)
-            )
-        return ChannelState(vacuum, key, 0)
+        if not (self.detectors.lags and self.detectors.shots):
+            return ChannelState(vacuum, key, 0)
+        self.detectors.check_shots(self.least_shots)
+        noise = float(self.detectors.shots), seeds.derive(key, "start"), 0
+        (drawn,) = wishart.sample_covariances(algebra.elements(vacuum[None]), *noise)
+        return ChannelState(algebra.from_elements(drawn), key, 0)
 
     def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, ChannelState]:
         states, state = check_state_series("inputs", inputs), self._resume(state, ChannelState)
@@ -152,46 +156,50 @@ class GaussianSystem(Staged):
                 f"{type(self).__name__} holds {self._n_held // 2}"
             )
         checks.memory("the features", 2 * len(states) * self.n_features, "Run it in chunks")
-        measure = self._measure_again if self.detectors.lags else self._measure_afresh
-        if state.mean is None and not algebra.has_means(states):
-            (features, covariance), mean = measure(cache, states, state, _NO_DRIVE), None
-        else:
+        if displaced := state.mean is not None or algebra.has_means(states):
             self.detectors.check_shots(self.least_shots + 1)
-            drive = displacement.drive(self.optics, states)
-            features, covariance = measure(cache, algebra.covariances(states), state, drive)
-            readings, mean = displacement.follow(self.optics, drive, state.mean)
-            features = np.hstack([readings, features])
+        inputs, mean = algebra.covariances(states), None
+        if self.detectors.lags:
+            features, covariance, errors = self._measure_again(inputs, state, displaced)
+        else:
+            exact, covariance = cache.call(propagate, self.optics, inputs, state.covariance)
+            features, errors = self._measure_afresh(exact, state, displaced)
+        if displaced:
+            means, mean = displacement.follow(self.optics, states, errors, state.mean)
+            features = np.hstack([means, features])
         if (where := checks.first_nonfinite(features)) is not None:
             raise DivergenceError(f"the covariance overflowed at step {state.step + where[0]}")
         return features, ChannelState(covariance, state.noise_key, state.step + len(states), mean)
 
     def _measure_afresh(
-        self, cache: Cache, inputs: Array, state: ChannelState, drive: Array
-    ) -> tuple[Array, Array]:
-        """Return the covariances, and the state's. Add the means' noise to their ``drive``."""
-        exact, covariance = cache.call(propagate, self.optics, inputs, state.covariance)
-        if (shots := self.detectors.shots) is None:
-            return exact, covariance
-        noise = state.noise_key, state.step
-        if len(drive):
-            drive[:, len(covariance) :] += wishart.sample_mean_errors(exact, shots + 0.0, *noise)
+        self, exact: Array, state: ChannelState, displaced: bool
+    ) -> tuple[Array, Array | float]:
+        """Return the sampled covariances, and the errors of the means, as ``follow`` takes them."""
+        if self.detectors.shots is None:
+            return exact, 0.0
+        shots, noise = float(self.detectors.shots), (state.noise_key, state.step)
         # Estimating the means takes one degree of freedom.
-        return wishart.sample_covariances(
-            exact, float(shots - bool(len(drive))), *noise
-        ), covariance
+        sampled = wishart.sample_covariances(exact, shots - displaced, *noise)
+        if not displaced:
+            return sampled, 0.0
+        errors = wishart.sample_mean_errors(exact, shots, *noise)
+        return sampled, np.pad(errors, [(0, 0), (self.sizes.memory, 0)])
 
     @one_thread()
     def _measure_again(
-        self, cache: Cache, inputs: Array, state: ChannelState, drive: Array
-    ) -> tuple[Array, Array]:
-        """Do the same for copies that stay. Their mean moves as one copy does, with less noise."""
+        self, inputs: Array, state: ChannelState, displaced: bool
+    ) -> tuple[Array, Array, Array | float]:
+        """Do the same for copies that stay, and also return their covariance after the last step.
+
+        Their mean moves as one copy does, with less noise.
+        """
         shots, gram = float(self.detectors.shots or math.inf), state.covariance.copy()
-        step, errors = ensemble.Step.of(self.optics), np.zeros_like(drive)
-        noise = shots - bool(len(drive)), state.noise_key, state.step
+        step = ensemble.Step.of(self.optics)
+        errors = np.zeros((len(inputs) * displaced, len(step.kept)))
+        noise = shots - displaced, state.noise_key, state.step
         features = ensemble.sample_products(step, inputs, gram, *noise, errors)
-        drive += errors / math.sqrt(shots)
-        return features, gram
+        return features, gram, errors / math.sqrt(shots)
 
     @cached_property
     def _n_held(self) -> int:
-        return len(self.optics.to_memory) + self.detectors.lags * self.n_readings
+        return self.sizes.memory + self.detectors.lags * self.sizes.readings

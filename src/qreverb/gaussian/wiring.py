@@ -37,7 +37,8 @@ def windowed(channel: Channel, lags: int) -> Channel:
     """
     size, n_outputs = len(channel.to_memory), len(channel.to_output)
     joint = np.eye(channel.to_memory.shape[1] + lags * n_outputs)
-    own, past = np.delete(joint, held := slice(size, size + lags * n_outputs), 0), joint[held]
+    held = slice(size, size + lags * n_outputs)
+    own, past = np.delete(joint, held, 0), joint[held]
     window = np.vstack([past, channel.to_output @ own])
     to_memory = np.vstack([channel.to_memory @ own, window[n_outputs:]])
     return Channel(to_memory, window, np.pad(channel.leaks, (0, len(past))), channel.output_noise)

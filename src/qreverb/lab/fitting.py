@@ -11,6 +11,7 @@ from qreverb.classical.delay_line import DelayLine
 from qreverb.classical.echo_state import EchoStateNetwork
 from qreverb.core import Array, InputError, checks
 from qreverb.errors import MisfitError
+from qreverb.gaussian.layout import Layout
 from qreverb.gaussian.quantities import StateFunction
 from qreverb.lab import advice, held_out
 from qreverb.lab.classes import fit_classes
@@ -73,6 +74,8 @@ def fit_record(
     """
     delays = as_tuple(check_steps("delay", delay))
     device = Measured(check_alignment=False, lags=lags)
+    if device.lags:
+        Layout.required(checks.table("features", features).shape[1], device.lags)
     check_displacement(features, quantity)
     if labels is None:
         inputs = checks.series("known", known)

@@ -90,7 +90,7 @@ def homodyne_covariances(
     (rows, columns), scales = triangle(n_channels), np.resize(np.sqrt(units), n_channels)
     covariances = found.covariances / (scales[rows] * scales[columns])
     found = found._replace(means=(found.means - zero) / scales, covariances=covariances)
-    if lags:
+    if found.lagged is not None:
         lagged = found.lagged / np.outer(scales, scales)
         covariances = np.hstack([covariances, lagged.reshape(len(lagged), -1)])
     if means:

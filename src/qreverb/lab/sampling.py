@@ -27,7 +27,7 @@ class Sampled(NamedTuple):
     shots: Array
     means: Array
     covariances: Array
-    lagged: Array
+    lagged: Array | None
 
     @property
     def variances(self) -> Array:
@@ -64,22 +64,21 @@ def _reduce(
             raw = _as_channels(np.einsum("...t,t->...", block.values, temporal_mode.conj()))
         block = block._replace(values=for_kernel(raw))
         sums = sums or _begin(record, block)
-        pairs = pairs or Pairs(record.n_steps, raw.shape[2], lags)
         limits = rails if temporal_mode is None else (math.nan, math.nan)
         own = moments.Sums(*(each[block.steps] for each in sums))
         earlier = own.shots.copy()
         n_clipped += _accumulate(block, limits, own)
         if lags:
+            pairs = pairs or Pairs(record.n_steps, raw.shape[2], lags)
             pairs.add(block, own.shots - earlier, own.origin)
     assert sums is not None
-    assert pairs is not None
     if n_clipped > max(max_clipped * n_samples, _CHANCE_EXTREMES):
         raise InputError(
             f"{record.source} is clipped: {n_clipped / n_samples:.3%} of its samples "
             "are at the ends of the converter's range, which lowers the variances. Lower the gain, "
             "or raise max_clipped"
         )
-    return Sampled(*_finish(record, sums), pairs.covariances())
+    return Sampled(*_finish(record, sums), pairs.covariances() if pairs else None)
 
 
 def _as_channels(values: NDArray[Any]) -> NDArray[Any]:

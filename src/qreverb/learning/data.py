@@ -98,6 +98,8 @@ def check_step_shape(name: str, series: Array, shape: tuple[int, ...]) -> None:
         if name == "inputs" and len(found) == len(shape) == 1:
             problem += f": X has {found[0]} features, but qreverb is expecting {shape[0]} features"
             problem += " as input"
+        if has_state_shape(found) and has_state_shape(shape) and found[0] == shape[0]:
+            raise InputError(f"{problem}. States must have means both times, or neither")
         raise InputError(
             f"{problem}. Reshape your data so that time is axis 0, even for one step, and pass "
             "several series as a list of arrays"

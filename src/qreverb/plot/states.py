@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from qreverb.core import InputError, checks
+from qreverb.gaussian.algebra import means
 from qreverb.gaussian.physicality import check_states, flatten
 from qreverb.plot.style import axes, plain, styles
 
@@ -22,6 +23,7 @@ def ellipses(
     angles = np.linspace(0, 2 * np.pi, 200)
     circle = np.array([np.cos(angles), np.sin(angles)])
     outlines = np.linalg.cholesky(matrices[:, first : first + 2, first : first + 2]) @ circle
+    outlines += means(matrices)[:, first : first + 2, None]
     ax = axes(ax)
     ax.plot(*circle, color="0.5", linestyle=":", label="vacuum")
     for index, (outline, style) in enumerate(zip(outlines, styles(), strict=False)):

@@ -32,6 +32,29 @@ class Doubts(NamedTuple):
     shown: Array
 
 
+class Leverage(NamedTuple):
+    """The errors of the learned weights, in units of the calibration's noise.
+
+    Attributes:
+        matrix: A row for each regressor.
+        of_inputs: What they add to a step whose inputs are all unknown.
+        usual: What they add to a step like the calibration's. The noise includes that.
+    """
+
+    matrix: Array
+    of_inputs: float
+    usual: float
+
+    @classmethod
+    def of(cls, matrix: Array, response: Response) -> "Leverage":
+        length, size, _ = response.window.shape
+        by_lag = np.square(matrix[: length * size]).reshape(length, -1).sum(axis=1)
+        # Recent means nearly repeat the older inputs. The weights of the two are then far off,
+        # but cancel for all inputs that fit those means.
+        of_inputs = by_lag.sum() if response.recent is None else length * by_lag[-1]
+        return cls(matrix, of_inputs, len(matrix) * np.square(matrix[-1]).sum())
+
+
 class Audit(NamedTuple):
     """Running statistics of a series.
 
@@ -47,7 +70,7 @@ class Audit(NamedTuple):
 
     @classmethod
     def start(cls, response: Response, n_residuals: int) -> "Audit":
-        typical = np.zeros(response.window[..., 0].size + response.echo[..., 0].size + 1)
+        typical = np.zeros(response.window[..., 0].size + len(response.weights) + 1)
         typical[-1] = 1 / _MEMORY  # The calibration's mean counts as one step.
         return cls(typical, Watch.start(n_residuals), Marks())
 
@@ -57,13 +80,18 @@ class Audit(NamedTuple):
         return self.typical[: length * size].reshape(length, size).mean(axis=0) / self.typical[-1]
 
     def follow(
-        self, found: Findings, levels: Array, echoing: Array, leverage: Array | None, strayed: float
+        self,
+        found: Findings,
+        levels: Array,
+        echoing: Array,
+        leverage: Leverage | None,
+        strayed: float,
     ) -> tuple[Doubts, "Audit"]:
         """Return the doubts about the next steps, and the statistics after them.
 
-        The errors of the learned weights add |x @ ``leverage``|² times the calibration's noise to
-        a step. The part that the typical x brings is the same at every step. ``strayed`` is the
-        misfit of the gains.
+        The errors of the learned weights add |x @ ``leverage.matrix``|² times the calibration's
+        noise to a step. The part that the typical x brings is the same at every step. ``strayed``
+        is the misfit of the gains.
         """
         steps, _, size, _ = found.posterior.shape
         n_features, typical = found.residuals.shape[1], self.typical.copy()
@@ -74,12 +102,12 @@ class Audit(NamedTuple):
         _running_means(regressors[0], typical, regressors[1])
         present = lasting = usual = np.zeros(steps)
         if leverage is not None:
-            errors = regressors @ leverage
+            errors = regressors @ leverage.matrix
             present, lasting = np.einsum("kti,kti->kt", errors, errors)
             # What the filter has not resolved of the inputs meets those errors too.
             unresolved = np.einsum("tii->t", found.posterior[:, 0, :, :size]) / size
-            present += unresolved * np.square(leverage[: window.shape[1]]).sum()
-            usual = len(leverage) * np.square(leverage[-1]).sum()  # The noise includes it.
+            present += unresolved * leverage.of_inputs
+            usual = leverage.usual
         bright = np.maximum(np.einsum("tii->t", levels) / levels.shape[1], _LEAST_BRIGHTNESS) ** 2
         noise = bright * found.inflations
 

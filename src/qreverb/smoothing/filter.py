@@ -13,7 +13,7 @@ from qreverb.gaussian.layout import Layout
 from qreverb.learning.misfit import LIMIT, Marks
 from qreverb.smoothing import kalman
 from qreverb.smoothing.adaptation import RunPrior
-from qreverb.smoothing.audit import Audit, Doubts
+from qreverb.smoothing.audit import Audit, Doubts, Leverage
 from qreverb.smoothing.gains import Gains, GainState, steps_to_renewal
 from qreverb.smoothing.posterior import UNKNOWN
 from qreverb.smoothing.prior import Prior
@@ -63,7 +63,7 @@ class KalmanFilter(Reservoir):
         response: See its class.
         noise: See its class.
         prior: A fixed one. By default each series learns its own.
-        leverage: See ``Audit.follow``. By default the response counts as exact.
+        leverage: The matrix of a ``Leverage``. By default the response counts as exact.
         gains: The changes of gain to track, if any.
         lags: Those of the features.
     """
@@ -134,7 +134,7 @@ class KalmanFilter(Reservoir):
         return state._replace(information=state.information.copy(), learned=learned)
 
     def _windows(self, features: Array, state: KalmanState) -> tuple[Array, KalmanState]:
-        """Return the moments of each step's window. One that is not yet full is the mean."""
+        """Return the moments of each step's window. One that is not yet full gets no weight."""
         if not self.lags:
             return features, state
         joined = features if state.earlier is None else np.concatenate([state.earlier, features])
@@ -146,10 +146,7 @@ class KalmanFilter(Reservoir):
     def _advance(self, features: Array, state: KalmanState, rows: Array) -> KalmanState:
         """Write the ``rows`` of steps that share their patterns. The state's arrays change."""
         response, gains, summaries = self.response, state.gains, state.summaries
-        audit, opening = (
-            state.audit or Audit.start(response, self.layout.n_features),
-            state.step < self.opening,
-        )
+        audit = state.audit or Audit.start(response, self.layout.n_features)
         if self.gains and gains:
             gains = self.gains.renewed(gains, state.step, audit.typical_input(response))
             earlier, features, gains = self.gains.corrected(gains, features, response.reach)
@@ -166,8 +163,8 @@ class KalmanFilter(Reservoir):
         inflation = kalman.smooth(seen, beliefs, state.information, found, state.inflation)
 
         strayed = self.gains.misfit(gains) if self.gains and gains else 0.0
-        doubts, audit = audit.follow(found, seen.levels, echoing, self.leverage, strayed)
-        if opening:
+        doubts, audit = audit.follow(found, seen.levels, echoing, self._leverage, strayed)
+        if state.step < self.opening:
             # These steps have no past to be judged by, and lean on the calibration's range.
             widening = _OPENING_DOUBT * doubts.widening
             doubts = doubts._replace(misfit=np.ones(len(rows)), widening=widening)
@@ -196,21 +193,20 @@ class KalmanFilter(Reservoir):
         self, whitened: Array, echoing: Array, gains: GainState | None, step: int
     ) -> kalman.Measurements:
         """Return what the unknowns have to explain."""
-        layout, opening, echo = self.layout, step < self.opening, self.response.echo
-        rest = whitened - self.response.offset - echoing @ echo.reshape(-1, echo.shape[2])
+        layout, opening = self.layout, step < self.opening
+        rest = whitened - self.response.offset - echoing @ self._echo_weights
         patterns = self._patterns[opening]
         if gains:
             rest += gains.applied @ gains.slopes
             patterns = np.concatenate([patterns, layout.matrices(gains.slopes)])
-        levels = layout.levels(
-            (whitened if self.lags else whitened @ self.noise.denoiser) + layout.identity
-        )
         shots = self.noise.shots / (_OPENING_DOUBT if opening else 1) * (step >= self.lags)
-        n_fits = 2 + (self.noise.shots < _FEW_SHOTS * layout.size) if self.lags else 1
-        measured = layout.matrices(rest)
-        return kalman.Measurements(
-            patterns, measured, levels, shots, layout.n_past, int(layout.means), n_fits
-        )
+        if self.lags:
+            level, n_fits = whitened, 2 + (self.noise.shots < _FEW_SHOTS * layout.size)
+        else:
+            level, n_fits = whitened @ self.noise.denoiser, 1
+        matrices = layout.matrices(rest), layout.levels(level + layout.identity)
+        rows = layout.n_past, int(layout.means)
+        return kalman.Measurements(patterns, *matrices, shots, *rows, n_fits)
 
     @property
     def opening(self) -> int:
@@ -225,6 +221,14 @@ class KalmanFilter(Reservoir):
     def _n_carried(self) -> int:
         length, size, _ = self.response.window.shape
         return (length - bool(self.prior)) * size + self._n_gains + 1
+
+    @cached_property
+    def _leverage(self) -> Leverage | None:
+        return None if self.leverage is None else Leverage.of(self.leverage, self.response)
+
+    @cached_property
+    def _echo_weights(self) -> Array:
+        return self.response.weights
 
     @cached_property
     def _patterns(self) -> list[Array]:

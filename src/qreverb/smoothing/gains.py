@@ -86,7 +86,7 @@ class Gains(Description):
         cls, layout: Layout, whitening: Whitening, response: Response, noise: Array
     ) -> "Gains | None":
         """Return the changes that no steady input mimics, given the residuals' covariance."""
-        echoed = response.summarizer @ response.echo.sum(axis=0)
+        echoed = response.feedback
         passed, held = whitening.matrix @ (np.eye(len(echoed)) - echoed), response.window.sum(0)
         steady = np.linalg.lstsq(passed.T, np.vstack([response.offset, held]).T)[0].T.copy()
         steady[0] += whitening.mean

@@ -26,6 +26,7 @@ from qreverb.smoothing.response import Noise, Response, Whitening
 _FIRST_LENGTH, _GROWTH = 6, 1.5  # of the windows tried. The paper's loop needs no more than 6.
 _LEAST_LENGTH = 2  # The prior is about an input and the one before.
 _WORTHWHILE = 0.02  # the share of the noise that a longer window must remove
+_UNEXPLAINED = 0.1  # the share of the noise for which even the longest window is tried
 _MAX_UNKNOWNS = 200  # in a window. The filter's time grows with their cube.
 _STEPS_AN_UNKNOWN, _STEPS_A_SUMMARY = 4, 20  # so that the regression does not overfit
 # Numbers that predict the echo: one step of 9 modes, or up to 8 steps of a smaller device.
@@ -34,6 +35,7 @@ _ROWS_AT_ONCE = 512  # so that the regression's columns stay in the processor's 
 _RIDGE = 1e-13  # It keeps normal equations solvable, and is below the least noise assumed.
 _VISIBLE = 1.5  # times the largest variance that chance gives a direction of the response
 _OPENING_SPREAD = 3  # One series shows how a device starts, and another may differ so many times.
+_IGNORED = 100  # times its spread: a disturbance that leaves nothing of a measurement
 _DIMMEST = 0.3  # of the mean brightness. A dimmer step weighs no more, as other noise takes over.
 _INVISIBLE = 1e-9  # A direction this much weaker than the strongest mimics no input.
 
@@ -49,6 +51,7 @@ class _Record:
         unit_noise: The covariance of a weighted step's noise at one shot.
         summarizer: The features' first principal axes, scaled to variance 1.
         depth: How many steps of summaries predict the echo.
+        mean_picker: It picks a window's newest means, and has no columns if there are none.
     """
 
     def __init__(
@@ -83,6 +86,13 @@ class _Record:
         self.summarizer = scaled[:, ::-1][:, :count].copy()
         self.summaries = [one @ self.summarizer for one in self.features]
         self.depth = min(max(count // len(self.spread), 1), _MAX_DEPTH)
+        n_means = layout.n_channels * layout.means
+        self.mean_picker = np.eye(len(axes), n_means, -layout.lags * n_means)
+        self.means = [one @ self.mean_picker for one in self.features]
+
+    def recent(self, length: int) -> range:
+        """Return the lags of the means that predict the echo, beyond the features' own window."""
+        return range(length - 1, self.layout.lags, -1) if self.layout.means else range(0)
 
     def settled(self, series: list[Array]) -> list[Array]:
         return [one[skipped:] for one, skipped in zip(series, self.washouts, strict=True)]
@@ -160,23 +170,27 @@ def _whitening(layout: Layout, mean: Array) -> Whitening:
     try:
         inverse = np.linalg.inv(np.linalg.cholesky(layout.levels(mean)))
     except np.linalg.LinAlgError as error:
-        raise InputError(
-            f"the features must be covariances with lags={layout.lags}, as a GaussianLoop gives "
-            "them, but their mean is not positive definite"
-        ) from error
+        reason = "their mean is not positive definite"
+        raise Layout.mistaken(layout.n_features, layout.lags, reason) from error
     return Whitening(mean, layout.moments(inverse @ layout.matrices(np.eye(len(mean))) @ inverse.T))
 
 
 def _choose_length(record: _Record, least: int) -> _Regression:
     """Lengthen the window for as long as that lowers the noise on new data."""
-    n_unknowns = min(_MAX_UNKNOWNS, record.steps // _STEPS_AN_UNKNOWN)
+    size, affordable = len(record.coordinates.basis), record.steps // _STEPS_AN_UNKNOWN
     within_a_series = max(map(len, record.inputs)) // _STEPS_AN_UNKNOWN
-    longest = max(min(n_unknowns // len(record.coordinates.basis), within_a_series), least)
+    limits = _MAX_UNKNOWNS // size, affordable // (size + record.mean_picker.shape[1])
+    longest = max(min(*limits, within_a_series), least)
     best = _regress(record, min(_FIRST_LENGTH + record.layout.lags, longest))
+    goal = math.inf
     while best.length < longest:
         longer = _regress(record, min(math.ceil(_GROWTH * best.length), longest))
         if longer.residual.log_size > best.residual.log_size - _WORTHWHILE:
-            break
+            # A response can set in late, as behind a delay line. Then much is still unexplained.
+            if goal == math.inf and best.residual.excess > _UNEXPLAINED:
+                goal = _regress(record, longest).residual.log_size
+            if best.residual.log_size < goal + _UNEXPLAINED:
+                break
         best = longer
     return best
 
@@ -200,13 +214,17 @@ def _regress(record: _Record, length: int) -> _Regression:
 def _products(record: _Record, length: int) -> tuple[Array, int]:
     """Return the sums of products of the regressors and the features, and the number of steps."""
     n_summaries = record.depth * record.summarizer.shape[1]
+    n_summaries += len(record.recent(length)) * record.mean_picker.shape[1]
     width = length * len(record.coordinates.basis) + n_summaries + 1 + len(record.spread)
     checks.memory("the smoother", 8 * width**2, "Lower its length")
     products, steps = np.zeros((width, width)), 0
-    series = record.inputs, record.summaries, record.features, record.weights, record.washouts
-    for inputs, summaries, features, weights, washout in zip(*series, strict=True):
+    series = record.inputs, record.summaries, record.means, record.features, record.weights
+    for inputs, summaries, means, features, weights, washout in zip(
+        *series, record.washouts, strict=True
+    ):
         lagged = [(inputs, lag) for lag in reversed(range(length))]
         lagged += [(summaries, length + lag) for lag in reversed(range(record.depth))]
+        lagged += [(means, lag) for lag in record.recent(length)]
         lagged += [(np.ones((len(inputs), 1)), 0), (features, 0)]
         for begin in range(max(washout, length + record.depth - 1), len(inputs), _ROWS_AT_ONCE):
             end = min(begin + _ROWS_AT_ONCE, len(inputs))
@@ -242,11 +260,16 @@ def _visible_response(record: _Record, fit: _Regression, errors: Array) -> Respo
     # The echo and the offset are fitted again, to what this window leaves.
     left_over = fit.moments[unknowns:] - fit.gram[unknowns:, :unknowns] @ window
     rest = _solve(fit.gram[unknowns:, unknowns:], left_over)
+    echo, recent = np.split(
+        np.ascontiguousarray(rest[:-1]), [record.depth * record.summarizer.shape[1]]
+    )
+    shape = len(record.recent(fit.length)), *record.mean_picker.T.shape
     return Response(
         offset=rest[-1].copy(),
         window=window.reshape(fit.length, -1, n_features),
-        summarizer=record.summarizer,
-        echo=np.ascontiguousarray(rest[:-1]).reshape(record.depth, -1, n_features),
+        summarizer=np.hstack([record.summarizer, record.mean_picker]),
+        echo=echo.reshape(record.depth, -1, n_features),
+        recent=recent.reshape(shape) if record.layout.means else None,
     )
 
 
@@ -255,12 +278,16 @@ def _opening(record: _Record, response: Response, variance: float) -> Array:
 
     They cover any echo, and the start of the first training series. In a device at rest the vacuum
     passes for a part of the first inputs, and the rest of the record never shows that.
+
+    The means of those steps are ignored. Their echo lasts, and would pass for inputs for long.
     """
     unexplained = record.features[0][: response.reach].copy()
     for lag, weights in enumerate(response.window[::-1][: len(unexplained)]):
         unexplained[lag:] -= record.inputs[0][: len(unexplained) - lag] @ weights
     window = np.concatenate(response.window)
     mimicked = unexplained @ np.linalg.pinv(window, _INVISIBLE) @ window
-    rows = _OPENING_SPREAD * np.concatenate([mimicked, *response.echo])
+    rows = _OPENING_SPREAD * np.concatenate([mimicked, response.weights])
     _, values, axes = np.linalg.svd(rows, full_matrices=False)
-    return (values[:, None] * axes)[values**2 > variance]
+    means = np.eye((record.layout.size - 1) * record.layout.means, len(record.spread))
+    unknown = _IGNORED * math.sqrt(1 + np.trace(means @ record.spread @ means.T)) * means
+    return np.concatenate([(values[:, None] * axes)[values**2 > variance], unknown])

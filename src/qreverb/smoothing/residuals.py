@@ -47,6 +47,11 @@ class Residual:
         log_size = (inside * math.log(variance) + np.log(values[inside:]).sum()) / len(values)
         return cls(covariance, unit, variance, int(len(values) - inside), log_size)
 
+    @property
+    def excess(self) -> float:
+        """What the disturbances add to ``log_size``."""
+        return self.log_size - math.log(self.variance)
+
     @cached_property
     def disturbances(self) -> Array:
         """The rows of those products."""

@@ -25,30 +25,49 @@ class Response(NamedTuple):
     Inputs that have left the window still echo in the device. Measurements from their time show
     how, so the echo is predicted from summaries z = y @ ``summarizer`` of those.
 
+    Means fade more slowly, and what a few old measurements leave of their echo would last for many
+    steps. So they are also predicted from the means that were measured within the window, which
+    makes the rest white.
+
     Attributes:
         offset: Shape (m,).
         window: H, oldest first, shape (K, d, m).
-        summarizer: Shape (m, len(z)).
-        echo: F, oldest first, shape (p, len(z), m).
+        summarizer: Shape (m, len(z)). Its last columns pick the means, if there are any.
+        echo: F, oldest first, shape (p, the other summaries, m).
+        recent: The weights of the means from K - 1 steps back on, shape (steps, means, m).
     """
 
     offset: Array
     window: Array
     summarizer: Array
     echo: Array
+    recent: Array | None = None
 
     @property
     def reach(self) -> int:
         """How many steps back the oldest summary in use lies."""
         return len(self.window) + len(self.echo) - 1
 
+    @property
+    def weights(self) -> Array:
+        """Those of what ``echoing`` returns, a row for each of its columns."""
+        return np.concatenate([*self.echo, *(() if self.recent is None else self.recent)])
+
+    @property
+    def feedback(self) -> Array:
+        """What a lasting change of y adds to its echo."""
+        parts = [self.echo] if self.recent is None else [self.echo, self.recent]
+        return self.summarizer @ np.concatenate([part.sum(axis=0) for part in parts])
+
     def echoing(self, summaries: Array) -> Array:
-        """Return the p summaries that each step's echo follows from, side by side.
+        """Return the summaries that each step's echo follows from, side by side.
 
         ``summaries`` are those of the steps, after ``reach`` earlier ones.
         """
-        steps = len(summaries) - self.reach
-        return np.hstack([summaries[lag : lag + steps] for lag in range(len(self.echo))])
+        steps, (depth, count, _) = len(summaries) - self.reach, self.echo.shape
+        later = range(depth, depth + (0 if self.recent is None else len(self.recent)))
+        old = [summaries[lag : lag + steps, :count] for lag in range(depth)]
+        return np.hstack(old + [summaries[lag : lag + steps, count:] for lag in later])
 
 
 class Noise(NamedTuple):

@@ -13,7 +13,7 @@ from qreverb.core.reservoir import check_is_reservoir
 from qreverb.core.stages import Stage
 from qreverb.core.threads import one_thread
 from qreverb.gaussian.algebra import has_means
-from qreverb.gaussian.layout import MAX_LAGS, Layout
+from qreverb.gaussian.layout import Layout
 from qreverb.gaussian.physicality import check_state_series
 from qreverb.gaussian.quantities import StateFunction, evaluate, resolve
 from qreverb.learning.alignment import align
@@ -88,7 +88,7 @@ class Smoother(Model):
     """Recalls past states, or any function of one, by fixed-lag Kalman smoothing.
 
     A Gaussian device is linear in its inputs' means and covariances. The smoother learns that
-    response and the noise from the training record, and asks ``first`` only for its ``lags``. It
+    response and the noise from the training record, and never reads the optics of ``first``. It
     learns the inputs' own statistics, and the gains of a measured device, from each series as it
     goes. Each estimate uses every measurement up to the present step.
 
@@ -204,6 +204,13 @@ class Smoother(Model):
         measured = not self.first.takes_states  # A simulator's gains hold still.
         found = self._cache.call(identify, layout, known, features, washouts, length, measured)
         coordinates, kalman, prior = found
+        if len(kalman.response.window) <= (
+            late := max(getattr(self.first, "input_delays", 0) or [0])
+        ):
+            raise InputError(
+                f"a part of each input arrives {late} steps late, but the smoother infers only "
+                f"{len(kalman.response.window)} steps. Give it a length of about {late + 6}"
+            )
         picker = AtDelays(delays, len(kalman.response.window), len(coordinates.basis))
         inference, unusable = Chain([kalman, picker]), kalman.opening + max(delays)
         start = kalman.start()._replace(learned=prior), picker.start()
@@ -228,14 +235,7 @@ class Smoother(Model):
         training.add(Stage("estimate", estimate))
 
     def _layout(self, width: int, states: Array) -> Layout:
-        layout = Layout.of(width, lags := getattr(self.first, "lags", 0))
-        if layout is None:
-            fitting = [each for each in range(MAX_LAGS + 1) if Layout.of(width, each)]
-            raise InputError(
-                "the features must be upper triangles of covariance matrices, row by row, as a "
-                f"GaussianLoop gives them. With lags={lags}, no device has {width} features"
-                + "".join(f". If they have lags, say so: Measured(lags={k})" for k in fitting[:1])
-            )
+        layout = Layout.required(width, getattr(self.first, "lags", 0))
         if has_means(states) and not layout.means:
             raise InputError(
                 "the states have means, but the features have none. Read the record with "

@@ -42,7 +42,7 @@ def _described(node: Any) -> Any:
         case {"type": tag, "arguments": arguments}:
             parts = {name: _described(part) for name, part in arguments.items()}
             if issubclass(kind := TAGS[tag], tuple):
-                return list(parts.values())
+                return list(kind(**parts))
             # Arguments that were added since then have their defaults.
             known = fields(kind) if is_dataclass(kind) else ()
             stated = (each for each in known if not each.metadata.get("added"))
