@@ -80,6 +80,7 @@ def use(thing):
 DESCRIPTIONS = [
     *(LOOP, NETWORK, PAIR, PAIR.replace(kerr=-0.1), qr.CoupledQubits(**MODES), qr.Measured()),
     *(qr.OpenSystem(hamiltonian=FLIP, drives=FLIP, hold=1), qr.DelayLine(), qr.Encoded(LOOP)),
+    *(qr.GaussianNetwork(n_modes=2, seed=0), LOOP.replace(lags=1, input_delays=[1])),
     *(qr.Chain([NETWORK]), qr.SideBySide([NETWORK]), qr.Ridge(), qr.ValidatedRidge()),
     *(qr.ReservoirComputer(NETWORK), qr.Cascade(PAIR, NETWORK), qr.Classifier(NETWORK)),
     *(qr.Smoother(LOOP), TASK, qr.tasks.Series(NUMBERS, NUMBERS), qr.tasks.Forecast(NUMBERS)),
@@ -98,16 +99,17 @@ CALLS = {
             each.run,
             {"inputs": STATES[:3] if each.takes_states else NUMBERS[:3], "state": None},
         )
-        for each in DESCRIPTIONS[:11]
+        for each in DESCRIPTIONS[:13]
     },
     **{
         f.__name__: lambda f=f: (f, {"states": qr.states.random(3, 2, seed=0)})
-        for f in (s.purity, s.energy, s.symplectic_eigenvalues, s.make_physical)
+        for f in (s.purity, s.energy, s.symplectic_eigenvalues, s.make_physical, s.means)
     },
     "vacuum": lambda: (s.vacuum, {"n_modes": 1}),
     "squeezed": lambda: (s.squeezed_thermal, {"photons": 1, "squeezing": 0.1, "angle": 0}),
     "two-mode": lambda: (s.two_mode_squeezed_thermal, {"photons": 1, "squeezing": 0.1}),
     "random": lambda: (s.random, {"count": 2, "n_modes": 1, "max_photons": 1, "seed": 0}),
+    "displaced": lambda: (s.displaced, {"states": STATES, "shift": [1, 0]}),
     "fidelity": lambda: (s.fidelity, {"first": STATES, "second": STATES}),
     "negativity": lambda: (s.log_negativity, {"states": s.vacuum(2), "modes": 0}),
     "physical": lambda: (s.is_physical, {"states": STATES, "tolerance": 1e-6}),

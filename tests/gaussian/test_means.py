@@ -79,6 +79,11 @@ def test_models_recall_displaced_states(preset, quantity):
     assert trial.scores["error"] < share * constant
 
 
+def test_an_ellipse_lies_around_the_mean():
+    line = qr.plot.ellipses(states.displaced(2 * np.eye(2), [5, 3])).lines[-1]
+    np.testing.assert_allclose(line.get_xydata().mean(axis=0), [5, 3], atol=0.01)
+
+
 def test_a_link_of_displaced_states_feeds_a_second_loop():
     moved, loop = drawn(600, 1, 0), qr.GaussianLoop(n_modes=4, seed=0)
     models = qr.Cascade(loop, loop), qr.ReservoirComputer(loop)

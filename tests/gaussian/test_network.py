@@ -68,6 +68,22 @@ def test_the_smoother_recalls_states_from_it():
     assert 0.92 < np.mean((low <= trial.data.y_test) & (trial.data.y_test <= high)) < 0.98
 
 
+def test_intervals_allow_for_the_lasting_mean_that_a_network_hides():
+    """The error of that mean changes slowly, so each network gives only a few draws of it."""
+    shift = np.random.default_rng(0).normal(size=(2600, 2))
+    moved, covered = qr.states.displaced(qr.states.random(2600, seed=0), shift), []
+    for seed in range(8):
+        network = qr.GaussianNetwork(n_modes=5, seed=seed)
+        model = qr.Smoother(network, qr.states.means, 2, length=12).fit(moved[:2000])
+        _, low, high = model.interval(moved[2000:])
+        covered.append(np.mean((low <= shift[1998:-2]) & (shift[1998:-2] <= high)))
+    assert np.mean(covered) > 0.9
+
+
+def test_a_drawn_network_forgets():
+    assert max(qr.GaussianNetwork(seed=seed).springs.radius for seed in range(5)) <= 0.99
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -141,7 +141,7 @@ def test_chunks_of_a_new_series_equal_the_whole():
 def test_features_of_another_layout_are_named():
     states = qr.states.random(300, seed=0)
     record = qr.GaussianLoop(n_modes=4, lags=2, seed=0).transform(states)
-    with pytest.raises(InputError, match=r"Measured\(lags=2\)"):
+    with pytest.raises(InputError, match="fits lags=2"):
         qr.Smoother(qr.Measured()).fit(record, states=states)
     with pytest.raises(InputError, match="means=True"):
         qr.Smoother(qr.Measured(lags=2)).fit(record, states=qr.states.displaced(states, [1, 0]))
@@ -155,6 +155,31 @@ def test_halves_that_arrive_apart_need_the_loop_or_two_time_moments():
 
     assert error(qr.presets.tomography, 0) > 0.5
     assert error(qr.presets.tomography, 1) < 1e-3 < error(qr.presets.smoother, 0) < 0.02
+
+
+@pytest.mark.parametrize("lags", [0, 1])
+def test_a_response_that_sets_in_late_is_found(lags):
+    states = qr.states.random(2300, seed=0)
+    record = qr.GaussianLoop(n_modes=3, input_delays=[15], lags=lags, seed=0).transform(states)
+    model = qr.Smoother(qr.Measured(lags=lags, check_alignment=False), "energy", 18)
+    estimate = model.fit(record[:2000], states=states[:2000]).predict(record[2000:])
+    assert qr.metrics.nmse(qr.states.energy(states[1982:-18]), estimate) < 0.01
+    with pytest.raises(InputError, match="80 steps late"):
+        qr.Smoother(qr.GaussianLoop(n_modes=3, input_delays=[80])).fit(states)
+
+
+@pytest.mark.parametrize("lags", [0, 1])
+def test_means_that_follow_the_covariances(lags):
+    photons = np.random.default_rng(0).uniform(0, 2, 2500)
+    encoded = qr.Encoded(
+        qr.GaussianLoop(n_modes=3, lags=lags, seed=0),
+        lambda n: qr.states.displaced(qr.states.squeezed_thermal(n), np.c_[3 * n, 0 * n]),
+    )
+    states = encoded.states(photons)
+    model = qr.Smoother(encoded, "energy", DELAY).fit(photons[:1500], states=states[:1500])
+    errors, covered = outcome(model, photons[1500:], qr.states.energy(states[1500:]))
+    assert errors.mean() < 1e-3
+    assert 0.92 < covered.mean() < 0.99
 
 
 def test_direct_detection_has_nothing_to_gain_from_lags():

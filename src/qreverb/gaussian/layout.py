@@ -87,6 +87,11 @@ class Layout(NamedTuple):
         """The moments of a window of uncorrelated variables, of mean 0 and variance 1."""
         return np.equal(*triangle(self.size))[self.means :].astype(float)
 
+    @property
+    def is_mean(self) -> NDArray[np.bool_]:
+        """Which moments of a window are means."""
+        return np.arange(self.n_moments) < (self.size - 1) * self.means
+
     def windows(self, features: Array) -> Array:
         """Return the moments of the window that ends at each row, from row ``lags`` on."""
         if not self.lags:

@@ -100,7 +100,7 @@ class Audit(NamedTuple):
         regressors = np.empty((2, steps, len(typical)))
         np.concatenate([window, echoing, np.ones((steps, 1))], axis=1, out=regressors[0])
         _running_means(regressors[0], typical, regressors[1])
-        present = lasting = usual = np.zeros(steps)
+        present, lasting, usual = np.zeros(steps), np.zeros(steps), 0.0
         if leverage is not None:
             errors = regressors @ leverage.matrix
             present, lasting = np.einsum("kti,kti->kt", errors, errors)

@@ -86,9 +86,10 @@ class Gains(Description):
         cls, layout: Layout, whitening: Whitening, response: Response, noise: Array
     ) -> "Gains | None":
         """Return the changes that no steady input mimics, given the residuals' covariance."""
-        echoed = response.feedback
-        passed, held = whitening.matrix @ (np.eye(len(echoed)) - echoed), response.window.sum(0)
-        steady = np.linalg.lstsq(passed.T, np.vstack([response.offset, held]).T)[0].T.copy()
+        passed: Array = whitening.matrix - whitening.matrix @ response.feedback
+        held = response.window.sum(axis=0)
+        solved = np.linalg.lstsq(passed.T, np.vstack([response.offset, held]).T)[0]
+        steady = np.ascontiguousarray(solved.T, float)
         steady[0] += whitening.mean
         count, size = layout.n_channels, len(held)
         each = cls(np.eye(count), np.ones(count), steady, passed, layout.lags)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qreverb.core import Array, InputError
 from qreverb.gaussian import algebra
@@ -11,10 +12,22 @@ from qreverb.gaussian.physicality import TOLERANCE
 _STEPS_A_WEIGHT = 10  # With fewer, the correlations that are found are mostly chance.
 
 
+def principal_axes_apart(
+    covariance: Array, is_mean: NDArray[np.bool_]
+) -> tuple[Array, Array, NDArray[np.bool_]]:
+    """Return rising variances, axes that do not mix means with the rest, and which are means'."""
+    variances, axes = np.empty(len(covariance)), np.zeros(covariance.shape)
+    for kind in (is_mean, ~is_mean):
+        variances[kind], axes[np.ix_(kind, kind)] = np.linalg.eigh(covariance[np.ix_(kind, kind)])
+    order = variances.argsort(kind="stable")
+    return variances[order], axes[:, order], is_mean[order]
+
+
 class Coordinates(NamedTuple):
     """States as ``mean + Σ u_j basis[j]``, where the u_j are uncorrelated and of variance 1.
 
-    A family of states with few parameters has few coordinates.
+    A family of states with few parameters has few coordinates. Means have coordinates of their
+    own, which may be correlated with those of the covariances.
     """
 
     mean: Array
@@ -25,12 +38,19 @@ class Coordinates(NamedTuple):
         """Return the principal axes of the states."""
         values = algebra.elements(states)
         mean = values.mean(axis=0)
-        variances, axes = np.linalg.eigh((values - mean).T @ (values - mean) / len(values))
+        is_mean = algebra.triangle(*states.shape[1:])[1] == states.shape[1]
+        products = (values - mean).T @ (values - mean) / len(values)
+        variances, axes, _ = principal_axes_apart(products, is_mean)
         varies = variances > TOLERANCE**2 * (mean @ mean + variances[-1])
         if not varies.any():
             raise InputError("the known states must vary, but all of them are the same")
         basis = (axes[:, varies] * np.sqrt(variances[varies])).T
         return cls(*(algebra.from_elements(each, states.shape[1:]) for each in (mean, basis)))
+
+    @property
+    def is_mean(self) -> NDArray[np.bool_]:
+        """Which coordinates move the means."""
+        return np.abs(algebra.means(self.basis)).sum(axis=1) > 0
 
     def of(self, states: Array) -> Array:
         """Return u for each state."""

@@ -204,13 +204,7 @@ class Smoother(Model):
         measured = not self.first.takes_states  # A simulator's gains hold still.
         found = self._cache.call(identify, layout, known, features, washouts, length, measured)
         coordinates, kalman, prior = found
-        if len(kalman.response.window) <= (
-            late := max(getattr(self.first, "input_delays", 0) or [0])
-        ):
-            raise InputError(
-                f"a part of each input arrives {late} steps late, but the smoother infers only "
-                f"{len(kalman.response.window)} steps. Give it a length of about {late + 6}"
-            )
+        self._check_reach(len(kalman.response.window))
         picker = AtDelays(delays, len(kalman.response.window), len(coordinates.basis))
         inference, unusable = Chain([kalman, picker]), kalman.opening + max(delays)
         start = kalman.start()._replace(learned=prior), picker.start()
@@ -242,6 +236,14 @@ class Smoother(Model):
                 "means=True, or give only the states' covariance"
             )
         return layout
+
+    def _check_reach(self, length: int) -> None:
+        late = max(getattr(self.first, "input_delays", None) or [0])
+        if length <= late:
+            raise InputError(
+                f"a part of each input arrives {late} steps late, but the smoother infers only "
+                f"{length} steps. Give it a length of about {late + 6}"
+            )
 
     def _delays(self) -> tuple[int, ...]:
         delays = checks.integers("delay", self.delay, 0, MAX_DELAY)
