@@ -32,6 +32,14 @@ def test_the_two_time_smoother_is_left_out_where_it_is_slow_or_singular(options,
     assert ("two_time" in capsys.readouterr().out) == shown
 
 
+def test_a_narrow_terminal_gets_a_row_for_each_model(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "60")
+    assert main(["recall", "trace", "--n-modes", "2", *QUICK]) == 0
+    rows = [line for line in capsys.readouterr().out.splitlines() if "_only" in line]
+    assert [row.count("±") for row in rows] == [1, 1]
+
+
 def test_json_equals_the_library(capsys):
     physical = ["--shots", "1e3", "--n-modes", "4", "--reflectivity", "0.5", "--seed", "7"]
     assert main(["recall", "trace", "--delay", "2", "--json", *physical, *QUICK]) == 0

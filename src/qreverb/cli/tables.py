@@ -1,6 +1,7 @@
 """Results as tables for the terminal, and as JSON."""
 
 import math
+import sys
 from collections import Counter
 from typing import Any
 
@@ -31,7 +32,7 @@ def records(result: xr.Dataset, score: str = "error") -> list[dict[str, Any]]:
 def print_table(
     result: xr.Dataset, title: str, across: str | None = None, score: str = "error"
 ) -> None:
-    """Print mean ± standard error: a row a point or, with ``across``, that axis side by side."""
+    """Print mean ± standard error: a row a point, or ``across`` side by side if that fits."""
     summary = summarize(result)
     down = [str(name) for name in summary.sizes if name != across]
     heads = summary[across].values.tolist() if across else [score]
@@ -42,6 +43,10 @@ def print_table(
     for labels, cells in rows.items():
         table.add_row(*labels, *cells)
     console = _console()
+    unbounded = console.options.update_width(sys.maxsize)
+    if across and console.measure(table, options=unbounded).maximum > console.width:
+        print_table(result, title, None, score)
+        return
     console.print(title)
     console.print(table)
     reasons = Counter(str(reason) for reason in result["failure"].values.ravel() if reason)
