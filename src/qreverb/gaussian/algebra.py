@@ -119,7 +119,7 @@ def trace(states: Array) -> Array:
 
 
 def energy(states: Array) -> Array:
-    """Return Σ (⟨n⟩ + 1/2) = (tr σ + |μ|²) / 4."""
+    """Return Σ (⟨n⟩ + 1/2) = (tr σ + μᵀμ) / 4."""
     return (trace(states) + np.square(states[..., states.shape[-2] :]).sum(axis=(-2, -1))) / 4
 
 

@@ -60,7 +60,7 @@ def two_mode_squeezed_thermal(photons: ArrayLike = 0.0, squeezing: ArrayLike = 0
 def displaced(states: ArrayLike, shift: ArrayLike) -> Array:
     """Return the states with ``shift`` added to their means, in shape (..., 2k, 2k + 1).
 
-    The last column is (⟨x1⟩, ⟨p1⟩, ...). A coherent state |α⟩ has (2 Re α, 2 Im α). The last axis
+    The last column is (⟨x1⟩, ⟨p1⟩, ...). A coherent state α has (2 Re α, 2 Im α). The last axis
     of ``shift`` has 2k values, and its leading axes broadcast with those of the states.
 
     >>> displaced(vacuum(), [3, 0])

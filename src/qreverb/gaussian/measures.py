@@ -34,7 +34,7 @@ def purity(states: ArrayLike) -> Array:
 
 
 def energy(states: ArrayLike) -> Array:
-    """Return Σ (⟨n⟩ + 1/2) = (tr σ + |μ|²) / 4, in units of ħω."""
+    """Return Σ (⟨n⟩ + 1/2) = (tr σ + μᵀμ) / 4, in units of ħω."""
     return algebra.energy(check_states("states", states))
 
 
