@@ -135,7 +135,7 @@ class GaussianLoop(GaussianSystem):
     @property
     def channel(self) -> Channel:
         channel = loop_channel(self.symplectics, self.reflectivity, self.loss)
-        return delayed(channel, self.input_delays) if self.input_delays else channel
+        return delayed(channel, self.input_delays or [0])
 
     @cached_property
     def detectors(self) -> Detection:

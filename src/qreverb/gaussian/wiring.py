@@ -15,6 +15,8 @@ from qreverb.gaussian.channel import Channel
 
 def delayed(channel: Channel, delays: Sequence[int]) -> Channel:
     """Return the channel that gets mode j of each copy of its input ``delays[j]`` steps late."""
+    if not any(delays):
+        return channel
     ends, lines = _lines(channel, delays)
     joint = np.eye(channel.to_memory.shape[1] + len(lines))
     to_memory = np.vstack([channel.to_memory @ joint[ends], joint[lines]])
@@ -35,6 +37,8 @@ def windowed(channel: Channel, lags: int) -> Channel:
 
     The output's noise is new at each step. So each window is right, but not how two are related.
     """
+    if not lags:
+        return channel
     size, n_outputs = len(channel.to_memory), len(channel.to_output)
     joint = np.eye(channel.to_memory.shape[1] + lags * n_outputs)
     held = slice(size, size + lags * n_outputs)

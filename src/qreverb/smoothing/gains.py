@@ -100,9 +100,8 @@ class Gains(Description):
         root = np.linalg.qr(np.vstack([standard, prior])).R[size:, size:]
         _, strengths, directions = np.linalg.svd(root)
         seen = strengths**2 > 1 / _MAX_NOISE
-        seen[max(layout.n_features - size - 1, 0) :] = (
-            False  # One direction is left to show a misfit.
-        )
+        # One direction is left to show a misfit.
+        seen[max(layout.n_features - size - 1, 0) :] = False
         found = each.replace(directions=directions[seen], noise=strengths[seen] ** -2)
         return found if seen.any() else None
 

@@ -168,9 +168,11 @@ def _visible_weights(
 
     Also return the matrix that, times rows of covariance ``noise``, gives the weights' errors.
     """
-    errors = solve_triangular(_root(gram), np.eye(len(gram)), check_finite=False)
+    root = _root(gram)
+    errors = solve_triangular(root, np.eye(len(gram)), check_finite=False)
+    weights = cho_solve((root, False), moments, check_finite=False)
     left, right = np.linalg.qr(errors[:unknowns].T).R.T, np.linalg.cholesky(noise)
-    standard = np.linalg.solve(left, np.linalg.solve(right, _solve(gram, moments)[:unknowns].T).T)
+    standard = np.linalg.solve(left, np.linalg.solve(right, weights[:unknowns].T).T)
     values, axes = np.linalg.eigh(standard @ standard.T)
     seen = axes[:, values > _VISIBLE * (math.sqrt(unknowns) + math.sqrt(len(noise))) ** 2]
     window = left @ seen @ seen.T @ standard @ right.T
