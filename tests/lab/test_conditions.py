@@ -175,6 +175,12 @@ def test_the_report_names_what_the_calibration_lacks():
     assert not any(word in advice(device) for word in ("order", "vacuum", "resolve"))
 
 
+def test_the_report_counts_the_features_of_a_step_and_not_those_of_a_window():
+    states = qr.states.random(1000, seed=0)
+    three = qr.GaussianLoop(n_modes=1, lags=2, seed=0).transform(states)
+    assert "hardly more features" in " ".join(qr.fit_record(three, states, lags=2).report.advice)
+
+
 def test_the_report_names_a_direction_that_the_device_hides():
     states = qr.states.random(1000, seed=0)
     x_only = qr.GaussianLoop(crystals=[np.eye(4)] * 2, seed=0).transform(states)

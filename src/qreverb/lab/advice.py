@@ -106,8 +106,7 @@ def _on_resolution(model: Smoother, rows: Array) -> list[str]:
 
 def _on_checks(model: Smoother) -> list[str]:
     kalman = model.fit_.trained.pipeline["filter"]
-    _, size, n_features = kalman.response.window.shape
-    if n_features <= size + 1:
+    if kalman.layout.n_features <= kalman.response.window.shape[1] + 1:
         return [
             "The device has hardly more features than the states have directions, so a change of "
             "a phase or a gain can pass for other states. Read more modes, or calibrate just "
