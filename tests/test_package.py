@@ -33,7 +33,7 @@ def test_a_change_to_a_kernel_reaches_its_callers_in_other_files(tmp_path):
         Path(qreverb.__file__).parent, tmp_path / "qreverb", ignore=lambda *_: ["__pycache__"]
     )
     code = (
-        "import numpy as np; from qreverb.gaussian.noise import fill_normal\n"
+        "import numpy as np; from qreverb.core.noise import fill_normal\n"
         "fill_normal(0, 0, row := np.empty(1), np.empty(1)); print(row)"
     )
     before = python(code, PYTHONPATH=str(tmp_path)).stdout

@@ -29,6 +29,7 @@ from .learning.alignment import align as align
 from .learning.alignment import find_offset as find_offset
 from .learning.cascade import Cascade as Cascade
 from .learning.classifier import Classifier as Classifier
+from .learning.feedback import Feedback as Feedback
 from .learning.measured import Measured as Measured
 from .learning.model import Model as Model
 from .learning.readout_model import ReadoutModel as ReadoutModel
@@ -37,9 +38,16 @@ from .learning.readouts import Ridge as Ridge
 from .learning.readouts import ValidatedRidge as ValidatedRidge
 from .learning.reservoir_computer import ReservoirComputer as ReservoirComputer
 from .learning.stream import Stream as Stream
+from .quantum.monitors import Heterodyne as Heterodyne
+from .quantum.monitors import Homodyne as Homodyne
+from .quantum.monitors import PhotonCounting as PhotonCounting
 from .quantum.open_system import OpenSystem as OpenSystem
 from .quantum.oscillators import CoupledOscillators as CoupledOscillators
+from .quantum.protocols import Rewind as Rewind
+from .quantum.protocols import Weak as Weak
 from .quantum.qubits import CoupledQubits as CoupledQubits
+from .quantum.sites import Reset as Reset
+from .quantum.spins import IsingSpins as IsingSpins
 from .quantum.system import DrivenSystem as DrivenSystem
 from .smoothing.smoother import Smoother as Smoother
 from .smoothing.smoother import SmootherStream as SmootherStream

@@ -2,8 +2,10 @@
 
 Quadratures are ordered x1, p1, x2, p2, and the vacuum is the identity. A state with a mean has it
 as one more column: see ``displaced``. Every function works on any number of leading axes.
+``qubit`` and ``bloch`` alone are for qubits.
 """
 
+from qreverb.core.qubit_states import bloch, qubit
 from qreverb.gaussian.conventions import from_convention, to_convention
 from qreverb.gaussian.families import (
     displaced,
@@ -24,6 +26,7 @@ from qreverb.gaussian.measures import (
 from qreverb.gaussian.physicality import is_physical, make_physical
 
 __all__ = [
+    "bloch",
     "covariance",
     "displaced",
     "energy",
@@ -34,6 +37,7 @@ __all__ = [
     "make_physical",
     "means",
     "purity",
+    "qubit",
     "random",
     "squeezed_thermal",
     "symplectic_eigenvalues",

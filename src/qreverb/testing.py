@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb.core import Reservoir, checks
+from qreverb.core import Reservoir, checks, qubit_states
 from qreverb.core.description import replace
 from qreverb.core.reservoir import check_is_reservoir
 
@@ -22,7 +22,7 @@ def check_reservoir(reservoir: Reservoir, inputs: ArrayLike, *, tolerance: float
         tolerance: How far chunks may differ from a whole run, relative to the largest feature.
     """
     check_is_reservoir("reservoir", reservoir)
-    original = checks.series("inputs", inputs)
+    original = checks.series("inputs", qubit_states.as_real(inputs))
     steps = checks.integer("the length of inputs", len(original), 4)
     given = original.copy()
     whole = np.array(reservoir.run(given, None)[0])

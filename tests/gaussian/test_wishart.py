@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from qreverb.gaussian.noise import fill_normal, normal_to_chi
+from qreverb.core.noise import fill_normal, normal_to_chi
 from qreverb.gaussian.wishart import sample_covariances
 
 SCALE = np.array([[2.0, 0.9, -0.4], [0.9, 1.5, 0.3], [-0.4, 0.3, 0.7]])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qreverb.core import Array, InputError, Reservoir, checks, seeds
+from qreverb.core import Array, InputError, Reservoir, checks, qubit_states, seeds
 from qreverb.core.description import is_described, parameters, replace
 from qreverb.core.stages import Stage
 from qreverb.gaussian.encoding import Encoded
@@ -15,7 +15,7 @@ from qreverb.learning.scaling import scaled
 def prepare(reservoir: Reservoir, inputs: Any, steps: int, seed: int) -> tuple[Reservoir, Array]:
     """Return what to run and on what: the inputs as given, or uniform ones scaled as in a model."""
     if inputs is not None:
-        series = checks.series("inputs", inputs)
+        series = checks.series("inputs", qubit_states.as_real(inputs))
         encode = reservoir.takes_states and series.ndim < 3
         return Encoded(reservoir) if encode else reservoir, series
     checks.memory("the inputs", steps := checks.integer("steps", steps, 1))

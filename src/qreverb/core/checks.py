@@ -98,6 +98,15 @@ def integers(
     return tuple(integer(name, each, low, high) for each in value)
 
 
+def places(name: str, value: Any) -> tuple[int, ...]:
+    """Return one or more different indices as a tuple."""
+    found = integers(name, value)
+    found = (found,) if isinstance(found, int) else found
+    if not 0 < len(set(found)) == len(found):
+        raise _wrong(name, "one or more different places, counted from 0", value)
+    return found
+
+
 def memory(what: str, n_floats: float, hint: str = "") -> None:
     """Refuse a job whose ``n_floats`` float64 values would pass ``MAX_BYTES``."""
     if 8 * n_floats > MAX_BYTES:
@@ -136,6 +145,14 @@ def array(name: str, value: Any, finite: bool = True) -> Array:
         found = "NaN" if np.isnan(values[where]) else values[where]
         raise InputError(f"{name} must be {wanted}{place} {found}")
     return values
+
+
+def complex_array(name: str, value: Any) -> NDArray[Any]:
+    """Return finite numbers: complex128 if any has an imaginary part, and otherwise float64."""
+    if (values := as_numpy(name, value)).dtype.kind != "c":
+        return array(name, value)
+    real, imag = array(name, values.real), array(name, values.imag)
+    return np.asarray(real + 1j * imag) if imag.any() else real
 
 
 def _plain(name: str, value: Any) -> Any:

@@ -28,6 +28,10 @@ class Composite(Staged):
     def takes_states(self) -> bool:
         return self._members[0].takes_states
 
+    @property
+    def takes_qubits(self) -> bool:
+        return self._members[0].takes_qubits
+
     def start(self, series: int = 0) -> tuple[Any, ...]:
         return tuple(self._start_member(index, series) for index in range(len(self._members)))
 
@@ -92,6 +96,10 @@ class SideBySide(_Listed):
     @property
     def takes_states(self) -> bool:
         return any(member.takes_states for member in self.reservoirs)
+
+    @property
+    def takes_qubits(self) -> bool:
+        return any(member.takes_qubits for member in self.reservoirs)
 
     def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, Any]:
         members = zip(self.reservoirs, self._states(state), strict=True)

@@ -19,7 +19,7 @@ from qreverb.errors import InputError
 
 Described = TypeVar("Described")
 
-PLAIN = frozenset({type(None), bool, int, float, str, np.int64, np.float64})
+PLAIN = frozenset({type(None), bool, int, float, complex, str, np.int64, np.float64})
 """The types of most arguments. They have no parts, so a walk over a description stops there."""
 
 
@@ -58,21 +58,27 @@ def parameters(thing: Any) -> dict[str, Any]:
         ) from error
 
 
-def added(default: Any) -> Any:
+def added(default: Any, serves: tuple[str, ...] = ()) -> Any:
     """Declare an argument that is newer than its type. At its default, nothing has changed.
 
-    A case's description then leaves it out, so that stored checkpoints still know the case.
+    A case's description then leaves it out, so that stored checkpoints still know the case. If it
+    only ``serves`` other added arguments, it is left out whenever they all are.
     """
-    return dataclasses.field(default=default, metadata={"added": True})
+    return dataclasses.field(default=default, metadata={"added": serves})
 
 
 def stated_parameters(thing: Any) -> dict[str, Any]:
-    """Return the ``parameters``, without those that were ``added`` and are at their defaults."""
+    """Return the ``parameters``, without those that were ``added`` and change nothing."""
     arguments = parameters(thing)
-    for field in dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ():
-        if field.metadata.get("added") and arguments[field.name] == field.default:
-            del arguments[field.name]
-    return arguments
+    fields = dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
+    new = {field.name: field for field in fields if "added" in field.metadata}
+    idle = {name for name, field in new.items() if _is_default(arguments[name], field.default)}
+    idle |= {name for name, field in new.items() if idle >= set(field.metadata["added"] or [name])}
+    return {name: value for name, value in arguments.items() if name not in idle}
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return not isinstance(value, np.ndarray) and value == default
 
 
 def is_described(thing: Any) -> bool:

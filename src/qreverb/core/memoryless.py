@@ -11,6 +11,8 @@ from qreverb.core.checks import Array
 from qreverb.core.reservoir import Reservoir
 from qreverb.errors import DivergenceError, InputError
 
+_MAX_OVERSHOOT = 0.25  # of the range. Farther out, an input is of another kind than in training.
+
 
 class Memoryless(Reservoir):
     """A function of each step alone. It takes its inputs as they are."""
@@ -43,6 +45,24 @@ class Scaler(Memoryless):
 
     def apply(self, inputs: ArrayLike) -> Array:
         return (checks.series("inputs", inputs) - self.origin) * self.gain + self.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Confined(Memoryless):
+    """Keeps scaled inputs from 0 to 1, for a reservoir that can take no others.
+
+    New data often pass the extremes of training a little, and are then taken as those.
+    """
+
+    def apply(self, inputs: ArrayLike) -> Array:
+        series = checks.series("inputs", inputs)
+        if (beyond := np.abs(series - 0.5).max(initial=0) - 0.5) > _MAX_OVERSHOOT:
+            raise InputError(
+                f"an input lies outside the range of training by {beyond:.0%} of its width, but a "
+                "qubit can encode only that range. Train on a wider one, or scale the inputs to "
+                "lie from 0 to 1 yourself and set scale_inputs=False"
+            )
+        return series.clip(0, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,11 @@ class Reservoir(Description, abc.ABC):
         return False
 
     @property
+    def takes_qubits(self) -> bool:
+        """Whether each input becomes a qubit: a number from 0 to 1 and no other, or its state."""
+        return False
+
+    @property
     def input_range(self) -> tuple[float, float] | None:
         """Where models scale classical inputs to, or None to have them as given.
 

@@ -44,6 +44,8 @@ class Encoder:
             value = value.item()
         if value is None or isinstance(value, str | int | float):
             return value
+        if isinstance(value, complex):
+            return {"complex": [value.real, value.imag]}
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             if value.dtype == np.float64 and value.size <= _MAX_INLINE:
                 return {"numbers": value.ravel().tolist(), "shape": list(value.shape)}
@@ -81,6 +83,8 @@ def decode(node: Any, arrays: list[np.ndarray]) -> Any:
             return arrays[place]
         case {"numbers": list(numbers), "shape": list(shape)}:
             return np.array(numbers, float).reshape(shape)
+        case {"complex": [real, imag]}:
+            return complex(real, imag)
         case {"tuple": list(parts)}:
             return tuple(decode(parts, arrays))
         case {"dict": list(items)}:

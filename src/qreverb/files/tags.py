@@ -12,6 +12,7 @@ from qreverb.learning import (
     cascade,
     classifier,
     columns,
+    feedback,
     fit,
     forecasting,
     measured,
@@ -23,7 +24,7 @@ from qreverb.learning import (
     stream,
     trained,
 )
-from qreverb.quantum import open_system, oscillators, qubits
+from qreverb.quantum import monitors, open_system, oscillators, protocols, qubits, sites, spins
 from qreverb.quantum.system import DrivenState
 from qreverb.smoothing import (
     adaptation,
@@ -59,8 +60,10 @@ TAGS: dict[str, type] = {
     "side_by_side": composites.SideBySide,
     "identity": memoryless.Identity,
     "scaler": memoryless.Scaler,
+    "confined": memoryless.Confined,
     "linear": memoryless.Linear,
     "running_mean": classifier.RunningMean,
+    "feedback": feedback.Feedback,
     "measured": measured.Measured,
     "delay_line": delay_line.DelayLine,
     "echo_state_network": echo_state.EchoStateNetwork,
@@ -74,6 +77,13 @@ TAGS: dict[str, type] = {
     "coupled_oscillators": oscillators.CoupledOscillators,
     "coupled_qubits": qubits.CoupledQubits,
     "open_system": open_system.OpenSystem,
+    "ising_spins": spins.IsingSpins,
+    "reset": sites.Reset,
+    "weak": protocols.Weak,
+    "rewind": protocols.Rewind,
+    "homodyne": monitors.Homodyne,
+    "heterodyne": monitors.Heterodyne,
+    "photon_counting": monitors.PhotonCounting,
     "driven_state": DrivenState,
     "filter": filter.KalmanFilter,
     "kalman_state": filter.KalmanState,

@@ -17,8 +17,8 @@ import numpy as np
 
 from qreverb.core import Array
 from qreverb.core.compiled import kernel, subroutine
+from qreverb.core.noise import fill_normal, normal_to_chi, random_bits
 from qreverb.gaussian.channel import Channel
-from qreverb.gaussian.noise import fill_normal, normal_to_chi, random_bits
 
 
 class Step(NamedTuple):

@@ -13,8 +13,8 @@ import numpy as np
 
 from qreverb.core import Array
 from qreverb.core.compiled import kernel
+from qreverb.core.noise import fill_normal, normal_to_chi, random_bits
 from qreverb.gaussian.algebra import from_elements, triangle
-from qreverb.gaussian.noise import fill_normal, normal_to_chi, random_bits
 
 _STEPS_AT_ONCE = 96  # a power of two would make the rows collide in the cache
 

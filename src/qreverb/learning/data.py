@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qreverb.core import Array, InputError, checks
+from qreverb.core import Array, InputError, checks, qubit_states
 from qreverb.gaussian.physicality import has_state_shape
 from qreverb.learning.columns import Columns, Names, names_of, ordered
 
@@ -41,7 +41,7 @@ class TrainingSet(NamedTuple):
     @classmethod
     def of(cls, inputs: Any, washout: int | None, columns: Columns) -> "TrainingSet":
         """Validate the inputs of ``fit``."""
-        series = _as_list("inputs", inputs, columns.inputs)
+        series = _as_list("inputs", qubit_states.as_real(inputs), columns.inputs)
         if washout is None:
             washouts = [usual_washout(len(one)) for one in series]
         else:

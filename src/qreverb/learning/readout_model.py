@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from qreverb.core import Array, InputError, Reservoir, checks, seeds
+from qreverb.core import Array, InputError, Reservoir, checks, qubit_states, seeds
 from qreverb.core.description import seeds_in
 from qreverb.learning.columns import Columns, ordered
 from qreverb.learning.data import TrainingSet, check_step_shape
@@ -52,7 +52,7 @@ class ReadoutModel(Model):
     def features(self, inputs: Any) -> Array:
         """Return what the last readout sees of a series that continues the training series."""
         fit = self._fitted()
-        series = ordered("inputs", inputs, fit.trained.columns.inputs)
+        series = ordered("inputs", qubit_states.as_real(inputs), fit.trained.columns.inputs)
         return fit.trained.before_readout.run(series, fit.state)[0]
 
     def fit(self, inputs: Any, targets: Any) -> Self:

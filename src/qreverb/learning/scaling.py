@@ -4,7 +4,7 @@ import numpy as np
 
 from qreverb.core import Array, Reservoir
 from qreverb.core.composites import Chain, SideBySide
-from qreverb.core.memoryless import Identity, Scaler
+from qreverb.core.memoryless import Confined, Identity, Scaler
 from qreverb.gaussian.encoding import Encoded
 from qreverb.learning.data import step_shape
 
@@ -39,8 +39,11 @@ def scaled(reservoir: Reservoir, series: list[Array]) -> Reservoir | None:
             if isinstance(reservoir, Chain) and not isinstance(member, Identity):
                 break
         return type(reservoir)(members) if changed else None
-    if reservoir.input_range is None or (reservoir.takes_states and series[0].ndim > 2):
+    are_states = (reservoir.takes_states or reservoir.takes_qubits) and series[0].ndim > 2
+    if reservoir.input_range is None or are_states:
         return None
     (low, high), (bottom, top) = extremes(series), reservoir.input_range
     scaler = Scaler(low / 2 + high / 2, (top - bottom) / width(low, high), (bottom + top) / 2)
+    if reservoir.takes_qubits:
+        return Chain([scaler, Confined(), reservoir])
     return Chain([scaler, Encoded(reservoir) if reservoir.takes_states else reservoir])

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb.core import Array, Reservoir, checks
+from qreverb.core import Array, Reservoir, checks, qubit_states
 from qreverb.core.cache import Cache, Staged
 from qreverb.core.memoryless import Identity
 from qreverb.core.stages import Pipeline
@@ -51,7 +51,7 @@ class Trained(Staged):
         return self.pipeline.start(series)
 
     def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, Any]:
-        series = checks.series("inputs", inputs)
+        series = checks.series("inputs", qubit_states.as_real(inputs))
         if not len(series):
             series = np.empty((0, *self.input_shape))
         check_step_shape("inputs", series, self.input_shape)

@@ -1,9 +1,10 @@
-"""How a quantum system moves while nothing measures it."""
+"""How a quantum system moves, on average over the outcomes of whatever measures it."""
 
 import abc
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qreverb.core import Array, Description, InputError
 from qreverb.quantum.fock import Cutoffs
@@ -19,10 +20,17 @@ class Holds(NamedTuple):
 
 
 class QuantumState(NamedTuple):
-    """Coherent amplitudes or a density matrix, and its Fock space if it has one. Empty at rest."""
+    """Where a system stands. At rest, all of it is empty.
+
+    Attributes:
+        values: Coherent amplitudes or a density matrix.
+        cutoffs: Its Fock space, if it has one.
+        kept: What the instrument keeps from step to step, such as the ket of each copy.
+    """
 
     values: Complex
     cutoffs: Cutoffs = ()
+    kept: tuple[NDArray[Any], ...] = ()
 
 
 REST = QuantumState(np.empty(0, complex))
@@ -58,7 +66,7 @@ class Evolution(Description, abc.ABC):
         """Return the means, of shape (T, samples, n_means), and the state after the last hold."""
 
     @abc.abstractmethod
-    def density_matrix(self, state: QuantumState, cutoff: int | None) -> Complex:
+    def density_matrix(self, state: QuantumState, cutoff: Cutoffs | None) -> Complex:
         """Return a state in the usual basis. Modes get ``cutoff`` levels, or all they need."""
 
     @abc.abstractmethod
@@ -73,4 +81,4 @@ class Evolution(Description, abc.ABC):
 def check_state(fits: bool) -> None:
     """Refuse a state that does not fit the evolution which it was given to."""
     if not fits:
-        raise InputError("state must come from this reservoir, but its size is another system's")
+        raise InputError("state must come from this reservoir, but it is another system's")

@@ -6,10 +6,12 @@ modes and divides it by six for three, and the states that it drops are the leas
 """
 
 import functools
+import math
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse, special
 
 from qreverb.core import Array, checks
@@ -21,28 +23,38 @@ MEASURES = "probabilities", "photons", "quadratures"
 
 
 class Detector(NamedTuple):
-    """What is read from the modes: one of ``MEASURES``, behind each mode's loss."""
+    """What is read from the modes, behind each mode's loss.
+
+    Besides ``MEASURES``, two serve shot noise. "distribution" is the chance of seeing each state
+    of the space. "moments" are the quadratures, then all ⟨:x_j x_k:⟩, and then all ⟨:p_j p_k:⟩.
+    """
 
     measure: str
-    levels: int
+    levels: tuple[int, ...]
     efficiency: tuple[float, ...]
 
     @property
     def n_means(self) -> int:
-        """How many values that gives."""
+        """How many values that gives. A distribution has more: as many as its space has states."""
+        n_modes = len(self.efficiency)
         if self.measure == "probabilities":
-            return self.levels ** len(self.efficiency)
-        return len(self.efficiency) * (1 if self.measure == "photons" else 2)
+            return math.prod(self.levels)
+        return n_modes * {"quadratures": 2, "moments": 2 + 2 * n_modes}.get(self.measure, 1)
 
 
-def box(n_modes: int, cutoff: int) -> Cutoffs:
+def counter(n_modes: int) -> Detector:
+    """Return the ideal detector of mean photon numbers."""
+    return Detector("photons", (), (1.0,) * n_modes)
+
+
+def box(sizes: Cutoffs) -> Cutoffs:
     """Return the cutoffs of the usual product space, with no limit on the total."""
-    return (cutoff,) * n_modes + (n_modes * (cutoff - 1) + 2,)
+    return *sizes, sum(sizes) - len(sizes) + 2
 
 
-def check_box(n_modes: int, cutoff: int) -> None:
+def check_box(sizes: Cutoffs) -> None:
     """Refuse a density matrix on the product space that would not fit in memory."""
-    size = min(cutoff**n_modes, 1e100)
+    size = min(math.prod(sizes), 1e100)
     checks.memory("The density matrix", 2 * size**2, "Pass a lower cutoff")
 
 
@@ -97,34 +109,57 @@ class FockSpace:
         embedded[np.ix_(places[inside], places[inside])] = density[np.ix_(inside, inside)]
         return embedded
 
-    def in_box(self, density: Complex, cutoff: int) -> Complex:
-        """Return a density matrix of this space on ``cutoff`` levels of every mode."""
-        n_modes = self.photons.shape[1]
-        check_box(n_modes, cutoff)
-        return FockSpace(box(n_modes, cutoff)).embed(density, self)
+    def embed_rows(self, rows: NDArray[Any], source: "FockSpace") -> NDArray[Any]:
+        """Return kets or distributions on a smaller space, along the last axis, in this one."""
+        embedded = np.zeros((*rows.shape[:-1], self.size), rows.dtype)
+        embedded[..., self.find(source.photons)] = rows
+        return embedded
 
-    def edges(self) -> Operator:
-        """Return the readout of the population on the last level below each cutoff."""
+    def in_box(self, density: Complex, sizes: Cutoffs) -> Complex:
+        """Return a density matrix of this space on so many levels of each mode."""
+        check_box(sizes)
+        return FockSpace(box(sizes)).embed(density, self)
+
+    def edges(self, steps: Cutoffs) -> Array:
+        """Tell for each cutoff which states would pass it by gaining ``steps`` photons."""
         counts = np.column_stack([self.photons, self.photons.sum(axis=1)])
-        return diagonal_readout((counts == np.array(self.cutoffs) - 1).T)
+        # A total that the modes' own cutoffs never reach is no limit.
+        binds = np.append(np.ones(len(steps) - 1), counts[:, -1].max() + 1 >= self.cutoffs[-1])
+        return ((counts + steps >= self.cutoffs) * binds).T
 
     def readout(self, detector: Detector) -> Operator:
         """Return the readout of what a detector sees."""
         measure, levels, efficiency = detector
         if measure == "photons":
             return diagonal_readout((self.photons * efficiency).T)
-        if measure == "quadratures":
+        if measure in ("quadratures", "moments"):
             fields = [2 * np.sqrt(e) * a for e, a in zip(efficiency, self.lowering, strict=True)]
-            return operator_readout([phase * field for field in fields for phase in (1, -1j)])
-        states = np.arange(self.size)
-        outcomes, weights = np.zeros_like(states), np.ones(self.size)
-        for counts, kept in zip(self.photons.T, efficiency, strict=True):
-            chances = _thinning(levels, counts.max() + 1, kept)[counts[states]]
+            operators = [phase * field for field in fields for phase in (1, -1j)]
+            for sign in (1, -1) if measure == "moments" else ():
+                operators += [(a.T + sign * a) @ b / 2 for a in fields for b in fields]
+            return operator_readout(operators)
+        whole = measure == "distribution"
+        seen, states, chances = self._detections(self.cutoffs[:-1] if whole else levels, efficiency)
+        outcomes = self.find(seen) if whole else np.ravel_multi_index(tuple(seen.T), levels)
+        shape = self.size if whole else detector.n_means, self.size
+        return diagonal_readout(sparse.coo_array((chances, (outcomes, states)), shape=shape))
+
+    def _detections(
+        self, levels: Cutoffs, efficiency: tuple[float, ...]
+    ) -> tuple[Indices, Indices, Array]:
+        """List the photon numbers below ``levels`` that each state can show, with their chances."""
+        states, weights = np.arange(self.size), np.ones(self.size)
+        outcomes = np.zeros((self.size, 0), np.int64)
+        for counts, n_levels, kept in zip(self.photons.T, levels, efficiency, strict=True):
+            chances = _thinning(n_levels, counts.max() + 1, kept)[counts[states]]
             entry, seen = np.nonzero(chances)
-            outcomes, states = outcomes[entry] * levels + seen, states[entry]
+            outcomes, states = np.column_stack([outcomes[entry], seen]), states[entry]
             weights = weights[entry] * chances[entry, seen]
-        shape = detector.n_means, self.size
-        return diagonal_readout(sparse.coo_array((weights, (outcomes, states)), shape=shape))
+        return outcomes, states, weights
+
+
+space = functools.lru_cache(maxsize=128)(FockSpace)
+"""Return the ``FockSpace`` of some cutoffs, which is made only once."""
 
 
 def populations(size: int) -> Operator:

@@ -1,24 +1,26 @@
-"""How a quantum system is measured, and what that does to it."""
+"""What a finite number of shots records of a quantum system."""
 
 import abc
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qreverb.core import Array
-from qreverb.quantum.evolution import Holds, QuantumState
-from qreverb.quantum.observables import Measurement
+from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, check_state
+from qreverb.quantum.solvers.bands import Complex, Indices
 
 Advance = Callable[[Holds, QuantumState], tuple[Array, QuantumState]]
+Law = Callable[[Array, QuantumState, int, np.random.Generator], Array]
+"""Draws readings from an evolution's means, its last state and the shots. See ``laws``."""
+Kept = tuple[NDArray[Any], ...]
 
 
 class Instrument(abc.ABC):
-    """Takes a system through its holds, and decides where to stop it.
-
-    An instrument with back-action advances to each measurement in turn, and changes the state
-    there before it goes on.
-    """
+    """Takes a system through its holds, and draws what is read."""
 
     @abc.abstractmethod
     def measure(
@@ -29,35 +31,103 @@ class Instrument(abc.ABC):
         ``advance`` is that of the system's ``Evolution``. A system with no shots has no ``rng``.
         """
 
+    def average(self, state: QuantumState) -> QuantumState:
+        """Return the mean state of all the copies, as the evolution would hold it."""
+        check_state(not state.kept)
+        return state
+
 
 @dataclass(frozen=True)
 class FreshCopies(Instrument):
-    """Each sample comes from its own repetitions of the experiment, so none disturbs the next.
-
-    Args:
-        shots: The repetitions behind each sample.
-        measurement: What turns the evolution's means into the chances of outcomes, and their
-            frequencies into readings. By default means are chances, and frequencies are read.
-    """
+    """Each sample comes from its own repetitions of the experiment, so its noise is its own."""
 
     shots: int | None
-    measurement: Measurement | None = None
+    law: Law
 
     def measure(
         self, advance: Advance, holds: Holds, state: QuantumState, rng: np.random.Generator | None
     ) -> tuple[Array, QuantumState]:
-        means, state = advance(holds, state)
+        means, state = advance(holds, self.average(state))
         if rng is None or self.shots is None:
             return means, state
-        if self.measurement is None:
-            return _frequencies(means, self.shots, rng), state
-        frequencies = _frequencies(self.measurement.chances(means), self.shots, rng)
-        return self.measurement.means(frequencies), state
+        return self.law(means, state, self.shots, rng), state
 
 
-def _frequencies(chances: Array, shots: int, rng: np.random.Generator) -> Array:
-    """Draw outcomes along the last axis. What the chances leave over is an unlisted one."""
-    unlisted = np.maximum(1 - chances.sum(axis=-1, keepdims=True), 0)
-    chances = np.concatenate([chances, unlisted], axis=-1)
-    counts = rng.multinomial(shots, chances / chances.sum(axis=-1, keepdims=True))
-    return counts[..., :-1] / shots
+@dataclass(frozen=True)
+class Replays(Instrument):
+    """Each step is read after a run from rest through the ``washout`` inputs before it."""
+
+    reader: FreshCopies
+    evolution: Evolution
+    washout: int
+
+    def measure(
+        self, advance: Advance, holds: Holds, state: QuantumState, rng: np.random.Generator | None
+    ) -> tuple[Array, QuantumState]:
+        check_state(bool(state.kept) or not state.values.size)
+        (past,) = state.kept[:1] or (holds.inputs[:0],)
+        readings = [self.reader.measure(advance, holds._replace(inputs=past[:0]), REST, rng)[0]]
+        for row in holds.inputs:
+            check_state(past.dtype == row.dtype and past.shape[1:] == row.shape)
+            past = np.vstack([past[max(len(past) - self.washout, 0) :], row])
+            read, state = self.reader.measure(self._last, holds._replace(inputs=past), REST, rng)
+            readings.append(read)
+        return np.concatenate(readings), state._replace(kept=(past,) if len(past) else ())
+
+    def average(self, state: QuantumState) -> QuantumState:
+        return state._replace(kept=())
+
+    def _last(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
+        means, state = self.evolution.advance(holds, state)
+        return means[-1:], state
+
+
+@dataclass(frozen=True)
+class FollowedCopies(Instrument):
+    """Each shot is one copy that is measured again and again, and keeps what that does to it.
+
+    Past ``most_copies`` shots, that many are followed and their departure from the exact mean is
+    scaled down. All variances and correlations, also between steps, are then still exact.
+    """
+
+    shots: int
+
+    most_copies: ClassVar[int] = 1024
+
+    def measure(
+        self, advance: Advance, holds: Holds, state: QuantumState, rng: np.random.Generator | None
+    ) -> tuple[Array, QuantumState]:
+        assert rng is not None
+        is_scaled = self.n_copies < self.shots
+        check_state(bool(state.values.size) == (is_scaled and bool(state.kept)))
+        if is_scaled:
+            means, after = advance(holds, state._replace(kept=()))
+        records, kept = self.follow(holds, state.kept, rng)
+        if not len(records):
+            return records, state
+        if not is_scaled:
+            return records, REST._replace(kept=kept)
+        share = math.sqrt(self.n_copies / self.shots)
+        return means + share * (records - means), after._replace(kept=kept)
+
+    @property
+    def n_copies(self) -> int:
+        return min(self.shots, self.most_copies)
+
+    def average(self, state: QuantumState) -> QuantumState:
+        if state.values.size or not state.kept:
+            return state._replace(kept=())
+        kets, cutoffs = state.kept
+        density = kets.swapaxes(-1, -2) @ kets.conj() / self.n_copies
+        return QuantumState(density, tuple(cutoffs.tolist()))
+
+    @abc.abstractmethod
+    def follow(
+        self, holds: Holds, kept: Kept, rng: np.random.Generator
+    ) -> tuple[Array, tuple[Complex, Indices]]:
+        """Return the copies' mean records, and their last kets with their space's cutoffs."""
+
+
+def draw_keys(rng: np.random.Generator, *shape: int) -> Indices:
+    """Return keys of counter-based noise. Drawn in parts, they are the same."""
+    return rng.integers(2**63, size=shape)

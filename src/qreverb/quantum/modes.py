@@ -1,10 +1,10 @@
 """Coupled bosonic modes: their parameters and their operators.
 
-H = Σ ω_j n_j + Σ_(j<k) g_jk (a_j a_k† + h.c.) + Σ (K_j / 2) a_j† a_j† a_j a_j
-    + i Σ u_j ε_j √(2κ_j) (a_j − a_j†)
+H = Σ ω_j n_j + Σ g_jk a_j† a_k + Σ (K_j / 2) a_j† a_j† a_j a_j + Σ (χ_jk / 2) n_j n_k
+    + Σ (s_jk a_j† a_k† + h.c.) / 2 + i Σ u_j √(2κ_j) (ε_j* a_j − ε_j a_j†)
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,15 +14,19 @@ from qreverb.quantum.evolution import Terms
 from qreverb.quantum.fock import FockSpace
 from qreverb.quantum.solvers.bands import Complex, Operator
 
+Matrix: TypeAlias = tuple[tuple[complex, ...], ...]
+
 
 class Modes(NamedTuple):
-    """One number a mode for each parameter. It is hashable, so that set-up can be cached."""
+    """One number a mode or a pair for each parameter. It is hashable, so set-up can be cached."""
 
     frequencies: tuple[float, ...]
-    coupling: tuple[tuple[float, ...], ...]
+    coupling: Matrix
     decay: tuple[float, ...]
-    drive: tuple[float, ...]
+    drive: tuple[complex, ...]
     kerr: tuple[float, ...]
+    cross_kerr: Matrix
+    squeezing: Matrix
     dephasing: tuple[float, ...]
     thermal: tuple[float, ...]
     shared_loss: bool
@@ -32,11 +36,19 @@ class Modes(NamedTuple):
         return len(self.frequencies)
 
     @property
+    def has_kerr(self) -> bool:
+        return any(self.kerr) or any(map(any, self.cross_kerr))
+
+    @property
+    def has_squeezing(self) -> bool:
+        return any(map(any, self.squeezing))
+
+    @property
     def is_linear(self) -> bool:
         """Whether coherent states stay coherent."""
-        return not any(self.kerr + self.dephasing + self.thermal)
+        return not (self.has_kerr or self.has_squeezing or any(self.dephasing + self.thermal))
 
-    def forces(self) -> Array:
+    def forces(self) -> Complex:
         """Return f = ε √(2κ). A unit input moves each amplitude at the rate −f."""
         return np.array(self.drive) * np.sqrt(2 * np.array(self.decay))
 
@@ -45,36 +57,51 @@ class Modes(NamedTuple):
         roots = np.sqrt(self.decay)
         return roots[None] if self.shared_loss else np.diag(roots)
 
+    def escaping(self) -> Array:
+        """Return the share of each loss that leaves for a detector, and not for a warm bath."""
+        return 1 / (1 + np.array(self.thermal[: 1 if self.shared_loss else None]))
+
     def drift(self) -> Complex:
-        """Return the M of d⟨a⟩/dt = M ⟨a⟩ − f u, which is exact without Kerr terms."""
+        """Return the M of d⟨a⟩/dt = M ⟨a⟩ − f u, which is exact without Kerr terms or squeezing."""
         damping = self.baths().T @ self.baths() + np.diag(self.dephasing)
         return -1j * (np.diag(self.frequencies) + self.coupling) - damping / 2
 
+    def squeezed_drift(self) -> Complex:
+        """Return the same for ⟨a⟩ and ⟨a†⟩ together, which is exact with squeezing too."""
+        drift, pump = self.drift(), -1j * np.array(self.squeezing)
+        return np.block([[drift, pump], [pump.conj(), drift.conj()]])
+
     def terms(self, space: FockSpace) -> Terms:
         """Return the Lindblad equation on a space, with a drive for each mode."""
-        drives = [1j * f * (a - a.T) for f, a in zip(self.forces(), space.lowering, strict=True)]
+        pairs = zip(self.forces(), space.lowering, strict=True)
+        drives = [1j * (force.conjugate() * a - force * a.T) for force, a in pairs]
         return Terms(self._hamiltonian(space), drives, self._jumps(space))
 
     def _hamiltonian(self, space: FockSpace) -> Operator:
         counts, lowering = space.photons, space.lowering
         energies = counts @ self.frequencies + counts * (counts - 1) / 2 @ self.kerr
+        energies += (counts @ self.cross_kerr * counts).sum(axis=1) / 2
+        hamiltonian = sparse.diags_array(energies, format="csr")
         # Lowering first keeps every product inside a space with a limit on the total.
-        hops = (
-            a.T @ _combine(row, lowering) for a, row in zip(lowering, self.coupling, strict=True)
-        )
-        return sum(hops, sparse.diags_array(energies, format="csr"))
+        for a, hops, pumps in zip(lowering, self.coupling, self.squeezing, strict=True):
+            hamiltonian += a.T @ _combine(hops, lowering)
+            if any(pumps):
+                pairs = a @ _combine(np.conj(pumps) / 2, lowering)
+                hamiltonian += pairs + pairs.conj().T
+        return hamiltonian
 
     def _jumps(self, space: FockSpace) -> list[Operator]:
-        """Return the operators of loss, thermal gain and dephasing."""
-        jumps = []
+        """Return a loss for each bath, and then any thermal gain and dephasing."""
+        losses, others = [], []
         for bath, photons in zip(self.baths(), self.thermal, strict=False):
             loss = _combine(bath, space.lowering)
-            jumps += [np.sqrt(1 + photons) * loss, np.sqrt(photons) * loss.T]
+            losses.append(np.sqrt(1 + photons) * loss)
+            others += [np.sqrt(photons) * loss.T] if photons else []
         for rate, counts in zip(self.dephasing, space.photons.T, strict=True):
-            jumps.append(sparse.diags_array(np.sqrt(rate) * counts, format="csr"))
-        return [jump for jump in jumps if jump.count_nonzero()]
+            others += [sparse.diags_array(np.sqrt(rate) * counts, format="csr")] if rate else []
+        return losses + others
 
 
-def _combine(weights: Array | tuple[float, ...], operators: list[Operator]) -> Operator:
+def _combine(weights: Any, operators: list[Operator]) -> Operator:
     terms = (weight * one for weight, one in zip(weights, operators, strict=True) if weight)
     return sum(terms, sparse.csr_array(operators[0].shape))

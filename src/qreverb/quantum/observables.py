@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qreverb.core import Array, checks
+from qreverb.quantum import fock
+from qreverb.quantum.evolution import QuantumState
+from qreverb.quantum.instruments import Law
 from qreverb.quantum.solvers.bands import Complex, Operator
 
 # Gaps and commutators below this share of the operators' size are rounding. So are such elements.
@@ -27,38 +30,43 @@ class Setting(NamedTuple):
     Attributes:
         members: Their places among all the observables.
         values: For each outcome, the value of each.
-        probes: Operators whose means fix the chances of the outcomes.
+        probes: The readout of operators whose means fix the chances of the outcomes.
         to_chances: The matrix that takes those means to the chances.
     """
 
     members: list[int]
     values: Array
-    probes: list[Operator]
+    probes: Operator
     to_chances: Array
 
 
-class Measurement:
-    """Observables, sorted into settings. One that would fit two is read in the larger alone."""
+class Measurement(NamedTuple):
+    """Observables, sorted into settings."""
 
-    def __init__(self, observables: Complex) -> None:
-        self.n_observables = len(observables)
-        self.settings = [_setting(observables, group) for group in _commuting_groups(observables)]
-        self.probes = [probe for setting in self.settings for probe in setting.probes]
+    settings: list[Setting]
 
-    def chances(self, means: Array) -> Array:
-        """Turn a last axis of the probes' means into one of settings and one of their outcomes."""
-        counts = [len(setting.probes) for setting in self.settings]
+    @classmethod
+    def of(cls, observables: Complex) -> "Measurement":
+        """Sort any matrices. One that would fit two settings is read in the larger alone."""
+        return cls([_setting(observables, group) for group in _commuting_groups(observables)])
+
+    def readout(self) -> Operator:
+        """Return the readout of all the probes."""
+        return sparse.vstack([setting.probes for setting in self.settings], "csr")
+
+    def draw(
+        self, law: Law, means: Array, state: QuantumState, shots: int, rng: np.random.Generator
+    ) -> Array:
+        """Return each observable's mean over the shots, from the probes' exact ``means``."""
+        counts = [len(setting.values) for setting in self.settings]
         chances = np.zeros((*means.shape[:-1], len(counts), max(counts)))
         for index, part in enumerate(np.split(means, np.cumsum(counts[:-1], dtype=int), axis=-1)):
             chances[..., index, : counts[index]] = part @ self.settings[index].to_chances
-        return chances.clip(0, 1)
-
-    def means(self, frequencies: Array) -> Array:
-        """Return each observable's mean, from frequencies in the shape of ``chances``."""
-        means = np.empty((*frequencies.shape[:-2], self.n_observables))
+        frequencies = law(chances.clip(0, 1), state, shots, rng)
+        read = np.empty((*means.shape[:-1], sum(len(each.members) for each in self.settings)))
         for index, (members, values, _, _) in enumerate(self.settings):
-            means[..., members] = frequencies[..., index, : len(values)] @ values
-        return means
+            read[..., members] = frequencies[..., index, : len(values)] @ values
+        return read
 
 
 def _setting(observables: Complex, members: list[int]) -> Setting:
@@ -82,7 +90,9 @@ def _setting(observables: Complex, members: list[int]) -> Setting:
                 probes.append(probes[earlier] @ reflection)
                 signs.append(row)
                 _check_size(n_elements := n_elements + probes[-1].nnz)
-    return Setting(members, values, probes, np.linalg.inv(np.transpose(signs)))
+    return Setting(
+        members, values, fock.operator_readout(probes), np.linalg.inv(np.transpose(signs))
+    )
 
 
 def _reflections(observable: Complex, column: Array) -> list[tuple[Operator, Array]]:

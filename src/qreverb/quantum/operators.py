@@ -35,10 +35,10 @@ def stack(name: str, value: Any, size: int) -> Complex:
     return np.array(matrices, complex).reshape(-1, size, size)
 
 
-def hermitian_stack(name: str, value: Any, size: int) -> Complex:
-    """Return at least one Hermitian operator, with shape (n_operators, size, size)."""
+def hermitian_stack(name: str, value: Any, size: int, optional: bool = False) -> Complex:
+    """Return Hermitian operators, with shape (n_operators, size, size)."""
     matrices = stack(name, value, size)
-    if not len(matrices):
+    if not (len(matrices) or optional):
         raise InputError(f"{name} must hold at least one operator, got none")
     for index, matrix in enumerate(matrices):
         matrix[:] = _hermitian(f"{name}[{index}]", matrix)
@@ -63,8 +63,8 @@ def density(name: str, value: Any, size: int) -> Complex:
     return matrix
 
 
-def check_one_space(**arguments: Any) -> None:
-    """Refuse QuTiP objects that are no operators or states, or whose subsystems differ.
+def check_one_space(**arguments: Any) -> tuple[int, ...] | None:
+    """Return the subsystems of QuTiP objects, if they are operators or states and all agree.
 
     One with a single subsystem says no more than an array does, and goes with any of its size.
     """
@@ -79,6 +79,7 @@ def check_one_space(**arguments: Any) -> None:
     if len(layouts) > 1:
         found = " and ".join(f"{list(dims)} in {name}" for dims, name in layouts.items())
         raise InputError(f"QuTiP operators must have the same subsystems, in order, got {found}")
+    return next((tuple(map(int, dims)) for dims in layouts), None)
 
 
 def _shape(value: Any) -> tuple[int, ...]:

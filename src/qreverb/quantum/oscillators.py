@@ -1,47 +1,65 @@
 """Coherently coupled oscillators, whose Fock states are the neurons."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from qreverb.core import InputError, checks
-from qreverb.quantum import fock, mode_parameters
-from qreverb.quantum.evolution import Evolution
+from qreverb.core.description import added
+from qreverb.quantum import fock, laws, mode_parameters
+from qreverb.quantum.copies import MonitoredModes
+from qreverb.quantum.instruments import FreshCopies, Instrument, Law
 from qreverb.quantum.mode_parameters import PerMode
+from qreverb.quantum.monitors import ContinuousMonitor, Heterodyne, Homodyne, PhotonCounting, Ports
+from qreverb.quantum.protocols import Rewind
 from qreverb.quantum.solvers.coherent import Coherent
 from qreverb.quantum.solvers.truncation import Truncated
 from qreverb.quantum.system import DrivenSystem
+
+# For each measure: what its shots are drawn from, and how, unless the light is coherent.
+_DRAWN: dict[str, tuple[str, Law]] = {
+    "probabilities": ("probabilities", laws.frequencies),
+    "photons": ("distribution", laws.photon_numbers),
+    "quadratures": ("moments", laws.quadratures),
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CoupledOscillators(DrivenSystem):
     """Driven, damped oscillators (Dudas, Grollier and Marković, arXiv:2204.14273)::
 
-        H = Σ ω_j n_j + Σ_(j<k) g_jk (a_j a_k† + h.c.) + Σ (K_j / 2) a_j† a_j† a_j a_j
-            + i Σ u_j ε_j √(2κ_j) (a_j − a_j†)
+        H = Σ ω_j n_j + Σ (K_j / 2) a_j† a_j† a_j a_j + i Σ u_j √(2κ_j) (ε_j* a_j − ε_j a_j†)
+            + Σ_(j<k) [χ_jk n_j n_k + (g_jk a_j† a_k + s_jk a_j† a_k† + h.c.)]
 
     They start in vacuum. Inputs u have shape (T,), the same for all modes, or (T, n_modes). Rates
     are angular, in any one unit of time. Each is one number for all modes, or one for each.
 
     Args:
         frequencies: ω, one a mode, in the frame of the drive: detunings if it is resonant.
-        coupling: g, the same for every pair, or a symmetric matrix with a zero diagonal.
+        coupling: g, the same for every pair, or a Hermitian matrix with a zero diagonal.
         decay: κ, the rate at which photons leave.
-        drive: ε.
+        drive: ε, real or complex.
         hold: How long each input lasts.
         kerr: K.
+        cross_kerr: χ, the same for every pair, or a symmetric matrix with a zero diagonal.
+        squeezing: s, real or complex: the same for every pair, or a symmetric matrix. Its diagonal
+            squeezes single modes, by (s_jj a_j† a_j† + h.c.) / 2.
         dephasing: γ, for the jump operators √γ n.
         thermal: The mean photon number of the bath.
         shared_loss: Use the one jump operator Σ √κ_j a_j, in place of each √κ_j a_j.
         measure: "probabilities" gives P(n_1, n_2, ...) for all n_j < ``levels``, last mode
             fastest. "photons" gives each ⟨n_j⟩. "quadratures" gives ⟨x_1⟩, ⟨p_1⟩, ⟨x_2⟩, ...,
             with x + i p = 2a.
-        levels: How many photon numbers are told apart in each mode.
+        levels: How many photon numbers are told apart, in all modes or in each.
         efficiency: The chance that a photon is detected.
         samples: How many times a hold the modes are read, evenly and last at its end.
-        cutoff: "auto" is within 1e-6 of the untruncated model. A number keeps exactly that many
-            levels a mode, and warns if this matters.
-        shots: The repetitions behind each sample's probabilities. None gives exact values.
+        cutoff: "auto" is within 1e-6 of the untruncated model. A number, or one for each mode,
+            keeps exactly that many levels, and warns if this matters.
+        monitor: ``Homodyne``, ``Heterodyne`` or ``PhotonCounting`` watch each mode's loss. Their
+            records are then the features, in place of ``measure``. Or ``Rewind``.
+        shots: The repetitions behind each sample, or the records averaged. None gives exact values.
         seed: Fixes the shot noise.
 
     >>> mode = CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=1, measure="photons")
@@ -56,17 +74,21 @@ class CoupledOscillators(DrivenSystem):
     drive: PerMode
     hold: float
     kerr: PerMode = 0.0
+    cross_kerr: Any = added(0.0)
+    squeezing: Any = added(0.0)
     dephasing: PerMode = 0.0
     thermal: PerMode = 0.0
     shared_loss: bool = False
     measure: str = "probabilities"
-    levels: int = 3
+    levels: PerMode = 3
     efficiency: PerMode = 1.0
     samples: int = 1
-    cutoff: int | str = "auto"
+    cutoff: PerMode = "auto"
+    monitor: Any = added(None)
     shots: int | None = None
     seed: int | None = None
 
+    _monitors = Homodyne, Heterodyne, PhotonCounting, Rewind
     _fewer_values = (
         "There are levels ** n_modes probabilities a sample. Lower levels, use measure='photons' "
         "or 'quadratures', or run the inputs in chunks"
@@ -74,28 +96,74 @@ class CoupledOscillators(DrivenSystem):
 
     def __post_init__(self) -> None:
         self._store_timing()
+        self._store(**mode_parameters.validated(self))
+        n_modes = len(self.frequencies)
         self._store(
-            **mode_parameters.validated(self),
             measure=checks.choice("measure", self.measure, fock.MEASURES),
-            levels=checks.integer("levels", self.levels, 1),
+            levels=mode_parameters.counts_per_mode("levels", self.levels, n_modes, 1),
         )
-        if self.shots is not None and self.measure != "probabilities":
-            raise InputError(f"shots needs measure='probabilities', got {self.measure!r}")
         if isinstance(self.cutoff, str):
             checks.choice("cutoff, if it is not a number,", self.cutoff, ["auto"])
         else:
-            lowest = max(2, self.levels if self.measure == "probabilities" else 0)
-            self._store(cutoff=checks.integer("cutoff, to hold the levels,", self.cutoff, lowest))
+            self._store(cutoff=mode_parameters.counts_per_mode("cutoff", self.cutoff, n_modes, 2))
+        has_levels = not self._ports and self.measure == "probabilities"
+        if has_levels and self.cutoff != "auto" and np.less(self.cutoff, self.levels).any():
+            raise InputError(
+                f"cutoff, to hold the levels, must be at least {self.levels}, got {self.cutoff}"
+            )
 
     @cached_property
-    def evolution(self) -> Evolution:
+    def evolution(self) -> Coherent | Truncated:
         modes = mode_parameters.modes_of(self)
-        efficiency = mode_parameters.each(self.efficiency, modes.n_modes)
-        detector = fock.Detector(self.measure, self.levels, efficiency)
-        if isinstance(self.cutoff, int):
-            return Truncated(modes, detector, self.cutoff)
-        return Coherent(modes, detector) if modes.is_linear else Truncated(modes, detector)
+        is_coherent = modes.is_linear and self.cutoff == "auto"
+        measure = self.measure if is_coherent or self.shots is None else _DRAWN[self.measure][0]
+        detector = self._ports or fock.Detector(
+            measure, *map(self._each, (self.levels, self.efficiency))
+        )
+        if is_coherent:
+            return Coherent(modes, detector)
+        return Truncated(
+            modes, detector, None if self.cutoff == "auto" else self._each(self.cutoff)
+        )
+
+    def _instrument(self, shots: int) -> Instrument:
+        ports = self._ports
+        if isinstance(self.evolution, Truncated):
+            if ports:
+                return MonitoredModes(shots, self.evolution, ports)
+            return FreshCopies(shots, _DRAWN[self.measure][1])
+        # Coherent light stays so whatever is measured, and its noise has no memory.
+        if ports:
+            law = laws.poisson if ports.counts else partial(laws.white, 1 / ports.window)
+            return FreshCopies(shots, law)
+        coherent: dict[str, Law] = {
+            "photons": laws.poisson,
+            "quadratures": partial(laws.white, 1.0),
+        }
+        return FreshCopies(shots, coherent.get(self.measure, laws.frequencies))
+
+    @cached_property
+    def _ports(self) -> Ports | None:
+        if not isinstance(self.monitor, ContinuousMonitor):
+            return None
+        if self.shared_loss and np.ptp(self.efficiency):
+            raise InputError(f"a shared loss has one efficiency, got {self.efficiency}")
+        escaping = mode_parameters.modes_of(self).escaping()
+        reaching = escaping * self._each(self.efficiency)[: len(escaping)]
+        return self.monitor.ports(reaching, self.hold / self.samples)
 
     @property
     def _n_channels(self) -> tuple[int, ...]:
         return 1, len(self.frequencies)
+
+    @property
+    def _n_settings(self) -> int:
+        return 2 if self.measure == "quadratures" and not self._ports else 1
+
+    def _box(self, cutoff: Any) -> tuple[int, ...]:
+        return self._each(
+            mode_parameters.counts_per_mode("cutoff", cutoff, len(self.frequencies), 1)
+        )
+
+    def _each(self, value: PerMode) -> tuple[Any, ...]:
+        return mode_parameters.each(value, len(self.frequencies))

@@ -1,17 +1,23 @@
 """The quantum engine: an evolution, read by an instrument."""
 
 import abc
-from functools import partial
-from typing import Any, NamedTuple
+import math
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qreverb.core import Array, InputError, checks, seeds
+from qreverb.core import Array, InputError, checks, qubit_states, seeds
 from qreverb.core.cache import Cache, Staged
+from qreverb.quantum import laws, protocols
 from qreverb.quantum.evolution import Evolution, Holds, QuantumState
-from qreverb.quantum.instruments import FreshCopies, Instrument
+from qreverb.quantum.instruments import FreshCopies, Instrument, Kept, Replays
+from qreverb.quantum.monitors import Heterodyne, Homodyne, PhotonCounting
+from qreverb.quantum.protocols import Rewind, Weak
 from qreverb.quantum.solvers.bands import Complex, Indices
+
+_MAX_SHOTS = 10**18
 
 
 class DrivenState(NamedTuple):
@@ -24,29 +30,39 @@ class DrivenState(NamedTuple):
     series: int
     noise: NDArray[np.uint64]
     """The position in the series' stream of shot noise. Empty before the first draw."""
+    kept: Kept = ()
+    """What the measurement keeps: the ket of each copy, or the inputs to replay."""
 
 
 class DrivenSystem(Staged):
     """A quantum system that feels each input for ``hold`` and is read ``samples`` times in it.
 
-    Its features have shape (T, samples × n_values), earliest sample first. Reading does not
-    disturb it: each sample stands for fresh repetitions of the experiment.
+    Its features have shape (T, samples × n_values), earliest sample first. Without a ``monitor``
+    reading does not disturb it: each sample stands for fresh repetitions of the experiment.
     """
 
     hold: float
     samples: int
+    monitor: Any
     shots: int | None
     seed: int | None
 
+    _monitors: ClassVar[tuple[type, ...]] = Homodyne, Heterodyne, PhotonCounting, Weak, Rewind
     _fewer_values = "Run the inputs in chunks, or take fewer samples"
 
     @property
     @abc.abstractmethod
-    def evolution(self) -> Evolution: ...
+    def evolution(self) -> Evolution:
+        """The average over all outcomes."""
 
-    @property
+    @cached_property
     def instrument(self) -> Instrument:
-        return FreshCopies(self.shots)
+        """What draws the outcomes."""
+        exact = FreshCopies(None, laws.frequencies)
+        reader: Any = exact if self.shots is None else self._instrument(self.shots)
+        if isinstance(self.monitor, Rewind):
+            return Replays(reader, self.evolution, self.monitor.washout)
+        return reader
 
     def start(self, series: int = 0) -> DrivenState:
         """Return the state at rest. Each value of ``series`` has its own measurement noise."""
@@ -54,19 +70,19 @@ class DrivenSystem(Staged):
         return DrivenState(np.empty(0, complex), np.empty(0, int), series, np.empty(0, np.uint64))
 
     def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, DrivenState]:
-        state, holds, evolution = (
-            self._resume(state, DrivenState),
-            self._holds(inputs),
-            self.evolution,
-        )
+        state, holds = self._resume(state, DrivenState), self._holds(inputs)
+        evolution = self.evolution
         n_values = len(holds.inputs) * self.samples * min(evolution.n_means, 1e100)
         checks.memory("The features", 2 * n_values, self._fewer_values)
         advance = partial(cache.call, type(evolution).advance, evolution)
         rng = None if self.shots is None else _resume_noise(self.seed or 0, state)
-        readings, (quantum, cutoffs) = self.instrument.measure(advance, holds, _quantum(state), rng)
-        noise = state.noise if rng is None else _position(rng)
+        readings, after = self.instrument.measure(advance, holds, _quantum(state), rng)
+        noise, cutoffs = (
+            state.noise if rng is None else _position(rng),
+            np.array(after.cutoffs, int),
+        )
         features = readings.reshape(len(readings), self.samples * readings.shape[-1])
-        return features, DrivenState(quantum, np.array(cutoffs, int), state.series, noise)
+        return features, DrivenState(after.values, cutoffs, state.series, noise, after.kept)
 
     def time_trace(self, inputs: ArrayLike, samples: int = 50) -> tuple[Array, Array]:
         """Return the times of ``samples`` readings a hold, and a row of exact values for each.
@@ -74,15 +90,22 @@ class DrivenSystem(Staged):
         The run starts from rest at time 0.
         """
         reader = self.replace(samples=samples, shots=None)
+        if isinstance(self.monitor, Weak) and reader.samples != self.samples:
+            raise InputError(
+                f"each weak reading disturbs the system, so its trace needs samples={self.samples}"
+            )
         features = reader.run(inputs)[0]
         values = features.reshape(-1, features.shape[1] // reader.samples)
         return np.arange(1.0, len(values) + 1, dtype=float) * (self.hold / reader.samples), values
 
     def response(self, inputs: ArrayLike) -> Array:
-        """Return the exact values after one hold from rest, a row for each input on its own."""
-        reader, table = self.replace(samples=1, shots=None), self._holds(inputs).inputs
+        """Return the exact last sample of one hold from rest, a row for each input on its own."""
+        reader = self.replace(samples=self.samples if self._is_online else 1, shots=None)
+        series = checks.series("inputs", qubit_states.as_real(inputs))
+        self._holds(series)
         # The empty run gives the width when there are no inputs.
-        return np.vstack([reader.run(one)[0] for one in (table[:0], *table[:, None])])
+        features = np.vstack([reader.run(one)[0] for one in (series[:0], *series[:, None])])
+        return features[:, -(features.shape[1] // reader.samples) :]
 
     def populated_states(self, inputs: ArrayLike, threshold: float = 0.01) -> int:
         """Count the basis states whose probability passes ``threshold`` at some sample of a run.
@@ -98,31 +121,81 @@ class DrivenSystem(Staged):
         The input is held at ``bias`` meanwhile. The time is infinite if something never decays,
         such as a dark mode, and the system then has no fading memory.
         """
-        values = checks.array("bias", bias)
-        row = np.full(self._n_channels[0], values) if values.ndim == 0 else values
+        values = checks.complex_array("bias", bias)
+        row = np.full(self._n_channels[0] or 1, values) if values.ndim == 0 else values
         return self.evolution.memory_time(self._holds(row[None]))
 
-    def density_matrix(self, state: DrivenState, cutoff: int | None = None) -> Complex:
+    def density_matrix(self, state: DrivenState, cutoff: Any = None) -> Complex:
         """Return the density matrix of a state that ``run`` gave.
 
-        Oscillators get ``cutoff`` levels a mode, last mode fastest. By default there are as many
-        as the state needs.
+        Oscillators get ``cutoff`` levels, one number or one a mode, last mode fastest. By default
+        there are as many as the state needs. Under a monitor with shots it is the mean over the
+        copies, each given its own outcomes. ``Weak`` on several axes gives one for each.
         """
-        cutoff = None if cutoff is None else checks.integer("cutoff", cutoff, 1)
-        return self.evolution.density_matrix(_quantum(self._resume(state, DrivenState)), cutoff)
+        average = self.instrument.average(_quantum(self._resume(state, DrivenState)))
+        return self.evolution.density_matrix(average, None if cutoff is None else self._box(cutoff))
+
+    def measurement_time(self, steps: int) -> float:
+        """Return how long a device would run to give the features of ``steps`` inputs.
+
+        All ``shots`` of all measurement settings are counted, one after the other. Without a
+        monitor, each sample needs a restart from the first input.
+
+        >>> import qreverb as qr
+        >>> spins = qr.IsingSpins(hold=1, samples=1, shots=10)
+        >>> spins.measurement_time(100), spins.replace(monitor=qr.Weak(0.3)).measurement_time(100)
+        (50500.0, 1000.0)
+        """
+        steps = checks.integer("steps", steps, 1)
+        washout = self.monitor.washout if isinstance(self.monitor, Rewind) else math.inf
+        holds = steps if self._is_online else protocols.holds_replayed(steps, self.samples, washout)
+        return (self.shots or math.inf) * self._n_settings * holds * self.hold
+
+    def within(self, time: float, steps: int) -> Self:
+        """Return a copy with as many ``shots`` as keep ``measurement_time(steps)`` within a time.
+
+        >>> import qreverb as qr
+        >>> qr.IsingSpins(hold=1, samples=1).within(time=1e6, steps=100).shots
+        198
+        """
+        time, each = checks.positive("time", time), self.replace(shots=1).measurement_time(steps)
+        # A time that was computed for some number of shots must give that number back.
+        if (shots := math.floor(time / each * (1 + 1e-15))) < 1:
+            raise InputError(f"one shot of {steps} steps takes {each:g}, but time is {time:g}")
+        return self.replace(shots=min(shots, _MAX_SHOTS))
+
+    @abc.abstractmethod
+    def _instrument(self, shots: int) -> Instrument: ...
 
     @property
     @abc.abstractmethod
     def _n_channels(self) -> tuple[int, ...]:
-        """The widths that an input may have."""
+        """The widths that the drives' input may have."""
+
+    @property
+    @abc.abstractmethod
+    def _n_settings(self) -> int:
+        """How many sets of shots its features need."""
+
+    @property
+    def _is_online(self) -> bool:
+        """Whether one run gives a shot of every sample."""
+        return self.monitor is not None and not isinstance(self.monitor, Rewind)
+
+    def _box(self, cutoff: Any) -> tuple[int, ...]:
+        raise InputError("only oscillators have a cutoff")
 
     def _store_timing(self) -> None:
+        shots = self.shots
         self._store(
             hold=checks.positive("hold", self.hold),
             samples=checks.integer("samples", self.samples, 1, 10**9),
-            shots=None if self.shots is None else checks.integer("shots", self.shots, 1, 10**18),
+            shots=None if shots is None else checks.integer("shots", shots, 1, _MAX_SHOTS),
             seed=seeds.resolve(self.seed),
         )
+        if self.monitor is not None:
+            kinds = ", ".join(f"{kind.__name__}(...)" for kind in self._monitors)
+            checks.instance("monitor", self.monitor, self._monitors, f"None or one of {kinds}")
 
     def _holds(self, inputs: ArrayLike) -> Holds:
         table = checks.table("inputs", inputs)
@@ -135,7 +208,7 @@ class DrivenSystem(Staged):
 
 
 def _quantum(state: DrivenState) -> QuantumState:
-    return QuantumState(state.quantum, tuple(state.cutoffs.tolist()))
+    return QuantumState(state.quantum, tuple(state.cutoffs.tolist()), state.kept)
 
 
 def _position(rng: np.random.Generator) -> NDArray[np.uint64]:

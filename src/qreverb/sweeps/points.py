@@ -131,6 +131,8 @@ class _Reading:
             value = value.item()
         if value is None or isinstance(value, (str, int, float)):
             return value
+        if isinstance(value, complex):
+            return repr(value)
         if isinstance(value, list | tuple | range):
             return [self._read(part, redrawn) for part in value]
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:

@@ -2,14 +2,23 @@
 
 from qreverb.learning.data import Data
 from qreverb.tasks.baseline_models import baselines
+from qreverb.tasks.classify import Classify
 from qreverb.tasks.forecast import Forecast, Lorenz, MackeyGlass, ahead
-from qreverb.tasks.generated import ChannelEqualization, DelayedRecall, Narma, Parity, SineSquare
+from qreverb.tasks.generated import (
+    ChannelEqualization,
+    DelayedRecall,
+    Narma,
+    Parity,
+    QubitRecall,
+    SineSquare,
+)
 from qreverb.tasks.recall import Recall
 from qreverb.tasks.series import Series
 from qreverb.tasks.task import Task, Trial
 
 __all__ = [
     "ChannelEqualization",
+    "Classify",
     "Data",
     "DelayedRecall",
     "Forecast",
@@ -17,6 +26,7 @@ __all__ = [
     "MackeyGlass",
     "Narma",
     "Parity",
+    "QubitRecall",
     "Recall",
     "Series",
     "SineSquare",

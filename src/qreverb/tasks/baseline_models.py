@@ -8,11 +8,12 @@ import numpy as np
 
 from qreverb.classical.delay_line import DelayLine
 from qreverb.classical.echo_state import MAX_UNITS, EchoStateNetwork
-from qreverb.core import DivergenceError, InputError, Reservoir, checks, seeds
+from qreverb.core import Array, DivergenceError, InputError, Reservoir, checks, qubit_states, seeds
 from qreverb.learning.data import Data
 from qreverb.learning.model import Model
 from qreverb.learning.readout_model import ReadoutModel
 from qreverb.learning.reservoir_computer import ReservoirComputer
+from qreverb.tasks.classify import Classify
 from qreverb.tasks.forecast import Forecast, Forecasting
 from qreverb.tasks.series import Series
 from qreverb.tasks.task import Task
@@ -36,7 +37,7 @@ def baselines(task: Task, n_features: int, *, seed: int = 0) -> dict[str, Reserv
 def baseline(name: str, task: Task, size: int, seed: int) -> ReservoirComputer:
     """Return one of the ``baselines``."""
     data = task.data(seed)
-    reservoirs = _candidates(name, size, data.x_train[0].size, seeds.derive(seed, "esn"))
+    reservoirs = _candidates(name, size, _first_step(data.x_train).size, seeds.derive(seed, "esn"))
     models = [ReservoirComputer(reservoir) for reservoir in reservoirs]
     return _best(models, task, data) if len(models) > 1 else models[0]
 
@@ -63,6 +64,8 @@ def _best(models: list[ReservoirComputer], task: Task, data: Data) -> ReservoirC
     try:
         if isinstance(task, Forecasting) and task.closed_loop:
             inner: Task = Forecast(data.x_train, horizon=task.horizon, closed_loop=True)
+        elif isinstance(task, Classify):
+            inner = Classify(data.x_train, data.y_train, test=0.2)
         else:
             inner = Series(data.x_train, data.y_train, washout=data.washout)
         scores = [_error(model, inner) for model in models]
@@ -84,4 +87,9 @@ def readout_size(model: Model, task: Task, data: Data) -> int:
     """Return the number of features that the model's readout sees."""
     if not isinstance(trained := task.trained(model, data), ReadoutModel):
         raise InputError(f"a {type(model).__name__} has no readout to match: give n_features")
-    return trained.features(data.x_test[:1]).shape[1]
+    return trained.features(_first_step(data.x_test)).shape[1]
+
+
+def _first_step(inputs: Any) -> Array:
+    """Return a series of one step, from a series or a list of them, as a model sees it."""
+    return qubit_states.as_real((inputs[0] if checks.is_several(inputs) else inputs)[:1])

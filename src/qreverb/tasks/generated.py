@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qreverb.core import Array, DivergenceError, InputError, checks, seeds
+from qreverb.core import Array, DivergenceError, InputError, checks, qubit_states, seeds
 from qreverb.learning.data import Data
 from qreverb.metrics import nmse
 from qreverb.tasks import signals
@@ -95,6 +95,45 @@ class DelayedRecall(Generated):
 
     def _link(self, inputs: Array) -> Array:
         return _delayed(inputs, sorted({math.ceil(delay / 2) for delay in as_tuple(self.delay)}))
+
+
+@dataclass(frozen=True, eq=False)
+class QubitRecall(DelayedRecall):
+    """Given random qubit states, output the one of ``delay`` steps ago. The error is 1 − fidelity.
+
+    Inputs are density matrices, and targets their Bloch vectors: see ``states.qubit``. An estimate
+    is scored as the nearest state. The fidelity is the squared one, so a guess of a pure state
+    scores 1/2 on average.
+
+    Args:
+        delay: One, or a list that gives an error for each.
+        mixed: Whether states are uniform in the Bloch ball, and not pure and uniform on it.
+
+    >>> import qreverb as qr
+    >>> spins = qr.IsingSpins(n_spins=3, observables=("x", "y", "z"), seed=0)
+    >>> print(QubitRecall(0).trial(qr.ReservoirComputer(spins), seed=0).scores["fidelity"] > 0.99)
+    True
+    """
+
+    _: KW_ONLY
+    mixed: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._store(mixed=checks.flag("mixed", self.mixed))
+
+    def draw(self, steps: int, seed: int) -> tuple[Any, Array]:
+        # Three coordinates of a point on the sphere in five dimensions are uniform in the ball.
+        points = seeds.generator(seed, "inputs").standard_normal((steps, 5 if self.mixed else 3))
+        vectors = points[:, :3] / np.linalg.norm(points, axis=1, keepdims=True)
+        return qubit_states.qubit(vectors), _delayed(vectors, self.delay)
+
+    def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
+        fidelity = qubit_states.fidelity(truth, qubit_states.within_ball(estimate)).mean(axis=0)
+        return {"error": 1 - fidelity, "fidelity": fidelity}
+
+    def _link(self, inputs: Array) -> Array:
+        return super()._link(qubit_states.bloch(inputs)).reshape(len(inputs), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,6 +282,8 @@ class ChannelEqualization(Generated):
 
 def _delayed(values: Array, delays: int | Sequence[int]) -> Array:
     """Return the values some steps ago, with zeros before the first."""
-    checks.memory("the task's data", 3 * len(values) * np.size(delays))
+    checks.memory("the task's data", 3 * values.size * np.size(delays))
     rows = np.subtract.outer(np.arange(len(values)), delays)
-    return np.where(rows >= 0, values[rows.clip(0)], 0.0)
+    delayed = values[rows.clip(0)]
+    delayed[rows < 0] = 0.0
+    return delayed

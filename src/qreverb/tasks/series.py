@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from qreverb.core import Array, InputError, checks
+from qreverb.core import Array, InputError, checks, qubit_states
 from qreverb.learning.data import Data, usual_washout
 from qreverb.metrics import r_squared
 from qreverb.tasks.task import Task
@@ -34,6 +34,7 @@ class Series(Task):
     test: int | None = None
 
     def __post_init__(self) -> None:
+        self._store(inputs=qubit_states.as_real(self.inputs))
         for name in ("inputs", "targets", "link")[: 2 + (self.link is not None)]:
             values = checks.series(name, getattr(self, name))
             if len(values) != len(self.inputs):

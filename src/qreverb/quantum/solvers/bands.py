@@ -102,11 +102,18 @@ def _layout(n_blocks: int, halo: int) -> Layout:
     return Layout(n_blocks, halo, n_blocks * WIDTH, stride, margin, (n_blocks + 2) * margin)
 
 
-def _bands(layers: Sequence[tuple[Indices, Indices, Complex]], n_blocks: int) -> Bands:
+def pack_rows(layers: Sequence[Operator]) -> Bands:
+    """Lay out operators with one row a block, so that a band is one element."""
+    return _bands(list(map(_entries, layers)), layers[0].shape[0], width=1)
+
+
+def _bands(
+    layers: Sequence[tuple[Indices, Indices, Complex]], n_blocks: int, width: int = WIDTH
+) -> Bands:
     """Find the bands that any layer uses, and each layer's weights on them."""
     found = [np.empty((5, 0))]
     for layer, (rows, columns, values) in enumerate(layers):
-        block, row = np.divmod(rows, WIDTH)
+        block, row = np.divmod(rows, width)
         for part, weights in enumerate([values.real, values.imag]):
             table = [2 * block + part, columns - row, np.full_like(row, layer), row, weights]
             found.append(np.array(table)[:, weights != 0])
@@ -114,8 +121,8 @@ def _bands(layers: Sequence[tuple[Indices, Indices, Complex]], n_blocks: int) ->
     group, source, in_layer, row = entries[:4].astype(np.int64)
     key = group * (source.max(initial=0) + 2 * WIDTH) + source
     _, first, band = np.unique(key, return_index=True, return_inverse=True)
-    weights = np.zeros((len(layers), len(first) * WIDTH))
-    weights[in_layer, band * WIDTH + row] = entries[4]
+    weights = np.zeros((len(layers), len(first) * width))
+    weights[in_layer, band * width + row] = entries[4]
     return Bands(np.searchsorted(group[first], np.arange(2 * n_blocks + 1)), source[first], weights)
 
 

@@ -6,6 +6,7 @@ The amplitudes obey dα/dt = M α − f u, and each photon number follows a Pois
 import functools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
@@ -15,14 +16,16 @@ from qreverb.core.compiled import kernel
 from qreverb.quantum import fock
 from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, check_state
 from qreverb.quantum.modes import Modes
+from qreverb.quantum.monitors import Ports
 from qreverb.quantum.solvers import relaxation
-from qreverb.quantum.solvers.bands import Complex
+from qreverb.quantum.solvers.bands import Complex, Indices
 from qreverb.quantum.solvers.lindblad import UNITS_HINT
 
 MAX_AMPLITUDE = 1e150  # Its square is still finite.
 
 _MAX_MEAN = 700.0  # Past it, exp(−n) underflows.
 _NEGLIGIBLE_TAIL = 1e-12  # of the population, which a density matrix may leave out
+_SIMPSON_RADIANS = 2**-8  # Over so little motion, Simpson's rule is exact to rounding.
 
 
 @dataclass(frozen=True)
@@ -30,35 +33,37 @@ class Coherent(Evolution):
     """The modes' state is their amplitudes."""
 
     modes: Modes
-    detector: fock.Detector
+    detector: fock.Detector | Ports
 
     @property
     def n_means(self) -> int:
         return self.detector.n_means
 
     def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
-        amplitudes = evolve(self.modes, self._amplitudes(state), holds)
+        amplitudes = evolve(self.modes, start := self._amplitudes(state), holds)
         if not (finite := np.abs(amplitudes.view(float)) < MAX_AMPLITUDE).all():
             step = finite.all(axis=1).argmin() // holds.samples
             raise DivergenceError(f"The amplitudes overflowed at step {step}. {UNITS_HINT}")
-        means = self._read(amplitudes).reshape(len(holds.inputs), holds.samples, self.n_means)
+        if isinstance(self.detector, Ports):
+            means = _records(self.modes, self.detector, np.vstack([start, amplitudes])[:-1], holds)
+        else:
+            means = _read(self.detector, amplitudes)
+        means = means.reshape(len(holds.inputs), holds.samples, self.n_means)
         return means, QuantumState(amplitudes[-1].copy()) if len(amplitudes) else state
 
-    def density_matrix(self, state: QuantumState, cutoff: int | None) -> Complex:
+    def density_matrix(self, state: QuantumState, cutoff: fock.Cutoffs | None) -> Complex:
         amplitudes = self._amplitudes(state)
-        cutoff = cutoff or int(levels_needed(np.abs(amplitudes).max() ** 2, _NEGLIGIBLE_TAIL))
-        fock.check_box(len(amplitudes), cutoff)
-        counts = np.arange(cutoff, dtype=float)
+        needed = int(levels_needed(np.abs(amplitudes).max() ** 2, _NEGLIGIBLE_TAIL))
+        fock.check_box(sizes := cutoff or (needed,) * len(amplitudes))
         factors = [
             np.sqrt(_poisson(counts, abs(alpha) ** 2)) * np.exp(1j * np.angle(alpha) * counts)
-            for alpha in amplitudes
+            for alpha, counts in zip(amplitudes, map(np.arange, sizes), strict=True)
         ]
         ket = functools.reduce(np.kron, factors)
         return np.outer(ket, ket.conj())
 
     def count_populated(self, holds: Holds, threshold: float) -> int:
-        ideal = fock.Detector("photons", 0, (1.0,) * self.modes.n_modes)
-        photons = Coherent(self.modes, ideal).advance(holds, REST)[0]
+        photons = Coherent(self.modes, fock.counter(self.modes.n_modes)).advance(holds, REST)[0]
         return _count_populated(photons.reshape(-1, self.modes.n_modes), threshold)
 
     def memory_time(self, bias: Holds) -> float:
@@ -68,16 +73,52 @@ class Coherent(Evolution):
         check_state(state.values.shape in ((0,), (self.modes.n_modes,)))
         return state.values if state.values.size else np.zeros(self.modes.n_modes, complex)
 
-    def _read(self, amplitudes: Complex) -> Array:
-        measure, levels, efficiency = self.detector
-        if measure == "quadratures":
-            return (2 * np.sqrt(efficiency) * amplitudes).view(float)
-        photons = (amplitudes.real**2 + amplitudes.imag**2) * efficiency
-        if measure == "photons":
-            return photons
-        probabilities = np.empty((len(photons), self.n_means))
-        _poisson_products(photons, np.empty(levels), probabilities)
-        return probabilities
+
+def _read(detector: fock.Detector, amplitudes: Complex) -> Array:
+    measure, levels, efficiency = detector
+    if measure == "quadratures":
+        return (2 * np.sqrt(efficiency) * amplitudes).view(float)
+    photons = (amplitudes.real**2 + amplitudes.imag**2) * efficiency
+    if measure == "photons":
+        return photons
+    probabilities = np.empty((len(photons), detector.n_means))
+    _poisson_products(photons, np.array(levels), np.empty(max(levels)), probabilities)
+    return probabilities
+
+
+def _records(modes: Modes, ports: Ports, starts: Complex, holds: Holds) -> Array:
+    """Return a monitor's mean record in each window, from the amplitudes at its start."""
+    joint = np.hstack([starts, holds.inputs.repeat(holds.samples, axis=0)])
+    forms = _window_forms(modes, ports, holds.inputs.shape[1])
+    if not ports.counts:
+        return (joint @ forms.T).real
+    clicks = [(joint.conj() @ form * joint).real.sum(axis=1) for form in forms]
+    return np.maximum(np.transpose(clicks), 0)
+
+
+@functools.lru_cache(maxsize=16)
+def _window_forms(modes: Modes, ports: Ports, n_channels: int) -> Complex:
+    """Return each port's record as a linear or, for clicks, a quadratic form in (α, u).
+
+    The mean over a short time is doubled up to the window, which is stable however long that is.
+    """
+    radians = np.linalg.norm(modes.drift(), 1) * ports.window
+    n_doublings = math.ceil(math.log2(max(radians / _SIMPSON_RADIANS, 1)))
+    half = np.eye(modes.n_modes + n_channels, dtype=complex)
+    time = math.ldexp(ports.window, -n_doublings - 1)
+    half[: modes.n_modes] = np.hstack(_propagator(modes, time, n_channels))
+    forms = np.array(ports.operators(np.pad(modes.baths(), ((0, 0), (0, n_channels)))))
+    if ports.counts:
+        checks.memory("The monitor's response", 8 * forms.size * forms.shape[1])
+        forms = forms.conj()[:, :, None] * forms[:, None]
+
+    def later(step: Complex) -> Complex:
+        return step.conj().T @ forms @ step if ports.counts else forms @ step
+
+    forms = (forms + 4 * later(half) + later(step := half @ half)) / 6
+    for _ in range(n_doublings):
+        forms, step = (forms + later(step)) / 2, step @ step
+    return (forms.T * ports.gains).T
 
 
 def evolve(modes: Modes, start: Complex, holds: Holds) -> Complex:
@@ -112,7 +153,7 @@ def _count_populated(photons: Array, threshold: float) -> int:
     return int(states.max(initial=-1)) + 1
 
 
-def _poisson(counts: Array, mean: Array | float) -> Array:
+def _poisson(counts: Any, mean: Array | float) -> Array:
     return np.exp(special.xlogy(counts, mean) - mean - special.gammaln(counts + 1))
 
 
@@ -146,18 +187,18 @@ def _recur(
 
 
 @kernel
-def _poisson_products(photons: Array, law: Array, out: Array) -> None:
+def _poisson_products(photons: Array, levels: Indices, law: Array, out: Array) -> None:
     for row in range(len(photons)):
         out[row, 0], filled = 1.0, 1
         for mode in range(photons.shape[1] - 1, -1, -1):
             mean = photons[row, mode]
             law[0] = math.exp(-mean)
-            for count in range(1, len(law)):
+            for count in range(1, levels[mode]):
                 if mean < _MAX_MEAN:
                     law[count] = law[count - 1] * (mean / count)
                 else:
                     law[count] = math.exp(count * math.log(mean) - mean - math.lgamma(count + 1))
-            for count in range(len(law) - 1, -1, -1):
+            for count in range(levels[mode] - 1, -1, -1):
                 for index in range(filled):
                     out[row, count * filled + index] = law[count] * out[row, index]
-            filled *= len(law)
+            filled *= levels[mode]

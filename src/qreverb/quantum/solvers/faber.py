@@ -105,7 +105,7 @@ def max_terms(extent: float) -> int:
 
 
 @inline
-def _shape(decay: float, oscillation: float) -> float:
+def shape_of(decay: float, oscillation: float) -> float:
     """Return q."""
     return (oscillation - decay) / (oscillation + decay)
 
@@ -118,7 +118,7 @@ def fill_coefficients(decay: float, oscillation: float, out: Array) -> int:
     keeps the trace.
     """
     count = max_terms(max(decay, oscillation))
-    rate, shape = 2 / (decay + oscillation), _shape(decay, oscillation)
+    rate, shape = 2 / (decay + oscillation), shape_of(decay, oscillation)
     above, here = 0.0, _TINY
     for order in range(count - 1, -1, -1):
         out[order] = here
@@ -142,7 +142,7 @@ def _conserve(series: Series, count: int) -> None:
     was left out.
     """
     result, terms, size = series.result, series.terms, len(series.result)
-    shape = _shape(series.decay, series.oscillation)
+    shape = shape_of(series.decay, series.oscillation)
     missing = (1 - _kept(series.coefficients, count, shape)) / (1 + shape)
     last, before = terms[(count - 1) % 2 * size :], terms[count % 2 * size :]
     for index in range(size):
@@ -161,16 +161,34 @@ def _kept(coefficients: Array, count: int, shape: float) -> float:
 
 @kernel
 def interpolate(
-    decay: float, oscillation: float, fractions: Array, readings: Array, scratch: Array, out: Array
+    extents: tuple[float, float],
+    fractions: Array,
+    averaged: bool,
+    readings: Array,
+    scratch: Array,
+    out: Array,
 ) -> None:
-    """Write the values at fractions of the step, from the values that each F_k gives."""
+    """Write the values at fractions of the step, or their means up to there, from the F_k's."""
     for time in range(len(fractions)):
-        count = fill_coefficients(decay * fractions[time], oscillation * fractions[time], scratch)
+        decay, oscillation = extents[0] * fractions[time], extents[1] * fractions[time]
+        count = fill_coefficients(decay, oscillation, scratch)
+        if averaged:
+            _average(decay, oscillation, scratch, count)
         for value in range(out.shape[1]):
             out[time, value] = 0.0
         for order in range(min(count, len(readings))):
             for value in range(out.shape[1]):
                 out[time, value] += scratch[order] * readings[order, value]
+
+
+@inline
+def _average(decay: float, oscillation: float, coefficients: Array, count: int) -> None:
+    """Turn the c_k into their means d_k over the step, by t L Σ d_k F_k = exp(t L) ρ − ρ."""
+    rate, shape = 2 / (decay + oscillation), shape_of(decay, oscillation)
+    above, here = 0.0, 0.0
+    for order in range(count - 1, -1, -1):
+        below = rate * (coefficients[order] + decay * here) + shape * above
+        coefficients[order], above, here = here, here, below
 
 
 @kernel
@@ -214,7 +232,7 @@ def add_terms(
 
 @inline
 def _step(series: Series, order: int) -> _Step:
-    shape = _shape(series.decay, series.oscillation)
+    shape = shape_of(series.decay, series.oscillation)
     return _Step(
         series.decay,
         2 / (series.decay + series.oscillation),

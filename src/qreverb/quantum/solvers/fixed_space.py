@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from qreverb.core import Array, InputError, checks
+from qreverb.core import Array, checks
 from qreverb.quantum import fock
 from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, Terms, check_state
 from qreverb.quantum.solvers import relaxation
@@ -22,27 +22,32 @@ class FixedSpace(Evolution):
         initial: The density matrix at rest.
         readout: The operators to report, as ``Lindblad`` takes them.
         bounds: The least and the most that the means can be. Only rounding takes them farther.
+        averaged: Whether a sample is the mean since the last one.
     """
 
     terms: Terms
     initial: Complex | None = None
     readout: Operator = None
     bounds: tuple[Array | float, float] = (0.0, 1.0)
+    averaged: bool = False
 
     @property
     def n_means(self) -> int:
         return self._dimension if self.readout is None else self.readout.shape[0]
 
+    @property
+    def operators(self) -> Operator:
+        """The readout, spelled out."""
+        return fock.populations(self._dimension) if self.readout is None else self.readout
+
     def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
         if (width := holds.inputs.shape[1]) not in self._equations:
-            readout = fock.populations(self._dimension) if self.readout is None else self.readout
-            self._equations[width] = Lindblad(self.terms.for_width(width), readout)
+            terms = self.terms.for_width(width)
+            self._equations[width] = Lindblad(terms, self.operators, averaged=self.averaged)
         means, _, density = self._equations[width].evolve(self._density(state), holds)
         return np.clip(means, *self.bounds), QuantumState(density)
 
-    def density_matrix(self, state: QuantumState, cutoff: int | None) -> Complex:
-        if cutoff is not None:
-            raise InputError("only oscillators have a cutoff")
+    def density_matrix(self, state: QuantumState, cutoff: fock.Cutoffs | None) -> Complex:
         density = self._density(state)
         return np.pad(density, (0, self._dimension - len(density)))
 

@@ -8,7 +8,7 @@ import inspect
 import itertools
 import math
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from qreverb.quantum.solvers import bands, faber
 from qreverb.quantum.solvers.bands import Complex, Operator
 from qreverb.quantum.solvers.spectra import EnergySpread, fastest_decay
 from qreverb.quantum.solvers.tiles import WIDTH
+
+Extents: TypeAlias = tuple[float, float]
+"""The decay times and the radians that one series spans."""
 
 UNITS_HINT = (
     "Rates are angular (2π × Hz) and in the inverse unit of hold, and frequencies are in the frame "
@@ -58,10 +61,14 @@ class Lindblad:
         terms: H, the H_j and the C.
         readout: The sparse matrix M that gives the values Re(M vec ρ), with ρ taken row by row.
         n_watched: How many of the first values are not sampled but watched for their peak.
+        averaged: Whether a sample is the mean since the last one, in place of the value then.
     """
 
-    def __init__(self, terms: Terms, readout: Operator, n_watched: int = 0) -> None:
+    def __init__(
+        self, terms: Terms, readout: Operator, n_watched: int = 0, averaged: bool = False
+    ) -> None:
         hamiltonian, drives, jumps = terms
+        jumps, self.averaged = [jump for jump in jumps if jump.count_nonzero()], averaged
         self.dimension: int = hamiltonian.shape[0]
         self.n_watched, self.n_sampled = n_watched, readout.shape[0] - n_watched
         loss = sum((jump.conj().T @ jump for jump in jumps), 0 * hamiltonian)
@@ -85,7 +92,7 @@ class Lindblad:
         inputs, hold, samples = holds
         values = np.empty((len(inputs), samples, self.n_sampled))
         spreads = self.spread(inputs)
-        _check_radians(hold * max(spreads.max(initial=0), self.decay))
+        check_radians(hold * max(spreads.max(initial=0), self.decay))
         with contextlib.closing(_Run(self, density)) as run:
             for step, spread in enumerate(spreads.tolist()):
                 if not run.hold(inputs[step], spread, hold, values[step], limit):
@@ -101,8 +108,8 @@ class _Run:
         self.equation = equation
         layout, drift, diagonal, _, jumps, _ = equation.generator
         # A hold or a piece of one may be taken back, so it never writes over its start.
-        self.state, *self.spare = (_aligned_zeros(layout.size) for _ in range(3))
-        self.terms = _aligned_zeros(2 * layout.size)
+        self.state, *self.spare = (aligned_zeros(layout.size) for _ in range(3))
+        self.terms = aligned_zeros(2 * layout.size)
         real, imag = self._planes(len(density))
         real[:], imag[:] = density.real, density.imag
         self.factors = np.ones(len(diagonal))
@@ -119,7 +126,7 @@ class _Run:
         self.is_large = n_bands * layout.n_blocks >= _LARGE_WORK
         rows = _share_rows(layout.n_blocks, n_threads() if self.is_large else 1)
         strips = (len(jumps.starts) // (2 * layout.n_blocks) + 2) * layout.origin
-        self.shares = [faber.Share(*ends, _aligned_zeros(strips)) for ends in rows]
+        self.shares = [faber.Share(*ends, aligned_zeros(strips)) for ends in rows]
         self.pool = ThreadPoolExecutor(len(self.shares) - 1) if len(self.shares) > 1 else None
 
     def close(self) -> None:
@@ -141,13 +148,15 @@ class _Run:
         decay = self.equation.decay / 2
         axes = decay, max(_SPREAD_MARGIN * spread + decay / 2, _SHORTEST / duration)
         n_pieces = math.ceil(duration * max(decay / _PIECE_DECAY, axes[1] / _PIECE_RADIANS))
-        state, piece = self.state, 0
+        state, piece, averaged = self.state, 0, self.equation.averaged
+        if averaged:
+            out[:] = 0
         while piece < n_pieces:
             result = self.spare[state is self.spare[0]]
             # Sample i is at (i + 1) / samples of the hold, so these lie inside the piece.
             inside = range(piece * len(out) // n_pieces, ((piece + 1) * len(out) - 1) // n_pieces)
             extents = axes[0] * duration / n_pieces, axes[1] * duration / n_pieces
-            readings = self._sum(state, result, axes, extents, bool(inside))
+            readings = self._sum(state, result, axes, extents, averaged or bool(inside))
             if readings is None:
                 if max(extents) < _SHORTEST:
                     raise DivergenceError(f"The Lindblad equation overflowed. {UNITS_HINT}")
@@ -155,23 +164,35 @@ class _Run:
                 continue
             if self.equation.n_watched and self._watch(readings, extents) > limit:
                 return False
-            if inside:
+            if averaged or inside:
                 fractions = (np.array(inside) + 1) * n_pieces / len(out) - piece
-                values = np.empty((len(inside), len(self.last)))
-                faber.interpolate(*extents, fractions, readings, self.coefficients, values)
-                out[inside.start : inside.stop] = values[:, self.equation.n_watched :]
+                self._sample(readings, extents, fractions, len(out) / n_pieces, out[inside.start :])
             state, piece = result, piece + 1
-            if piece * len(out) % n_pieces == 0:
+            if piece * len(out) % n_pieces == 0 and not averaged:
                 out[piece * len(out) // n_pieces - 1] = self.last[self.equation.n_watched :]
         self.spare[state is self.spare[1]], self.state = self.state, state
         return True
+
+    def _sample(
+        self, readings: Array, extents: Extents, fractions: Array, n_windows: float, out: Array
+    ) -> None:
+        """Write the samples inside a piece, or add its part to the mean of each window it meets."""
+        averaged = self.equation.averaged
+        ends = np.append(fractions, 1.0) if averaged else fractions
+        values = np.empty((len(ends), len(self.last)))
+        faber.interpolate(extents, ends, averaged, readings, self.coefficients, values)
+        values = values[:, self.equation.n_watched :]
+        if averaged:
+            out[: len(ends)] += n_windows * np.diff(ends[:, None] * values, axis=0, prepend=0)
+        else:
+            out[: len(ends)] = values
 
     def _sum(
         self,
         start: Array,
         result: Array,
         axes: tuple[float, float],
-        extents: tuple[float, float],
+        extents: Extents,
         sampled: bool,
     ) -> Array | None:
         """Sum one series. Return what its terms read, or None if it must be cut shorter."""
@@ -205,8 +226,8 @@ class _Run:
             future.result()
         return verdict
 
-    def _watch(self, readings: Array, extents: tuple[float, float]) -> float:
-        faber.interpolate(*extents, _WATCH_TIMES, readings, self.coefficients, self.watched)
+    def _watch(self, readings: Array, extents: Extents) -> float:
+        faber.interpolate(extents, _WATCH_TIMES, False, readings, self.coefficients, self.watched)
         self.watched[-1] = self.last[: len(self.peaks)]
         np.maximum(self.peaks, self.watched.max(axis=0), out=self.peaks)
         return max(self.peaks.tolist())
@@ -217,7 +238,7 @@ class _Run:
         return rows[:, :size], rows[:, layout.imaginary : layout.imaginary + size]
 
 
-def _check_radians(radians: float) -> None:
+def check_radians(radians: float) -> None:
     if not radians <= MAX_RADIANS:
         raise SizeError(
             f"One hold spans {radians:.3g} radians of the fastest motion, and the limit is "
@@ -225,7 +246,7 @@ def _check_radians(radians: float) -> None:
         )
 
 
-def _aligned_zeros(size: int) -> Array:
+def aligned_zeros(size: int) -> Array:
     """Return zeros that begin on a cache line, so that a tile's rows do not straddle two."""
     spare = np.zeros(size + WIDTH)
     return spare[-spare.ctypes.data // 8 % WIDTH :][:size]

@@ -1,7 +1,8 @@
 """How long an open system remembers: the inverse of its slowest decay rate."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -9,11 +10,14 @@ from scipy.sparse.linalg import LinearOperator, eigs
 
 from qreverb.core import Array
 from qreverb.quantum.evolution import Holds, Terms
+from qreverb.quantum.solvers import kraus
 from qreverb.quantum.solvers.bands import Complex, Operator
 from qreverb.quantum.solvers.lindblad import Lindblad
 
 # Up to this dimension, all of the Liouvillian's eigenvalues take less time than a few by Arnoldi.
 _SMALL = 20
+_TINY = 8  # The same, for a channel that must be run on every basis matrix.
+_FORGOTTEN = 1e-12  # A smaller eigenvalue is rounding.
 
 
 def slowest_time(eigenvalues: Complex) -> float:
@@ -36,31 +40,46 @@ def memory_time(hamiltonian: Operator, jumps: Sequence[Operator]) -> float:
     return slowest_time(np.delete(eigenvalues, np.abs(eigenvalues).argmin()))
 
 
+def repeated_memory(step: Callable[[Complex], Complex], size: int, time: float) -> float:
+    """Return the same for a channel on density matrices that acts again after every ``time``."""
+    propagate = functools.partial(_on_traceless, step, size)
+    if size <= _TINY:
+        eigenvalues = np.linalg.eigvals([propagate(each) for each in np.eye(size**2)])
+    else:
+        operator = LinearOperator((size**2, size**2), propagate, dtype=float)
+        start = _no_pattern(size)
+        eigenvalues = eigs(operator, 3, v0=start, ncv=30, tol=1e-10, return_eigenvectors=False)
+    if (kept := np.abs(eigenvalues).max()) > 1 - 1e-7:
+        return math.inf
+    return -time / math.log(kept) if kept > _FORGOTTEN else 0.0
+
+
 def _by_arnoldi(hamiltonian: Operator, jumps: Sequence[Operator]) -> float:
-    """Find the largest eigenvalue of the propagator on traceless Hermitian matrices."""
     size = hamiltonian.shape[0]
     equation = Lindblad(Terms(hamiltonian, [], list(jumps)), sparse.csr_array((0, size**2)))
+    if not (time := 1 / (equation.decay or math.inf)):
+        return math.inf
 
-    def propagate(vector: Array, time: float) -> Array:
-        """A Hermitian matrix is known by the sum of its real and imaginary parts."""
-        matrix = vector.reshape(size, size)
-        matrix = matrix - np.trace(matrix) / size * np.eye(size)
-        density = (matrix + matrix.T) / 2 + 0.5j * (matrix - matrix.T)
-        density = equation.evolve(density, Holds(np.empty((1, 0)), time, 1))[2]
-        return (density.real + density.imag).ravel()
+    def step(density: Complex) -> Complex:
+        return equation.evolve(density, Holds(np.empty((1, 0)), time, 1))[2]
 
     # Over a time in which most has decayed, the few slow modes stand out.
-    vector = np.cos(np.arange(size**2) ** 2.0)
-    vector /= np.linalg.norm(vector)
-    time = 1 / (equation.decay or math.inf)
-    if not time:
-        return math.inf
+    vector = _no_pattern(size)
     for _ in range(12):
-        kept = np.linalg.norm(later := propagate(vector, time))
+        kept = np.linalg.norm(later := _on_traceless(step, size, vector))
         vector = later / kept
         if kept < 0.2:
             break
         time *= 2
-    step = LinearOperator((size**2, size**2), lambda vector: propagate(vector, time), dtype=float)
-    kept = np.abs(eigs(step, 3, v0=vector, ncv=30, tol=1e-8, return_eigenvectors=False)).max()
-    return -time / math.log(kept) if kept < 1 - 1e-7 else math.inf
+    return repeated_memory(step, size, time)
+
+
+def _on_traceless(step: Callable[[Complex], Complex], size: int, vector: Array) -> Array:
+    """Apply a channel to the difference of two states, packed as a real vector."""
+    matrix = vector.reshape(size, size)
+    return kraus.pack(step(kraus.unpack(matrix - np.trace(matrix) / size * np.eye(size)))).ravel()
+
+
+def _no_pattern(size: int) -> Array:
+    vector = np.cos(np.arange(size**2) ** 2.0)
+    return vector / np.linalg.norm(vector)

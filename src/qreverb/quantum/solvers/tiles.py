@@ -2,8 +2,8 @@
 
 Numba vectorizes only innermost loops, so a sum over a number of terms known at run time goes
 through memory once a term. A tile is a value like any other: it takes ``+``, ``-`` and ``*``
-element by element, and LLVM maps it onto whatever vectors the processor has. Nothing here checks
-bounds.
+element by element, and LLVM maps it onto whatever vectors the processor has. So are *lanes*: one
+row of a tile, such as one amplitude of eight kets. Nothing here checks bounds.
 """
 
 import functools
@@ -30,8 +30,13 @@ class _Tile(types.Type):  # type: ignore[misc]
     """Numba's name for a tile."""
 
 
-_TILE = _Tile("Tile")
+class _Lanes(types.Type):  # type: ignore[misc]
+    """Numba's name for lanes."""
+
+
+_TILE, _LANES = _Tile("Tile"), _Lanes("Lanes")
 register_model(_Tile)(lambda manager, kind: models.PrimitiveModel(manager, kind, _ROWS))
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _ROW))
 
 
 def _primitive(result: Any, emit: Callable[..., Any]) -> Any:
@@ -86,6 +91,17 @@ def _store(builder: Any, data: Any, start: Any, stride: Any, tile: Any) -> None:
         builder.store(row, place, align=8)
 
 
+def _load_lanes(builder: Any, data: Any, start: Any) -> Any:
+    """Read the lanes that begin at ``data[start]``."""
+    place = builder.bitcast(builder.gep(data, [start]), _ROW.as_pointer())
+    return builder.load(place, align=8, typ=_ROW)
+
+
+def _store_lanes(builder: Any, data: Any, start: Any, lanes: Any) -> None:
+    """Write lanes where ``load_lanes`` would read them."""
+    builder.store(lanes, builder.bitcast(builder.gep(data, [start]), _ROW.as_pointer()), align=8)
+
+
 def _down(builder: Any, data: Any, start: Any) -> Any:
     """Return the tile whose row r is filled with ``data[start + r]``."""
     first = builder.gep(data, [start])
@@ -123,14 +139,18 @@ def _total(builder: Any, tile: Any) -> Any:
 
 
 def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
-    def emit(builder: Any, left: Any, right: Any) -> Any:
-        pairs = zip(_split(builder, left), _split(builder, right), strict=True)
-        return _join(builder, (getattr(builder, instruction)(*pair, flags=_FUSE) for pair in pairs))
+    def of_lanes(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, instruction)(left, right, flags=_FUSE)
 
-    combine = _primitive(_TILE, emit)
+    def of_tiles(builder: Any, left: Any, right: Any) -> Any:
+        pairs = zip(_split(builder, left), _split(builder, right), strict=True)
+        return _join(builder, (of_lanes(builder, *pair) for pair in pairs))
+
+    kinds = {_TILE: _primitive(_TILE, of_tiles), _LANES: _primitive(_LANES, of_lanes)}
 
     def choose(left, right):  # type: ignore[no-untyped-def]
-        return (lambda left, right: combine(left, right)) if left == right == _TILE else None
+        combine = kinds.get(left) if left == right else None
+        return combine and (lambda left, right: combine(left, right))
 
     overload(symbol, jit_options={"forceinline": True})(choose)
 
@@ -156,6 +176,9 @@ if INTERPRETED:  # Then a pointer is a flat array, and a tile a square one.
     full: Any = functools.partial(np.full, (WIDTH, WIDTH))
     transpose: Any = np.transpose
     total: Any = np.sum
+    load_lanes: Any = lambda data, start: data[start : start + WIDTH].copy()  # noqa: E731
+    store_lanes: Any = lambda data, start, lanes: store(data, start, 0, lanes)  # noqa: E731
+    in_lanes: Any = functools.partial(np.full, WIDTH)
 else:
     pointer = intrinsic(_pointer)
     load = _primitive(_TILE, _load)
@@ -164,6 +187,9 @@ else:
     full = _primitive(_TILE, _full)
     transpose = _primitive(_TILE, _transpose)
     total = _primitive(types.float64, _total)
+    load_lanes = _primitive(_LANES, _load_lanes)
+    store_lanes = _primitive(types.none, _store_lanes)
+    in_lanes = _primitive(_LANES, _repeat)
     _define(operator.add, "fadd")
     _define(operator.sub, "fsub")
     _define(operator.mul, "fmul")

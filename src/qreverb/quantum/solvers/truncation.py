@@ -1,26 +1,29 @@
 """Nonlinear modes in a Fock space that is fixed, or grows with the photons.
 
 A truncated model differs from the true one only through the states on the edge of its space. So
-their population is watched throughout each hold. When it passes ``EDGE_LIMIT``, the hold is taken
-back and run again in a larger space. The decision rests on the state and one input alone, so
-chunks equal a whole run.
+their population is watched throughout each hold. When it passes a limit, the hold is taken back
+and run again in a larger space. The decision rests on the state and one input alone, so chunks
+equal a whole run.
 """
 
 import functools
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from qreverb.core import Array
+from qreverb.core import Array, checks
 from qreverb.errors import AccuracyWarning
 from qreverb.quantum import fock
 from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, check_state
 from qreverb.quantum.fock import Cutoffs, Detector, FockSpace
 from qreverb.quantum.modes import Modes
-from qreverb.quantum.solvers import coherent, lindblad
+from qreverb.quantum.monitors import Ports
+from qreverb.quantum.solvers import lindblad, occupation, relaxation
 from qreverb.quantum.solvers.bands import Complex
 from qreverb.quantum.solvers.fixed_space import FixedSpace
 
@@ -35,143 +38,160 @@ _STRIDE_BASE, _STRIDE = 12, 40
 _SETTLING_TIMES = 5  # After so many decay times, a state needs as much room as it ever will.
 
 
+class Solver(NamedTuple):
+    """How one kind of state, a density matrix or kets, is run in a space and moved to another.
+
+    Attributes:
+        attempt: Takes the cutoffs, the state, the first hold to run and the edges' limit. Returns
+            the values of the holds that kept to it, the edges' peaks and the state after those.
+        embed: A method of ``FockSpace``.
+        edge_limit: The population on an edge at which a space grows.
+        accuracy: The error in the features above which a fixed space is warned of.
+    """
+
+    attempt: Callable[[Cutoffs, Complex, int, float], tuple[Array, Array, Complex]]
+    embed: Callable[[FockSpace, Complex, FockSpace], Complex]
+    edge_limit: float
+    accuracy: float
+
+
 @dataclass(frozen=True)
 class Truncated(Evolution):
-    """The modes' state is a density matrix on ``cutoff`` levels each, or on all that it needs."""
+    """The modes' state is a density matrix on ``cutoff`` levels, or on all that it needs."""
 
     modes: Modes
-    detector: Detector
-    cutoff: int | None = None
+    detector: Detector | Ports
+    cutoff: Cutoffs | None = None
 
     @property
     def n_means(self) -> int:
         return self.detector.n_means
 
     def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
-        hint = self._check_size(holds)
-        density, cutoffs = self._density(state)
-        if not len(holds.inputs):
-            return np.empty((0, holds.samples, self.n_means)), state
-        limit, parts = math.inf if self.cutoff else EDGE_LIMIT, []
-        while True:
+        def attempt(cutoffs: Cutoffs, density: Complex, first: int, limit: float) -> Any:
             equation = _equation(self.modes, self.detector, cutoffs, holds.inputs.shape[1])
-            means, edges, density = equation.evolve(density, holds, limit)
-            parts.append(means)
-            holds = holds._replace(inputs=holds.inputs[len(means) :])
-            if not len(holds.inputs):
-                break
-            larger = tuple(map(_grown, cutoffs, edges))
-            _check_space(larger, hint)
-            density, cutoffs = _space(larger).embed(density, _space(cutoffs)), larger
-        self._warn_if_truncated(edges.max())
-        least = -np.inf if self.detector.measure == "quadratures" else 0
-        return np.maximum(np.concatenate(parts), least), QuantumState(density, cutoffs)
+            return equation.evolve(density, holds._replace(inputs=holds.inputs[first:]), limit)
 
-    def density_matrix(self, state: QuantumState, cutoff: int | None) -> Complex:
+        solver = Solver(attempt, FockSpace.embed, EDGE_LIMIT, ACCURACY)
+        means, density, cutoffs = self.solve(solver, holds, *self._density(state))
+        if isinstance(self.detector, Ports):
+            signed = not self.detector.counts
+        else:
+            signed = self.detector.measure in ("quadratures", "moments")
+        after = QuantumState(density, cutoffs) if len(means) else state
+        return means if signed else np.maximum(means, 0), after
+
+    def solve(
+        self, solver: Solver, holds: Holds, values: Complex, cutoffs: Cutoffs
+    ) -> tuple[Array, Complex, Cutoffs]:
+        """Run all the holds. Return what is read, and the last state with its space."""
+        hint = occupation.check_room(self.modes, self.cutoff, holds, solver.edge_limit)
+        limit = math.inf if self.cutoff else solver.edge_limit
+        means, edges = np.empty((0, holds.samples, self.n_means)), np.zeros(len(cutoffs))
+        while len(means) < len(holds.inputs):
+            larger = tuple(_grown(*each, limit) for each in zip(cutoffs, edges, strict=True))
+            if larger != cutoffs:
+                occupation.check_space(larger, hint)
+                old, new = fock.space(cutoffs), fock.space(larger)
+                values, cutoffs = solver.embed(new, values, old), larger
+                if self._measure == "distribution":
+                    n_values = len(holds.inputs) * holds.samples * new.size
+                    checks.memory("The photon numbers' chances", 4 * n_values, "Run in chunks")
+                    means = new.embed_rows(means, old)
+            later, edges, values = solver.attempt(cutoffs, values, len(means), limit)
+            means = np.concatenate([means, later]) if len(means) else later
+        self._warn_if_truncated(edges.max(), solver.accuracy)
+        return means, values, cutoffs
+
+    @property
+    def first_cutoffs(self) -> Cutoffs:
+        """The space that a run from rest begins in."""
+        return fock.box(self.cutoff) if self.cutoff else (_FIRST_CUTOFF,) * (self.modes.n_modes + 1)
+
+    def check_cutoffs(self, cutoffs: Cutoffs) -> None:
+        """Refuse the space of another system's state."""
+        first = self.first_cutoffs
+        check_state(cutoffs == first if self.cutoff else len(cutoffs) == len(first))
+
+    def density_matrix(self, state: QuantumState, cutoff: Cutoffs | None) -> Complex:
         density, cutoffs = self._density(state)
-        return _space(cutoffs).in_box(density, cutoff or max(cutoffs[:-1]))
+        sizes = cutoff or self.cutoff or (max(cutoffs[:-1]),) * self.modes.n_modes
+        return fock.space(cutoffs).in_box(density, sizes)
 
     def count_populated(self, holds: Holds, threshold: float) -> int:
         return FixedSpace(self.modes.terms(self._reached(holds))).count_populated(holds, threshold)
 
     def memory_time(self, bias: Holds) -> float:
         modes = self.modes
-        time = coherent.Coherent(modes, self.detector).memory_time(bias)
-        if self.cutoff or any(modes.kerr):
-            settling = bias.duration if math.isinf(time) else _SETTLING_TIMES * time
-            space = self._reached(Holds(bias.inputs, settling, 1))
-            return FixedSpace(modes.terms(space)).memory_time(bias)
-        if not any(modes.dephasing):
+        time = relaxation.slowest_time(np.linalg.eigvals(modes.squeezed_drift()).astype(complex))
+        dephases = any(modes.dephasing)
+        if self.cutoff or modes.has_kerr or (dephases and modes.has_squeezing and time < math.inf):
+            return FixedSpace(modes.terms(self._settled(bias))).memory_time(bias)
+        if not dephases or modes.has_squeezing:
             return time
         # The moments obey closed equations that neither the drive nor the bath's heat alters.
         cold = modes._replace(thermal=(0.0,) * modes.n_modes)
-        one_photon = _space((2,) * (modes.n_modes + 1))
+        one_photon = fock.space((2,) * (modes.n_modes + 1))
         return FixedSpace(cold.terms(one_photon)).memory_time(bias._replace(inputs=0 * bias.inputs))
+
+    @property
+    def _measure(self) -> str:
+        return "records" if isinstance(self.detector, Ports) else self.detector.measure
+
+    def _settled(self, bias: Holds) -> FockSpace:
+        """Return the space that a constant input fills."""
+        time = relaxation.slowest_time(np.linalg.eigvals(self.modes.drift()).astype(complex))
+        settling = bias.duration if math.isinf(time) else _SETTLING_TIMES * time
+        return self._reached(Holds(bias.inputs, settling, 1))
 
     def _reached(self, holds: Holds) -> FockSpace:
         """Return the space that a run from rest ends in."""
-        counter = Detector("photons", 0, (1.0,) * self.modes.n_modes)
-        state = Truncated(self.modes, counter, self.cutoff).advance(holds, REST)[1]
-        return _space(self._density(state)[1])
+        counted = self.replace(detector=fock.counter(self.modes.n_modes))
+        return fock.space(self._density(counted.advance(holds, REST)[1])[1])
 
     def _density(self, state: QuantumState) -> tuple[Complex, Cutoffs]:
         """Return the density matrix, less any last rows and columns of zeros, and its space."""
-        first = (_FIRST_CUTOFF,) * (self.modes.n_modes + 1)
-        fixed = fock.box(self.modes.n_modes, self.cutoff) if self.cutoff else None
         if not state.values.size:
-            return np.ones((1, 1), complex), fixed or first
-        check_state(len(state.cutoffs) == len(first) and fixed in (None, state.cutoffs))
-        check_state(state.values.shape == (_space(state.cutoffs).size,) * 2)
-        return state
+            return np.ones((1, 1), complex), self.first_cutoffs
+        self.check_cutoffs(state.cutoffs)
+        check_state(state.values.shape == (fock.space(state.cutoffs).size,) * 2)
+        return state.values, state.cutoffs
 
-    def _check_size(self, holds: Holds) -> str:
-        """Refuse now what would outgrow the memory. Return the hint to give if it still does."""
-        modes, time = self.modes, holds.duration * len(holds.inputs)
-        fixed_size = min((self.cutoff or 0) ** modes.n_modes, 1e100)
-        if lindblad.fits(fixed_size) and (self.cutoff or not time):
-            return ""
-        photons = _expected_photons(modes, holds)
-        warm = np.array(modes.thermal) * -np.expm1(-np.array(modes.decay) * time)
-        hint = f"The modes would hold about {(photons + warm).sum():.3g} photons. "
-        hint += lindblad.UNITS_HINT
-        lindblad.check_dimension(fixed_size, hint)
-        with np.errstate(divide="ignore"):
-            thermal_levels = math.log(EDGE_LIMIT) / -np.log1p(1 / np.append(warm, warm.max()))
-        levels = coherent.levels_needed(np.append(photons, photons.sum()), EDGE_LIMIT)
-        _check_space(tuple(map(int, np.maximum(levels, np.minimum(thermal_levels, 1e9)))), hint)
-        return hint
-
-    def _warn_if_truncated(self, edge: float) -> None:
+    def _warn_if_truncated(self, edge: float, accuracy: float) -> None:
         """A probability is off by about the edge's population, and a moment by cutoff times it."""
-        scale = 1 if self.detector.measure == "probabilities" else self.cutoff or 1
-        if (error := scale * min(edge, 1.0)) > ACCURACY:
+        if not self.cutoff:
+            return
+        scale = 1 if self._measure == "probabilities" else max(self.cutoff)
+        if (error := scale * min(edge, 1.0)) > accuracy:
+            given = self.cutoff if len(set(self.cutoff)) > 1 else self.cutoff[0]
             # One digit, so that Python shows the warning of a stream once and not at each step.
             warnings.warn(
-                f"cutoff={self.cutoff} gives an estimated error of {error:.0e} in the features, "
+                f"cutoff={given} gives an estimated error of {error:.0e} in the features, "
                 f"because the top level holds up to {edge:.0e} of the population. "
                 "Raise it, or use cutoff='auto'",
                 AccuracyWarning,
-                stacklevel=7,
+                stacklevel=8,
             )
 
 
-_space = functools.lru_cache(maxsize=32)(FockSpace)
+def edges_of(modes: Modes, space: FockSpace) -> Array:
+    """Tell for each cutoff which states can be pushed past it. Squeezing adds two photons."""
+    alone = (1 + bool(row[mode]) for mode, row in enumerate(modes.squeezing))
+    return space.edges((*alone, 1 + modes.has_squeezing))
 
 
 @functools.lru_cache(maxsize=32)
-def _equation(modes: Modes, detector: Detector, cutoffs: Cutoffs, width: int) -> lindblad.Lindblad:
-    space = _space(cutoffs)
-    readout = sparse.vstack([space.edges(), space.readout(detector)])
-    return lindblad.Lindblad(modes.terms(space).for_width(width), readout, len(cutoffs))
+def _equation(
+    modes: Modes, detector: Detector | Ports, cutoffs: Cutoffs, width: int
+) -> lindblad.Lindblad:
+    terms = modes.terms(space := fock.space(cutoffs)).for_width(width)
+    seen = detector.readout(terms.jumps) if isinstance(detector, Ports) else space.readout(detector)
+    readout = sparse.vstack([fock.diagonal_readout(edges_of(modes, space)), seen])
+    return lindblad.Lindblad(terms, readout, len(cutoffs), averaged=isinstance(detector, Ports))
 
 
-def _grown(cutoff: int, edge: float) -> int:
+def _grown(cutoff: int, edge: float, limit: float) -> int:
     """Take long strides while the edge is far too full, and single levels near the end."""
-    if edge <= EDGE_LIMIT:
+    if edge <= limit:
         return cutoff
-    return cutoff + max(1, round(math.log10(edge / EDGE_LIMIT) * (_STRIDE_BASE + cutoff) / _STRIDE))
-
-
-def _check_space(cutoffs: Cutoffs, hint: str) -> None:
-    size = fock.dimension(cutoffs) if max(cutoffs[:-1]) < 10**4 else max(cutoffs[:-1])
-    lindblad.check_dimension(size, hint)
-
-
-def _expected_photons(modes: Modes, holds: Holds) -> Array:
-    """Estimate the peak number of coherent photons in each mode, rather too low than too high."""
-    photons = _linear_peak(modes, holds)
-    if any(modes.kerr) and photons.sum() > 1:
-        # A Kerr mode stops filling once it has detuned itself: (K n)² n = f².
-        kerr = np.array(modes.kerr)
-        force = np.linalg.norm(modes.forces()) * np.abs(holds.inputs).max()
-        filled = np.divide(force, abs(kerr), out=np.full(len(kerr), np.inf), where=kerr != 0)
-        photons = np.minimum(photons, filled ** (2 / 3))
-        if not kerr.all():
-            shifted = modes._replace(frequencies=tuple(modes.frequencies + kerr * photons))
-            photons = np.minimum(photons, _linear_peak(shifted, holds))
-    return photons
-
-
-def _linear_peak(modes: Modes, holds: Holds) -> Array:
-    amplitudes = coherent.evolve(modes, np.zeros(modes.n_modes, complex), holds._replace(samples=3))
-    return np.fmin(np.abs(amplitudes).max(axis=0, initial=0), coherent.MAX_AMPLITUDE) ** 2
+    return cutoff + max(1, round(math.log10(edge / limit) * (_STRIDE_BASE + cutoff) / _STRIDE))

@@ -26,18 +26,18 @@ def random_bits(key: int, position: int) -> int:
 
 
 @inline
-def _uniform(bits: int) -> float:
+def uniform_of(bits: int) -> float:
     """Map the low 52 bits into the open interval (0, 1)."""
     return np.int64((bits & (2**52 - 1)) | (1023 << 52)).view(np.float64) - (1 - 2.0**-53)
 
 
 @inline
-def _normal_pair(key: int, position: int) -> tuple[float, float]:
+def normal_pair(key: int, position: int) -> tuple[float, float]:
     """Return two independent standard normals, by the Box-Muller transform."""
-    radius = math.sqrt(-2 * log(_uniform(random_bits(key, 2 * position))))
+    radius = math.sqrt(-2 * log(uniform_of(random_bits(key, 2 * position))))
     bits = random_bits(key, 2 * position + 1)
     # Double an angle within ±π/4, and let a spare bit choose the half plane.
-    half = sine((_uniform(bits) - 0.5) * (math.pi / 2))
+    half = sine((uniform_of(bits) - 0.5) * (math.pi / 2))
     radius = -radius if bits < 0 else radius
     return radius * (1 - 2 * half * half), radius * 2 * half * math.sqrt(1 - half * half)
 
@@ -46,7 +46,7 @@ def _normal_pair(key: int, position: int) -> tuple[float, float]:
 def fill_normal(key: int, start: int, first: Array, second: Array) -> None:
     """Fill two rows with the standard normals from position ``start`` on."""
     for t in range(len(first)):
-        first[t], second[t] = _normal_pair(key, start + t)
+        first[t], second[t] = normal_pair(key, start + t)
 
 
 @kernel
@@ -64,10 +64,10 @@ def normal_to_chi(key: int, start: int, degrees: float, row: Array) -> None:
     slope = 1 / math.sqrt(9 * shape)
     for t in range(len(row)):
         retries = random_bits(key, start + t)
-        uniform, attempt = _uniform(retries), 0
+        uniform, attempt = uniform_of(retries), 0
         while not _accepted(row[t], uniform, shape, slope):
-            row[t] = _normal_pair(retries, attempt)[0]
-            uniform = _uniform(random_bits(retries, -2 - attempt))
+            row[t] = normal_pair(retries, attempt)[0]
+            uniform = uniform_of(random_bits(retries, -2 - attempt))
             attempt += 1
     for t in range(len(row)):
         root = 1 + slope * row[t]

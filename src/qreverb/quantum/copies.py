@@ -1,0 +1,190 @@
+"""Instruments that follow single copies of a system from step to step."""
+
+import functools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from qreverb.core import Array, checks
+from qreverb.core.threads import one_thread
+from qreverb.quantum import fock
+from qreverb.quantum.evolution import REST, Holds, check_state
+from qreverb.quantum.fock import Cutoffs, FockSpace
+from qreverb.quantum.instruments import FollowedCopies, Kept, draw_keys
+from qreverb.quantum.modes import Modes
+from qreverb.quantum.monitors import Ports
+from qreverb.quantum.paulis import Paulis
+from qreverb.quantum.solvers import collapse, occupation, truncation
+from qreverb.quantum.solvers.bands import Complex, Indices
+from qreverb.quantum.solvers.closed import Closed
+from qreverb.quantum.solvers.interrupted import Interrupted, SeparateRuns
+from qreverb.quantum.solvers.trajectories import Trajectories
+from qreverb.quantum.solvers.truncation import Solver, Truncated
+
+# Records need far fewer digits than exact means. This edge keeps the error below the second number.
+_EDGE_LIMIT, _ACCURACY = 1e-5, 1e-3
+_NO_CUTOFFS = np.empty(0, np.int64)
+
+Followed = tuple[Array, tuple[Complex, Indices]]
+
+
+@dataclass(frozen=True)
+class MonitoredModes(FollowedCopies):
+    """Copies of oscillators, in a Fock space that grows as they need."""
+
+    modes: Truncated
+    ports: Ports
+
+    def follow(self, holds: Holds, kept: Kept, rng: np.random.Generator) -> Followed:
+        keys = draw_keys(rng, len(holds.inputs))
+
+        def attempt(cutoffs: Cutoffs, kets: Complex, first: int, limit: float) -> Any:
+            equation = _trajectories(self.modes.modes, self.ports, cutoffs, holds.inputs.shape[1])
+            later = holds._replace(inputs=holds.inputs[first:])
+            return equation.evolve(kets, later, keys[first:], limit)
+
+        solver = Solver(attempt, FockSpace.embed_rows, _EDGE_LIMIT, _ACCURACY)
+        records, kets, cutoffs = self.modes.solve(solver, holds, *self._kets(kept))
+        return records, (kets, np.array(cutoffs))
+
+    def _kets(self, kept: Kept) -> tuple[Complex, Cutoffs]:
+        cutoffs = tuple(kept[-1].ravel().tolist()) if kept else self.modes.first_cutoffs
+        self.modes.check_cutoffs(cutoffs)
+        occupation.check_space(cutoffs, "")
+        size = fock.space(cutoffs).size
+        kets = kept[0] if kept else np.tile(np.eye(1, size, dtype=complex), (self.n_copies, 1))
+        check_state(kets.shape == (self.n_copies, size))
+        return kets, cutoffs
+
+
+@functools.lru_cache(maxsize=128)
+def _trajectories(modes: Modes, ports: Ports, cutoffs: Cutoffs, width: int) -> Trajectories:
+    space = fock.space(cutoffs)
+    terms = modes.terms(space).for_width(width)
+    return Trajectories(terms, ports, truncation.edges_of(modes, space))
+
+
+class Copies:
+    """The kets of one run in a fixed space, and what each hold does to them.
+
+    What is recorded comes from the ``ports`` of a monitor, or else from a weak measurement of
+    ``observables``, or else from the reset.
+    """
+
+    def __init__(
+        self, run: Interrupted, ports: Ports | None = None, observables: Paulis | None = None
+    ) -> None:
+        self.run, self.ports, self.prepared = run, ports, {}  # type: ignore[var-annotated]
+        strings = observables.strings if observables else []
+        self.pairs = np.array([(*qubits, -1)[:2] for _, qubits in strings], np.int64).T.copy()
+
+    def resume(self, kets: Complex | None, count: int, rng: np.random.Generator) -> Complex:
+        """Return a copy of the kets, or draw ``count`` from the state at rest."""
+        size = self.run.free.terms.hamiltonian.shape[0]
+        if kets is not None:
+            check_state(kets.shape == (count, size) and kets.dtype == complex)
+            return kets.copy()
+        if self.run.free.initial is None:
+            return np.tile(np.eye(1, size, dtype=complex), (count, 1))
+        chances, vectors = self._mixture
+        return vectors.T[rng.choice(size, count, p=chances)]
+
+    def follow(self, kets: Complex, holds: Holds, keys: Indices) -> tuple[Array, Complex]:
+        """Return the mean records and the last kets. A hold has a key a sample, and two more."""
+        sites = self.run.replacement
+        if self.ports and not sites:
+            return self._move(kets, holds, keys[:, 0].copy())
+        inputs, roots = sites.split(holds.inputs) if sites else (holds.inputs, np.empty(0, complex))
+        records = np.zeros((len(inputs), holds.samples, self.run.n_means))
+        for step, row in enumerate(inputs):
+            if sites and sites.takes_inputs:
+                self._replace(kets, roots[step], keys[step, -1])
+            kets = self._hold(kets, holds._replace(inputs=row[None]), keys[step], records[step])
+            if sites and not (self.ports or self.run.strength):
+                records[step] = self._replace(kets, roots[step], keys[step, -2])
+            elif sites and not sites.takes_inputs:
+                self._replace(kets, roots[step], keys[step, -2])
+        return records, kets
+
+    def _hold(self, kets: Complex, hold: Holds, keys: Indices, out: Array) -> Complex:
+        if not self.run.strength:
+            records, kets = self._move(kets, hold, keys[:1])
+            out[:, : records.shape[-1]] = records[0]
+            return kets
+        window = Holds(hold.inputs, hold.duration / hold.samples, 1)
+        for sample, (moving, reading) in enumerate(keys[:-2].reshape(-1, 2, 1)):
+            kets = self._move(kets, window, moving)[1]
+            collapse.read_weakly(kets, self.run.strength, self.pairs, reading[0], out[sample])
+        return kets
+
+    def _replace(self, kets: Complex, roots: Complex, key: int) -> Array:
+        """Return the frequencies of the sites' outcomes."""
+        assert self.run.replacement
+        counts = np.zeros(roots.shape[1])
+        collapse.replace(kets, self.run.replacement.places, roots, key, counts)
+        return counts / len(kets)
+
+    def _move(self, kets: Complex, holds: Holds, keys: Indices) -> tuple[Array, Complex]:
+        if isinstance(self.run, Closed):
+            if holds.duration not in self.prepared:
+                self.prepared[holds.duration] = self.run.spectrum.propagator(holds.duration).T
+            return np.empty((1, 1, 0)), kets @ self.prepared[holds.duration]
+        if (width := holds.inputs.shape[1]) not in self.prepared:
+            self.prepared[width] = Trajectories(self.run.free.terms.for_width(width), self.ports)
+        records, _, kets = self.prepared[width].evolve(kets, holds, keys)
+        return records, kets
+
+    @cached_property
+    def _mixture(self) -> tuple[Array, Complex]:
+        weights, vectors = np.linalg.eigh(self.run.density_matrix(REST, None))
+        return weights.clip(0) / weights.clip(0).sum(), vectors
+
+
+@dataclass(frozen=True)
+class FollowedSites(FollowedCopies):
+    """Copies of a system in a fixed space, under a continuous monitor or read by their reset."""
+
+    copies: Copies
+
+    def follow(self, holds: Holds, kept: Kept, rng: np.random.Generator) -> Followed:
+        if not len(holds.inputs):
+            return np.empty((0, holds.samples, self.copies.run.n_means)), (REST.values, _NO_CUTOFFS)
+        kets = self.copies.resume(kept[0] if kept else None, self.n_copies, rng)
+        records, kets = self.copies.follow(kets, holds, draw_keys(rng, len(holds.inputs), 3))
+        return records, (kets, _NO_CUTOFFS)
+
+
+@dataclass(frozen=True)
+class WeaklyRead(FollowedCopies):
+    """Copies of qubits under a weak measurement, with a set of their own for each axis."""
+
+    runs: SeparateRuns
+    observables: Paulis
+
+    # Outcomes are continuous and nearly normal, so the mean of these few is as good as normal.
+    most_copies: ClassVar[int] = 32
+
+    def follow(self, holds: Holds, kept: Kept, rng: np.random.Generator) -> Followed:
+        records = np.empty((len(holds.inputs), holds.samples, self.runs.n_means))
+        if not len(records):
+            return records, (REST.values, _NO_CUTOFFS)
+        before = kept[0] if kept else [None] * len(self._copies)
+        check_state(len(before) == len(self._copies))
+        kets = [c.resume(k, self.n_copies, rng) for c, k in zip(self._copies, before, strict=True)]
+        checks.memory("The noise", 3 * len(kets) * records[..., 0].size, "Run the inputs in chunks")
+        keys = draw_keys(rng, len(records), len(kets), 2 * holds.samples + 2)
+        with one_thread():
+            for run, (copies, places) in enumerate(
+                zip(self._copies, self.runs.places, strict=True)
+            ):
+                records[..., places], kets[run] = copies.follow(
+                    kets[run], holds, keys[:, run].copy()
+                )
+        return records, (np.stack(kets), _NO_CUTOFFS)
+
+    @cached_property
+    def _copies(self) -> list[Copies]:
+        runs = zip(self.runs.runs, self.runs.axes, strict=True)
+        return [Copies(run, None, self.observables.along_z(axis)) for run, axis in runs]

@@ -1,0 +1,73 @@
+"""How many photons modes will hold, so that a run too large for memory is refused at once."""
+
+import math
+
+import numpy as np
+from scipy import linalg
+
+from qreverb.core import Array
+from qreverb.quantum import fock
+from qreverb.quantum.evolution import Holds
+from qreverb.quantum.fock import Cutoffs
+from qreverb.quantum.modes import Modes
+from qreverb.quantum.solvers import coherent, lindblad
+
+_MAX_GAIN = 30.0  # An amplitude that grows by so many factors of e fits in no space.
+
+
+def check_room(modes: Modes, cutoff: Cutoffs | None, holds: Holds, tail: float) -> str:
+    """Refuse now what would outgrow the memory. Return the hint to give if it still does.
+
+    A space without a fixed ``cutoff`` must hold all but ``tail`` of the population.
+    """
+    time, fixed_size = holds.duration * len(holds.inputs), min(math.prod(cutoff or ()), 1e100)
+    if lindblad.fits(fixed_size) and (cutoff or not time):
+        return ""
+    photons = _coherent_photons(modes, holds)
+    warm = np.array(modes.thermal) * -np.expm1(-np.array(modes.decay) * time)
+    amplified = _amplified_vacuum(modes, time)
+    hint = f"The modes would hold about {(photons + warm + amplified).sum():.3g} photons. "
+    hint += "The squeezing amplifies them. " * bool(amplified.max() > 1) + lindblad.UNITS_HINT
+    lindblad.check_dimension(fixed_size, hint)
+    noise = np.append(warm + amplified, (warm + amplified).max())
+    with np.errstate(divide="ignore"):
+        thermal_levels = math.log(tail) / -np.log1p(1 / noise)
+    levels = coherent.levels_needed(np.append(photons, photons.sum()), tail)
+    check_space(tuple(map(int, np.maximum(levels, np.minimum(thermal_levels, 1e9)))), hint)
+    return hint
+
+
+def check_space(cutoffs: Cutoffs, hint: str) -> None:
+    """Refuse a Fock space that does not fit."""
+    size = fock.dimension(cutoffs) if max(cutoffs[:-1]) < 10**4 else max(cutoffs[:-1])
+    lindblad.check_dimension(size, hint)
+
+
+def _coherent_photons(modes: Modes, holds: Holds) -> Array:
+    """Estimate the peak number of coherent photons in each mode, rather too low than too high."""
+    photons = _linear_peak(modes, holds)
+    if modes.has_kerr and photons.sum() > 1:
+        # A Kerr mode stops filling once it has detuned itself: (K n)² n = f².
+        kerr = np.copysign(np.abs(modes.kerr) + np.abs(modes.cross_kerr).sum(axis=1), modes.kerr)
+        force = np.linalg.norm(modes.forces()) * np.abs(holds.inputs).max()
+        filled = np.divide(force, abs(kerr), out=np.full(len(kerr), np.inf), where=kerr != 0)
+        photons = np.minimum(photons, filled ** (2 / 3))
+        if not kerr.all():
+            shifted = modes._replace(frequencies=tuple(modes.frequencies + kerr * photons))
+            photons = np.minimum(photons, _linear_peak(shifted, holds))
+    return photons
+
+
+def _linear_peak(modes: Modes, holds: Holds) -> Array:
+    amplitudes = coherent.evolve(modes, np.zeros(modes.n_modes, complex), holds._replace(samples=3))
+    return np.fmin(np.abs(amplitudes).max(axis=0, initial=0), coherent.MAX_AMPLITUDE) ** 2
+
+
+def _amplified_vacuum(modes: Modes, time: float) -> Array:
+    """Return the photons that squeezing makes of the first vacuum, if no Kerr term stops it."""
+    if modes.has_kerr or not modes.has_squeezing:
+        return np.zeros(modes.n_modes)
+    drift = modes.squeezed_drift()
+    time /= max(1, np.linalg.eigvals(drift).real.max() * time / _MAX_GAIN)
+    from_conjugates = linalg.expm(drift * time)[: modes.n_modes, modes.n_modes :]
+    return (np.abs(from_conjugates) ** 2).sum(axis=1)
