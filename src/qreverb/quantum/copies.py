@@ -82,7 +82,7 @@ class Copies:
 
     def resume(self, kets: Complex | None, count: int, rng: np.random.Generator) -> Complex:
         """Return a copy of the kets, or draw ``count`` from the state at rest."""
-        size = self.run.free.terms.hamiltonian.shape[0]
+        size = self.run.free.dimension
         if kets is not None:
             check_state(kets.shape == (count, size) and kets.dtype == complex)
             return kets.copy()
@@ -129,7 +129,7 @@ class Copies:
     def _move(self, kets: Complex, holds: Holds, keys: Indices) -> tuple[Array, Complex]:
         if isinstance(self.run, Closed):
             if holds.duration not in self.prepared:
-                self.prepared[holds.duration] = self.run.spectrum.propagator(holds.duration).T
+                self.prepared[holds.duration] = self.run.sectors.propagator(holds.duration).T
             return np.empty((1, 1, 0)), kets @ self.prepared[holds.duration]
         if (width := holds.inputs.shape[1]) not in self.prepared:
             self.prepared[width] = Trajectories(self.run.free.terms.for_width(width), self.ports)

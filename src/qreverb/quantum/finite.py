@@ -68,7 +68,7 @@ class FiniteSystem(DrivenSystem):
             places = self._paulis.by_axis()
             runs = tuple(self._weak_run(axis, self.monitor.strength) for axis in places)
             return SeparateRuns(runs, tuple(places), tuple(places.values()))
-        free = FixedSpace(terms := self._terms, self._parts.initial, *self._readout(terms))
+        free = FixedSpace(self._terms, self._parts.initial, *self._readout())
         return _interrupted(free, self._sites) if self._sites else free
 
     def _instrument(self, shots: int) -> Instrument:
@@ -162,11 +162,11 @@ class FiniteSystem(DrivenSystem):
             return self._paulis.measurement()
         return Measurement.of(observables)
 
-    def _readout(self, terms: Terms) -> tuple[Any, ...]:
+    def _readout(self) -> tuple[Any, ...]:
         """Return the last arguments of ``FixedSpace``."""
         observables, sites = self._parts.observables, self._sites
         if ports := self._ports:
-            return ports.readout(terms.jumps), (0 if ports.counts else -np.inf, np.inf), True
+            return ports.readout(self._terms.jumps), (0 if ports.counts else -np.inf, np.inf), True
         if observables is None:
             return (_site_populations(sites),) if sites else ()
         if self.shots is not None:

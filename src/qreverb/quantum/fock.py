@@ -125,7 +125,7 @@ class FockSpace:
         counts = np.column_stack([self.photons, self.photons.sum(axis=1)])
         # A total that the modes' own cutoffs never reach is no limit.
         binds = np.append(np.ones(len(steps) - 1), counts[:, -1].max() + 1 >= self.cutoffs[-1])
-        return ((counts + steps >= self.cutoffs) * binds).T
+        return ((counts + steps >= self.cutoffs) * binds).T.astype(float)
 
     def readout(self, detector: Detector) -> Operator:
         """Return the readout of what a detector sees."""

@@ -54,7 +54,7 @@ def modes_of(system: Any) -> Modes:
         if not np.ndim(matrix := getattr(system, name, 0.0)):
             upper = np.triu(np.full((n_modes, n_modes), matrix), 1)
             matrix = upper + _mirrored(name, upper)
-        values[name] = tuple(map(tuple, matrix.tolist()))
+        values[name] = tuple(map(tuple, np.asarray(matrix).tolist()))
     return Modes(frequencies=system.frequencies, shared_loss=system.shared_loss, **values)
 
 

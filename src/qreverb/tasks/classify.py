@@ -74,7 +74,7 @@ class Classify(Task):
 
     def trained(self, model: Model, data: Data) -> Model:
         if isinstance(model, ReservoirComputer):
-            settings = model.get_params(deep=False) | {"output": "auto"}
+            settings: Any = model.get_params(deep=False) | {"output": "auto"}
             model = Classifier(**settings).using(model._cache)
         if not isinstance(model, Classifier):
             raise InputError(f"whole records need a Classifier, got a {type(model).__name__}")

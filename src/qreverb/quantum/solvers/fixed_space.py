@@ -33,12 +33,12 @@ class FixedSpace(Evolution):
 
     @property
     def n_means(self) -> int:
-        return self._dimension if self.readout is None else self.readout.shape[0]
+        return self.dimension if self.readout is None else self.readout.shape[0]
 
-    @property
+    @cached_property
     def operators(self) -> Operator:
         """The readout, spelled out."""
-        return fock.populations(self._dimension) if self.readout is None else self.readout
+        return fock.populations(self.dimension) if self.readout is None else self.readout
 
     def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
         if (width := holds.inputs.shape[1]) not in self._equations:
@@ -49,10 +49,10 @@ class FixedSpace(Evolution):
 
     def density_matrix(self, state: QuantumState, cutoff: fock.Cutoffs | None) -> Complex:
         density = self._density(state)
-        return np.pad(density, (0, self._dimension - len(density)))
+        return np.pad(density, (0, self.dimension - len(density)))
 
     def count_populated(self, holds: Holds, threshold: float) -> int:
-        checks.memory("The populations", len(holds.inputs) * holds.samples * self._dimension)
+        checks.memory("The populations", len(holds.inputs) * holds.samples * self.dimension)
         populations = FixedSpace(self.terms, self.initial).advance(holds, REST)[0]
         return int((populations > threshold).any(axis=(0, 1)).sum())
 
@@ -60,7 +60,8 @@ class FixedSpace(Evolution):
         return relaxation.memory_time(self.terms.hamiltonian_at(bias.inputs[0]), self.terms.jumps)
 
     @property
-    def _dimension(self) -> int:
+    def dimension(self) -> int:
+        """The number of basis states."""
         return self.terms.hamiltonian.shape[0]
 
     @cached_property
@@ -70,7 +71,7 @@ class FixedSpace(Evolution):
 
     def _density(self, state: QuantumState) -> Complex:
         """Return the density matrix, less any last rows and columns of zeros."""
-        check_state(state.values.shape in ((0,), (self._dimension,) * 2))
+        check_state(state.values.shape in ((0,), (self.dimension,) * 2))
         if state.values.size:
             return state.values
         return np.ones((1, 1), complex) if self.initial is None else self.initial

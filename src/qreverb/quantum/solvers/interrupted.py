@@ -59,11 +59,11 @@ class Interrupted(Evolution):
         def step(density: Complex) -> Complex:
             return self.advance(bias, QuantumState(density))[1].values
 
-        return relaxation.repeated_memory(step, self.free.terms.hamiltonian.shape[0], bias.duration)
+        return relaxation.repeated_memory(step, self.free.dimension, bias.duration)
 
     @cached_property
     def _coherence(self) -> Array:
-        return protocols.coherence_kept(self.strength, self.free.terms.hamiltonian.shape[0])
+        return protocols.coherence_kept(self.strength, self.free.dimension)
 
     def _hold(self, hold: Holds, density: Complex, out: Array) -> Complex:
         """Write the means of one hold, and return the density matrix after it."""

@@ -5,23 +5,27 @@ W = U (r ⊗ 1) has only as many columns as σ. A Hermitian σ is *packed* as th
 R = Re σ + Im σ. That keeps traces of products, and makes R' = Re(W (1 − i) σ W†) a real product.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from qreverb.core import Array
 from qreverb.core.compiled import kernel, subroutine
 from qreverb.quantum.solvers.bands import Complex, Indices, Operator
 
+Unsigned: TypeAlias = NDArray[np.uint32]
+"""Indices that a kernel need not test for a sign."""
+
 
 class Elements(NamedTuple):
     """A readout of packed matrices: the elements that it needs, and their weights as CSR."""
 
-    rows: Indices
-    columns: Indices
-    starts: Indices
-    sources: Indices
+    rows: Unsigned
+    columns: Unsigned
+    starts: Unsigned
+    sources: Unsigned
     weights: Array
 
 
@@ -41,7 +45,8 @@ def elements_of(readout: Operator, order: Indices) -> Elements:
     rows, columns = (place[index] for index in np.divmod(entries.coords[1], size))
     needed, sources = np.unique(rows * size + columns, return_inverse=True)
     starts = np.searchsorted(entries.coords[0], np.arange(readout.shape[0] + 1))
-    return Elements(*np.divmod(needed, size), starts, sources, pack(entries.data.conj()))
+    indices = [each.astype(np.uint32) for each in (*np.divmod(needed, size), starts, sources)]
+    return Elements._make([*indices, pack(entries.data.conj())])
 
 
 def blocks_of(propagator: Complex, places: Indices) -> Complex:
@@ -77,7 +82,7 @@ def advance(
             if not _is_nonzero(roots[step, root]):
                 continue
             for sample in range(len(blocks)):
-                _combine(blocks[sample], roots[step, root], isometry.reshape(-1))
+                _combine(blocks[sample], roots[step, root], right.reshape(-1))
                 np.dot(isometry, sigma, product)
                 _read(elements, left, right, values, out[step, sample])
             # Rows that differ in the sites alone lie side by side, so this traces them out.
@@ -96,14 +101,19 @@ def _is_nonzero(root: Complex) -> bool:
 
 
 @subroutine
-def _combine(blocks: Complex, root: Complex, out: Complex) -> None:
-    block, amplitude = blocks[0].reshape(-1), root[0]
-    for index in range(len(out)):
-        out[index] = amplitude * block[index]
-    for state in range(1, len(root)):
-        block, amplitude = blocks[state].reshape(-1), root[state]
+def _combine(blocks: Complex, root: Complex, out: Array) -> None:
+    """Write W as pairs of floats. Most amplitudes are real, and then cost half."""
+    for state in range(len(root)):
+        block, real, imag = (
+            blocks[state].reshape(-1).view(np.float64),
+            root[state].real,
+            root[state].imag,
+        )
         for index in range(len(out)):
-            out[index] += amplitude * block[index]
+            out[index] = real * block[index] + (out[index] if state else 0.0)
+        for pair in range(len(out) // 2 if imag else 0):
+            out[2 * pair] -= imag * block[2 * pair + 1]
+            out[2 * pair + 1] += imag * block[2 * pair]
 
 
 @subroutine
@@ -114,22 +124,8 @@ def _read(elements: Elements, left: Array, right: Array, values: Array, out: Arr
         for index in range(left.shape[1]):
             total += left[row, index] * right[column, index]
         values[element] = total
-    for mean in range(len(out)):
+    for mean in range(len(starts) - 1):
         total = 0.0
         for entry in range(starts[mean], starts[mean + 1]):
             total += weights[entry] * values[sources[entry]]
         out[mean] += total
-
-
-@kernel
-def joint_elements(sites: Complex, states: Array, places: Indices, out: Array) -> None:
-    """Write elements of each step's packed joint state, from the sites' state and the packed σ.
-
-    ``places`` has three rows: the flat index in the sites' state, in σ and in its transpose.
-    """
-    for step in range(len(out)):
-        own, others, row = sites[step].reshape(-1), states[step].reshape(-1), out[step]
-        for element in range(len(row)):
-            weight = own[np.uint64(places[0, element])]
-            row[element] = weight.real * others[np.uint64(places[1, element])]
-            row[element] += weight.imag * others[np.uint64(places[2, element])]

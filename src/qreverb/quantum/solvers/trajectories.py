@@ -45,7 +45,7 @@ class Trajectories:
         # By Gershgorin's theorem, these bound the spectra.
         self.radii = np.array([abs(one).sum(axis=1) - abs(one.diagonal()) for one in energies])
         self.most_decay = abs(loss).sum(axis=1).max() / 2
-        self.fluxes, self.curvatures = loss.diagonal().real, _curvatures(drifts, jumps)
+        self.fluxes, self.curvatures = sum(map(_flux, jumps)), _curvatures(drifts, jumps)
 
     def evolve(
         self, kets: Complex, holds: Holds, keys: Indices, limit: float = math.inf
@@ -125,6 +125,12 @@ def _channels(
         np.array([ports.counts] * ports.n_means + padding, np.int64),
         np.array([*ports.efficiency, *padding], float),
     )
+
+
+def _flux(jump: Operator) -> Array:
+    """Return how fast C acts on each basis state: by jumps from it or into it, and by dephasing."""
+    jumps = np.maximum(_column_norms(jump), _column_norms(jump.T)) ** 2
+    return jumps + np.abs((jump @ jump).diagonal())
 
 
 def _curvatures(drifts: list[Operator], jumps: list[Operator]) -> Array:
