@@ -11,6 +11,12 @@ DISPLACED = qr.states.displaced(STATES, np.c_[NUMBERS, -NUMBERS])
 LOOP, NETWORK = qr.GaussianLoop(n_modes=3, seed=0), qr.EchoStateNetwork(n_units=20, seed=1)
 MODES = {"frequencies": (0.1, -0.2), "coupling": 0.3, "decay": 0.4, "drive": 0.2, "hold": 2}
 FLIP = np.array([[0, 1], [1, 0]])
+QUBITS = qr.states.qubit(NUMBERS[:120].reshape(-1, 3))
+SPINS = qr.IsingSpins(n_spins=4, seed=0)
+KERR = qr.CoupledOscillators(**MODES, kerr=-0.2, samples=2, seed=0)
+RESET = qr.OpenSystem(
+    hamiltonian=np.kron(FLIP, FLIP), drives=np.diag(range(4)), hold=1, reset=qr.Reset(1), seed=0
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,28 @@ class Leaky(qr.Reservoir):
         (qr.CoupledOscillators(**MODES, dephasing=0.1, cutoff=12, shots=100), NUMBERS[:40]),
         (qr.CoupledQubits(**MODES, shots=100), NUMBERS),
         (qr.OpenSystem(hamiltonian=FLIP, drives=FLIP, observables=FLIP, hold=1, shots=9), NUMBERS),
+        (SPINS, NUMBERS),
+        (SPINS.replace(observables=("x", "yy", "z"), shots=50), NUMBERS.round()),
+        (SPINS.replace(decay=0.1), QUBITS),
+        (SPINS.replace(monitor=qr.Weak(0.5), observables=("x", "zz"), shots=3), QUBITS),
+        (SPINS.replace(monitor=qr.Weak(0.5), samples=1, shots=10**6), NUMBERS),
+        (SPINS.replace(monitor=qr.Rewind(3), shots=100), QUBITS),
+        (RESET, NUMBERS[:40]),
+        (RESET.replace(shots=1, initial=np.eye(4) / 4), NUMBERS[:40]),
+        (RESET.replace(shots=2000, reset__to="input"), NUMBERS[:40]),
+        (RESET.replace(shots=9, jumps=np.eye(4, k=1), monitor=qr.PhotonCounting()), NUMBERS[:40]),
+        (KERR.replace(monitor=qr.Homodyne(0.8), shots=1), NUMBERS[:100] * np.linspace(0, 3, 100)),
+        (KERR.replace(monitor=qr.PhotonCounting(0.8), shots=10**4), NUMBERS[:8]),
+        (KERR.replace(monitor=qr.Heterodyne()), NUMBERS[:40]),
+        (KERR.replace(monitor=qr.PhotonCounting(), shots=5, kerr=0), NUMBERS),
+        (KERR.replace(monitor=qr.Rewind(1), measure="photons", shots=20), NUMBERS[:20]),
+        (KERR.replace(measure="photons", shots=20), NUMBERS[:100] * np.linspace(0, 3, 100)),
+        (KERR.replace(measure="quadratures", squeezing=0.05j, shots=20), NUMBERS[:20]),
+        (qr.CoupledQubits(**MODES, monitor=qr.Heterodyne(), shots=10), NUMBERS[:40]),
+        (qr.Feedback(SPINS.replace(shots=100)), NUMBERS[:100]),
+        (qr.Feedback(KERR.replace(monitor=qr.Homodyne(), shots=1), 0.1), NUMBERS[:40]),
+        (qr.Feedback(LOOP), NUMBERS[:40].reshape(-1, 2)),
+        (qr.Feedback(Leaky(), 0.01), NUMBERS),
         (Leaky(), NUMBERS),
     ],
 )

@@ -13,17 +13,25 @@ def operators(system, cutoff):
         np.broadcast_to(getattr(system, name, 0.0), n_modes)
         for name in ("decay", "drive", "kerr", "dephasing", "thermal")
     )
-    g = np.broadcast_to(system.coupling, (n_modes, n_modes))
-    a = [
-        qutip.expand_operator(qutip.destroy(cutoff), [cutoff] * n_modes, j) for j in range(n_modes)
-    ]
+    g, chi, s = (
+        np.broadcast_to(getattr(system, name, 0.0), (n_modes, n_modes))
+        for name in ("coupling", "cross_kerr", "squeezing")
+    )
+    sizes = np.broadcast_to(cutoff, n_modes).tolist()
+    a = [qutip.expand_operator(qutip.destroy(size), sizes, j) for j, size in enumerate(sizes)]
     hamiltonian = sum(
         system.frequencies[j] * a[j].dag() * a[j] + kerr[j] / 2 * a[j].dag() ** 2 * a[j] ** 2
         for j in range(n_modes)
     )
     for j, k in itertools.combinations(range(n_modes), 2):
-        hamiltonian += g[j, k] * (a[j] * a[k].dag() + a[j].dag() * a[k])
-    drives = [1j * epsilon[j] * np.sqrt(2 * kappa[j]) * (a[j] - a[j].dag()) for j in range(n_modes)]
+        half = g[j, k] * a[j].dag() * a[k] + s[j, k] * a[j].dag() * a[k].dag()
+        hamiltonian += half + half.dag() + chi[j, k] * a[j].dag() * a[j] * a[k].dag() * a[k]
+    for j in range(n_modes if np.ndim(getattr(system, "squeezing", 0)) else 0):
+        hamiltonian += (s[j, j] * a[j].dag() ** 2 + np.conj(s[j, j]) * a[j] ** 2) / 2
+    drives = [
+        1j * np.sqrt(2 * kappa[j]) * (np.conj(epsilon[j]) * a[j] - epsilon[j] * a[j].dag())
+        for j in range(n_modes)
+    ]
     losses = [np.sqrt(kappa[j]) * a[j] for j in range(n_modes)]
     jumps = [np.sqrt(gamma[j]) * a[j].dag() * a[j] for j in range(n_modes) if gamma[j]]
     for j, loss in enumerate([sum(losses)] if system.shared_loss else losses):

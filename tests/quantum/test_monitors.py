@@ -1,0 +1,188 @@
+import numpy as np
+import pytest
+import qutip
+from scipy import stats
+
+import qreverb as qr
+from qreverb.errors import AccuracyWarning, InputError, SizeError
+from tests.reference import oscillators, records
+
+MONITORS = [qr.Homodyne(0.8, phase=0.7), qr.Heterodyne(0.9), qr.PhotonCounting(0.7)]
+INPUTS = [1.0, 0.4]
+MODE = qr.CoupledOscillators(
+    frequencies=0.3, decay=1, drive=0.8, kerr=-1, hold=2, samples=2, seed=0
+)
+PAIR = {"frequencies": (0.4, -0.3), "coupling": 0.6, "decay": (1, 0.5), "hold": 2, "seed": 0}
+# Each system, and a cutoff at which it has converged.
+SYSTEMS = {
+    "Kerr": (MODE, 14),
+    "linear": (MODE.replace(kerr=0, drive=0.4j), 14),
+    "warm": (MODE.replace(thermal=0.1, dephasing=0.3, efficiency=0.9, drive=0.5), 16),
+    "squeezed": (MODE.replace(squeezing=[[0.4j]], drive=0.1), 16),
+    "pair": (qr.CoupledOscillators(**PAIR, drive=(0.3, 0), kerr=-3, cross_kerr=-2), 6),
+    "linear pair": (qr.CoupledOscillators(**PAIR, drive=(0.1, 0.1j)), 6),
+    "shared": (qr.CoupledQubits(**PAIR, drive=1, shared_loss=True, dephasing=0.2), 2),
+    "qubits": (qr.CoupledQubits(**PAIR, drive=(1, 0.5)), 2),
+}
+
+
+def exact_moments(system, cutoff, inputs=INPUTS):
+    hamiltonian, drives, jumps, lowering = oscillators.operators(system, cutoff)
+    rates = np.broadcast_to(system.decay, len(lowering)) * getattr(system, "efficiency", 1)
+    watched = [np.sqrt(rate) * a for rate, a in zip(rates, lowering, strict=True)]
+    watched = [sum(watched)] if system.shared_loss else watched
+    return records.moments(system, hamiltonian, sum(drives), jumps, watched, inputs)
+
+
+def assert_moments(system, means, covariance, runs=500):
+    """Each run is the mean of many records. All its moments must be within their own errors."""
+    drawn = np.reshape(system.transform([np.array(INPUTS)] * runs), (runs, -1))
+    scaled = np.sqrt(system.shots) * (drawn - means)
+    assert (np.abs(scaled.mean(axis=0)) < 4 * np.sqrt(covariance.diagonal() / runs)).all()
+    pairs = scaled[:, :, None] * scaled[:, None]
+    assert (np.abs(pairs.mean(axis=0) - covariance) < 4.5 * pairs.std(axis=0) / runs**0.5).all()
+
+
+@pytest.mark.parametrize("monitor", MONITORS)
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_records_follow_the_master_equation_and_the_regression_theorem(name, monitor):
+    system = SYSTEMS[name][0].replace(monitor=monitor)
+    means, covariance = exact_moments(system, SYSTEMS[name][1])
+    np.testing.assert_allclose(system.transform(INPUTS).ravel(), means, atol=2e-5)
+    assert_moments(system.replace(shots=8), means, covariance)
+
+
+@pytest.mark.parametrize("monitor", MONITORS)
+@pytest.mark.parametrize("shots", [1, 10**9])
+def test_any_jump_operators_from_a_mixed_state(monitor, shots):
+    """A strong, Hermitian jump operator makes a telegraph signal, far from independent noise."""
+    hamiltonian, drive = (qutip.rand_herm(3, density=1, seed=seed) / 4 for seed in range(2))
+    jumps, initial = [0.3 * qutip.destroy(3), qutip.num(3)], qutip.rand_dm(3, seed=0)
+    system = qr.OpenSystem(
+        hamiltonian=hamiltonian,
+        drives=drive,
+        jumps=jumps,
+        initial=initial,
+        hold=1,
+        samples=2,
+        seed=0,
+    ).replace(monitor=monitor.replace(channels=1))
+    means, covariance = records.moments(
+        system, hamiltonian, drive, jumps, jumps[1:], INPUTS, initial
+    )
+    np.testing.assert_allclose(system.transform(INPUTS).ravel(), means, atol=1e-9)
+    assert covariance[0, len(means) // 2] > 0.1 * covariance[0, 0]
+    assert_moments(system.replace(shots=shots), means, covariance, 1500 if shots == 1 else 150)
+
+
+@pytest.mark.parametrize("monitor", MONITORS)
+def test_a_long_record_has_the_steady_states_correlations(monitor):
+    """One copy keeps its state from hold to hold. Resonance fluorescence is antibunched."""
+    qubit = qr.CoupledQubits(frequencies=0.5, decay=1, drive=0.6, hold=0.7, monitor=monitor, seed=0)
+    means, covariance = exact_moments(qubit, 2, np.ones(24))
+    record = qubit.replace(shots=1).transform(np.ones(200_000))[20:]
+    width = record.shape[1]
+    windows = np.hstack([record[:-2], record[1:-1], record[2:]])
+    size = covariance[-1, -1]
+    np.testing.assert_allclose(record.mean(axis=0), means[-width:], atol=0.012 * size**0.5)
+    expected = covariance[-3 * width :, -3 * width :]
+    np.testing.assert_allclose(np.cov(windows.T), expected, atol=0.015 * size)
+    assert np.abs(expected[:width, width : 2 * width]).max() > 0.04 * size
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_bias_is_below_the_sampling_error_of_a_thousand_records(seed):
+    rng = np.random.default_rng(seed)
+    size, rates = rng.integers(2, 5), 10 ** rng.uniform(-1, 0.7, 4)
+    hamiltonian, drive, *jumps = (
+        rates[:, None, None] ** 0.7 * (rng.normal(size=(4, size, size, 2)) @ [1, 1j]) / size
+    )
+    system = qr.OpenSystem(
+        hamiltonian=hamiltonian + hamiltonian.conj().T,
+        drives=drive + drive.conj().T,
+        jumps=jumps,
+        hold=rng.uniform(0.3, 3),
+        monitor=MONITORS[seed % 3],
+        seed=seed,
+    )
+    runs = np.array(system.replace(shots=1000).transform([np.array(INPUTS)] * 40))
+    assert (np.abs(runs.mean(axis=0) - system.transform(INPUTS)) < runs.std(axis=0)).all()
+
+
+@pytest.mark.parametrize("monitor", MONITORS)
+@pytest.mark.parametrize("samples", [1, 7])
+def test_means_over_long_windows_are_the_same_on_both_solvers(monitor, samples):
+    system = MODE.replace(kerr=0, frequencies=9, drive=2, hold=30, samples=samples, monitor=monitor)
+    np.testing.assert_allclose(
+        system.replace(kerr=1e-12).transform(INPUTS), system.transform(INPUTS), atol=1e-7
+    )
+
+
+def test_a_linear_modes_record_is_gaussian_or_poisson():
+    steady = MODE.replace(kerr=1e-9, frequencies=0, drive=0.5, samples=1, shots=1)
+    current = steady.replace(monitor=qr.Homodyne()).transform(np.ones(5000))[20:, 0]
+    assert stats.kstest(current, stats.norm(-2 * np.sqrt(2), np.sqrt(0.5)).cdf).pvalue > 1e-3
+    clicks = steady.replace(monitor=qr.PhotonCounting()).transform(np.ones(5000))[20:, 0]
+    assert not (clicks % 1).any()
+    frequencies = np.bincount(clicks.astype(int), minlength=12)[:12] / len(clicks)
+    np.testing.assert_allclose(frequencies, stats.poisson(4).pmf(range(12)), atol=0.02)
+
+
+def test_a_bright_linear_mode_needs_no_fock_space():
+    bright = MODE.replace(kerr=0, frequencies=0, drive=1e4, hold=100, monitor=qr.PhotonCounting())
+    clicks = bright.replace(shots=10**12).transform(np.ones(2000))[1:]
+    assert clicks.mean() == pytest.approx(8e8 * 50, rel=1e-9)
+    assert 1e12 * clicks.var() == pytest.approx(8e8 * 50, rel=0.1)
+
+
+def test_a_monitor_and_a_reset_work_together():
+    flip, lower = np.array([[0, 1], [1, 0]]), np.kron(np.eye(2), np.eye(2, k=1))
+    system = qr.OpenSystem(
+        hamiltonian=np.kron(flip, flip),
+        jumps=lower,
+        hold=1,
+        samples=2,
+        reset=qr.Reset(0, to="input"),
+        seed=0,
+    )
+    counted = system.replace(monitor=qr.PhotonCounting())
+    rates = (
+        system.replace(observables=lower.T @ lower, samples=400).transform(INPUTS).reshape(4, -1)
+    )
+    np.testing.assert_allclose(counted.transform(INPUTS).ravel(), rates.mean(axis=1) / 2, atol=1e-3)
+    mean = np.mean(counted.replace(shots=1000).transform([np.array(INPUTS)] * 10), axis=0)
+    np.testing.assert_allclose(mean, counted.transform(INPUTS), atol=0.02)
+
+
+def test_the_state_is_that_of_the_copies():
+    one = MODE.replace(monitor=qr.Homodyne(), shots=1)
+    assert np.linalg.eigvalsh(one.density_matrix(one.run(INPUTS)[1]))[-1] == pytest.approx(1)
+    many = one.replace(shots=1000)
+    expected = MODE.density_matrix(MODE.run(INPUTS)[1], 6)
+    np.testing.assert_allclose(many.density_matrix(many.run(INPUTS)[1], 6), expected, atol=0.03)
+
+
+@pytest.mark.parametrize("first", [None, 1, 2, 5000])
+@pytest.mark.parametrize("then", [None, 3, 9000])
+def test_copies_cannot_go_on_from_a_state_without_them(first, then):
+    system = MODE.replace(monitor=qr.Homodyne(), drive=0.1)
+    state = system.replace(shots=first).run([1])[1]
+    if (first, then) in [(None, None), (5000, 9000)]:
+        assert system.replace(shots=then).run([1], state)[0].shape == (1, 2)
+        return
+    with pytest.raises(InputError, match="state must come from this"):
+        system.replace(shots=then).run([1], state)
+
+
+def test_limits_are_kept():
+    system = MODE.replace(monitor=qr.Homodyne(), shots=1)
+    with pytest.warns(AccuracyWarning, match="cutoff=3"):
+        system.replace(cutoff=3).transform(INPUTS)
+    with pytest.raises(SizeError, match="photons"):
+        system.replace(drive=1e3, kerr=1e-9).transform(INPUTS)
+    with pytest.raises(SizeError, match="radians"):
+        system.replace(frequencies=1e12).transform(INPUTS)
+    with pytest.raises(InputError, match="channels must be from 0 to 0"):
+        system.replace(monitor__channels=1)
+    with pytest.raises(InputError, match="monitor must be None or one of"):
+        system.replace(monitor=qr.Homodyne)
