@@ -14,6 +14,9 @@ LOOP, NETWORK = qr.GaussianLoop(n_modes=2, seed=0), qr.EchoStateNetwork(n_units=
 MODES = {"frequencies": (0.1, -0.2), "decay": 0.4, "drive": 0.05, "hold": 2}
 PAIR = qr.CoupledOscillators(**MODES, shots=100)
 FLIP = np.array([[0.0, 1], [1, 0]])
+SPINS = qr.IsingSpins(n_spins=2, samples=2, shots=10, seed=0)
+SITES = qr.OpenSystem(hamiltonian=np.kron(FLIP, FLIP), hold=1, reset=qr.Reset(0, to="input"))
+WATCHED = PAIR.replace(kerr=-1, monitor=qr.Homodyne(), shots=1)
 SHORT = {"washout": 20, "train": 200, "test": 30}
 TASK = qr.tasks.Recall("trace", 1, **SHORT)
 RECORD = LOOP.transform(STATES)
@@ -66,6 +69,12 @@ def use(thing):
         built = type(thing)(**arguments)
         if isinstance(built, qr.Reservoir):
             return built.transform(STATES[:5] if thing.takes_states else NUMBERS[:5])
+        if isinstance(built, qr.Reset):
+            return SITES.replace(reset=built).transform(NUMBERS[:5])
+        if isinstance(built, qr.Weak | qr.Rewind):
+            return SPINS.replace(monitor=built).transform(NUMBERS[:5])
+        if isinstance(built, qr.Homodyne | qr.PhotonCounting):
+            return WATCHED.replace(monitor=built).transform(NUMBERS[:5])
         if isinstance(built, qr.tasks.Task):
             return built.data(0)
         if isinstance(built, qr.Smoother):
@@ -78,9 +87,13 @@ def use(thing):
 
 
 DESCRIPTIONS = [
-    *(LOOP, NETWORK, PAIR, PAIR.replace(kerr=-0.1), qr.CoupledQubits(**MODES), qr.Measured()),
+    *(LOOP, NETWORK, PAIR, PAIR.replace(kerr=-1), qr.CoupledQubits(**MODES), qr.Measured()),
     *(qr.OpenSystem(hamiltonian=FLIP, drives=FLIP, hold=1), qr.DelayLine(), qr.Encoded(LOOP)),
     *(qr.GaussianNetwork(n_modes=2, seed=0), LOOP.replace(lags=1, input_delays=[1])),
+    *(SPINS, SPINS.replace(monitor=qr.Weak(0.5)), SITES, SITES.replace(shots=3), WATCHED),
+    *(WATCHED.replace(kerr=0, monitor=qr.PhotonCounting()), qr.Feedback(SPINS), qr.Feedback(PAIR)),
+    *(qr.Reset(0, to="input"), qr.Weak(1), qr.Rewind(1), qr.Homodyne(), qr.PhotonCounting()),
+    *(qr.tasks.QubitRecall(1, **SHORT), qr.tasks.Classify([[0], [1]] * 2, [0, 1] * 2)),
     *(qr.Chain([NETWORK]), qr.SideBySide([NETWORK]), qr.Ridge(), qr.ValidatedRidge()),
     *(qr.ReservoirComputer(NETWORK), qr.Cascade(PAIR, NETWORK), qr.Classifier(NETWORK)),
     *(qr.Smoother(LOOP), TASK, qr.tasks.Series(NUMBERS, NUMBERS), qr.tasks.Forecast(NUMBERS)),
@@ -99,12 +112,17 @@ CALLS = {
             each.run,
             {"inputs": STATES[:3] if each.takes_states else NUMBERS[:3], "state": None},
         )
-        for each in DESCRIPTIONS[:13]
+        for each in DESCRIPTIONS
+        if isinstance(each, qr.Reservoir)
     },
     **{
         f.__name__: lambda f=f: (f, {"states": qr.states.random(3, 2, seed=0)})
         for f in (s.purity, s.energy, s.symplectic_eigenvalues, s.make_physical, s.means)
     },
+    "qubit": lambda: (s.qubit, {"vectors": [0, 0, 1]}),
+    "bloch": lambda: (s.bloch, {"states": np.eye(2) / 2}),
+    "measurement_time": lambda: (SPINS.measurement_time, {"steps": 1}),
+    "within": lambda: (SPINS.within, {"time": 1e3, "steps": 1}),
     "vacuum": lambda: (s.vacuum, {"n_modes": 1}),
     "squeezed": lambda: (s.squeezed_thermal, {"photons": 1, "squeezing": 0.1, "angle": 0}),
     "two-mode": lambda: (s.two_mode_squeezed_thermal, {"photons": 1, "squeezing": 0.1}),

@@ -10,6 +10,7 @@ SPLIT = 450
 
 LOOP = qr.GaussianLoop(n_modes=2, shots=1000, seed=0)
 NETWORK = qr.EchoStateNetwork(n_units=5, seed=1)
+SPINS = qr.IsingSpins(n_spins=3, samples=2, disorder=0.1, observables=("x", "zz"), seed=2)
 MODES = {"frequencies": (0.1, -0.2), "coupling": 0.3, "decay": 0.4, "drive": 0.05, "hold": 2}
 FLIP = np.array([[0, 1], [1, 0]])
 
@@ -47,3 +48,20 @@ def fitted():
     ]
     model = qr.ReservoirComputer(qr.SideBySide(members), readout=qr.ValidatedRidge())
     yield "all", model.fit(u[:-1], u[1:]), NUMBERS[SPLIT - 1 :]
+    modes = qr.CoupledOscillators(**MODES, kerr=-1, squeezing=0.02j, levels=(3, 2), seed=7)
+    sites = qr.OpenSystem(
+        hamiltonian=np.kron(FLIP, FLIP), drives=np.diag(range(4)), hold=1, reset=qr.Reset(1), seed=8
+    )
+    members = [
+        qr.Feedback(SPINS.replace(monitor=qr.Weak(1), shots=100)),
+        SPINS.replace(monitor=qr.Rewind(1), decay=0.1),
+        sites.replace(shots=3),
+        modes,
+        modes.replace(monitor=qr.Homodyne(0.8, phase=1), shots=2, drive=(0.1, 0.1j)),
+        qr.CoupledQubits(**MODES, monitor=qr.Heterodyne(channels=0), shots=1, seed=5),
+        qr.CoupledOscillators(**MODES, monitor=qr.PhotonCounting(), shots=1000, seed=3),
+    ]
+    model = qr.ReservoirComputer(qr.SideBySide(members), washout=10)
+    yield "back-action", model.fit(u[-150:-1], u[-149:]), NUMBERS[SPLIT - 1 :]
+    qubits = qr.states.qubit(np.c_[NUMBERS, NUMBERS[::-1], NUMBERS**2])
+    yield "spins", qr.ReservoirComputer(SPINS).fit(qubits[:SPLIT], u), qubits[SPLIT:]

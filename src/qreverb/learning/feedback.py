@@ -71,11 +71,11 @@ class Feedback(Reservoir):
         n_features = self._fed.run(series[:0], inner)[0].shape[1]
         checks.memory("The features", len(series) * n_features, "Run the inputs in chunks")
         features, weights = np.empty((len(series), n_features)), self._gains(n_features, width)
+        sizes = np.abs(series).reshape(len(series), width).max(axis=1, initial=1)
+        limits = np.minimum(_RUNAWAY * sizes, checks.MAX_VALUE)
         for step, given in enumerate(series[:, None]):
             fed = given + (last @ weights).reshape(given.shape) if last.size else given
-            if not np.abs(fed).max() < min(
-                _RUNAWAY * max(1, np.abs(given).max()), checks.MAX_VALUE
-            ):
+            if not np.abs(fed).max(initial=0) < limits[step]:
                 raise DivergenceError(f"the feedback ran away at step {step}. Lower the gain")
             (last,), inner = self._fed.run(fed.clip(0, 1) if self.takes_qubits else fed, inner)
             features[step] = last

@@ -5,6 +5,7 @@ Kets suffice, because the jumps that no detector sees are drawn too, and then fo
 
 import inspect
 import math
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -45,7 +46,7 @@ class Trajectories:
         # By Gershgorin's theorem, these bound the spectra.
         self.radii = np.array([abs(one).sum(axis=1) - abs(one.diagonal()) for one in energies])
         self.most_decay = abs(loss).sum(axis=1).max() / 2
-        self.fluxes, self.curvatures = sum(map(_flux, jumps)), _curvatures(drifts, jumps)
+        self._drifts, self._jumps = drifts, jumps
 
     def evolve(
         self, kets: Complex, holds: Holds, keys: Indices, limit: float = math.inf
@@ -61,8 +62,7 @@ class Trajectories:
         both, batch = np.stack([kets, kets]), max(1, _BATCH // (max(len(kets), WIDTH) * self.size))
         for first in range(0, len(inputs), batch):
             part = slice(first, first + batch)
-            plan = self._plan(inputs[part], keys[part], window)
-            lindblad.check_radians(duration * plan.axes.max())
+            plan = self._plan(holds._replace(inputs=inputs[part]), keys[part])
             done = unraveling.follow(self.channels, plan, room, both, limit, records[part], edges)
             both[0] = both[done % 2]
             if not np.isfinite(both[0]).all():
@@ -73,7 +73,15 @@ class Trajectories:
         unit = 1 if self.ports and self.ports.counts else window
         return records / (len(kets) * unit), edges, both[0].copy()
 
-    def _plan(self, inputs: Array, keys: Indices, window: float) -> Plan:
+    @cached_property
+    def _rates(self) -> tuple[Array, Array]:
+        """The flux and the curvatures. They would overflow in a system that ``_plan`` refuses."""
+        return sum(map(_flux, self._jumps), np.zeros(self.size)), _curvatures(
+            self._drifts, self._jumps
+        )
+
+    def _plan(self, holds: Holds, keys: Indices) -> Plan:
+        inputs, window = holds.inputs, holds.duration / holds.samples
         factors = np.column_stack([np.ones(len(inputs)), inputs])
         diagonal, sizes = factors @ self.diagonals, np.abs(factors)
         radii = sizes @ self.radii
@@ -82,10 +90,11 @@ class Trajectories:
         # Of the ellipses through the corners of that rectangle, this has the least a + b.
         powers = half_width ** (2 / 3), half_height ** (2 / 3)
         decay, oscillation = (power * np.sqrt(sum(powers)) for power in powers)
-        scale = 2 / (decay + oscillation)[:, None]
+        lindblad.check_radians(holds.duration * max(decay.max(), oscillation.max()))
+        scale, (fluxes, curvatures) = 2 / (decay + oscillation)[:, None], self._rates
         gauges = np.empty((len(inputs), 2 + len(self.edges), self.size))
-        gauges[:, 0], gauges[:, 2:] = self.fluxes**2, self.edges
-        gauges[:, 1] = np.einsum("tj,tk,jki->ti", sizes, sizes, self.curvatures)
+        gauges[:, 0], gauges[:, 2:] = fluxes**2, self.edges
+        gauges[:, 1] = np.einsum("tj,tk,jki->ti", sizes, sizes, curvatures)
         return Plan(
             drift=self.drift._replace(weights=scale * (factors @ self.drift.weights)),
             diagonal=scale * (diagonal + (half_width - 0.5j * (low + high))[:, None]),
