@@ -81,3 +81,10 @@ def test_ellipses_lie_one_standard_deviation_out(ax):
         points = line.get_xydata()
         np.testing.assert_allclose((points @ np.linalg.inv(state[2:, 2:]) * points).sum(1), 1)
     assert legend(ax) == ["vacuum", "a", "b", "c"]
+
+
+def test_curves_run_along_a_tasks_own_axis(ax):
+    task = qr.tasks.DelayedRecall([0, 1, 2], train=100, test=50)
+    result = qr.evaluate(qr.ReservoirComputer(qr.DelayLine(2, 1)), task, realizations=2, seed=0)
+    (line,) = qr.plot.curves(result, "delay", ax=ax).lines
+    np.testing.assert_allclose(line.get_ydata(), result["error"].mean("realization"))

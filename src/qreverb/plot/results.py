@@ -41,7 +41,7 @@ def curves(
         label = f"{name} ({failed} failed)".strip() if failed else name
         ax.plot(places, mean, markersize=4, label=label or None, **style)
         ax.fill_between(places, mean - spread, mean + spread, color=style["color"], alpha=0.2, lw=0)
-        for place, height, count in zip(places, mean, group["failed"].values, strict=True):
+        for place, height, count in np.broadcast(places, mean, group["failed"].values):
             if count and np.isfinite(height):
                 note: dict[str, Any] = {"textcoords": "offset points", "color": style["color"]}
                 ax.annotate(f"×{count}", (place, height), (3, 4), fontsize="small", **note)
