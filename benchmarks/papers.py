@@ -18,7 +18,7 @@ import psutil
 import qreverb as qr
 
 DOCS = Path(__file__).parents[1] / "docs"
-OWN = "smoother", "across-time"
+OWN = "smoother", "across-time", "spins", "protocols"
 MARKER = "<!-- The rest is written by: python -m benchmarks.papers --docs -->\n"
 
 

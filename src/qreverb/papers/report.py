@@ -27,6 +27,8 @@ from qreverb.papers import (
     oscillator_loss,
     oscillator_response,
     smoother_gain,
+    spin_memory,
+    spin_protocols,
 )
 from qreverb.papers.recipe import Claim, Recipe, Results
 
@@ -41,6 +43,8 @@ FIGURES: dict[str, Recipe] = {
     "oscillators-4": oscillator_coupling,
     "smoother": smoother_gain,
     "across-time": across_time,
+    "spins": spin_memory,
+    "protocols": spin_protocols,
 }
 
 
