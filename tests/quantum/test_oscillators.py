@@ -7,6 +7,7 @@ from scipy import stats
 
 import qreverb as qr
 from qreverb.errors import AccuracyWarning, DivergenceError, InputError, SizeError
+from qreverb.quantum.solvers import lindblad, spectra
 from tests.reference import oscillators as reference
 
 PAIR = qr.CoupledOscillators(
@@ -302,3 +303,22 @@ def test_too_many_photons_are_refused_at_once(changes):
     resonant = qr.CoupledOscillators(frequencies=(0, 0), decay=1e8, drive=1e6, hold=1e-7, **changes)
     with pytest.raises(SizeError, match=r"about 1\.\d+e\+05 photons.*2π.*frame"):
         resonant.transform([1])
+
+
+@pytest.mark.parametrize(("seed", "misjudged"), enumerate([1, 0.3] * 6))
+def test_a_warm_mode_in_which_decay_is_the_fastest_motion(seed, misjudged, monkeypatch):
+    """A wrong estimate of that decay may cost time, but no accuracy."""
+    monkeypatch.setattr(lindblad, "fastest_decay", lambda c: misjudged * spectra.fastest_decay(c))
+    rng = np.random.default_rng(seed)
+    heat, hold, inputs = rng.uniform(0.02, 1), rng.uniform(0.5, 6), rng.random(6).round()
+    cold = MODE.replace(frequencies=0, decay=1, drive=0.1, hold=hold, samples=2, measure="photons")
+    expected = cold.transform(inputs).ravel() - heat * np.expm1(-hold / 2 * np.arange(1, 13))
+    found = cold.replace(thermal=heat).transform(inputs)
+    np.testing.assert_allclose(found.ravel(), expected, atol=1e-6)
+
+
+def test_warm_qubits_relax_each_on_its_own():
+    qubits = qr.CoupledQubits(frequencies=(0,) * 5, decay=1, drive=0, thermal=1, hold=2, samples=3)
+    excited = -np.expm1(-3 * 2 / 3 * np.arange(1, 31)) / 3
+    none = qubits.transform(np.zeros(10)).reshape(30, -1)[:, 0]
+    np.testing.assert_allclose(none, (1 - excited) ** 5, atol=1e-9)

@@ -127,7 +127,7 @@ def fill_coefficients(decay: float, oscillation: float, out: Array) -> int:
             above, here = above * _TINY, here * _TINY
             for done in range(order, count):
                 out[done] *= _TINY
-    trace = _kept(out, count, shape)
+    trace = _conserved(out, 0, count, shape)
     for order in range(count):
         out[order] /= trace
     return count
@@ -139,24 +139,26 @@ def _conserve(series: Series, count: int) -> None:
 
     It is next to nothing, but nothing ever damps it, so it would add up over a long run. The sum
     F_k + q F_(k−1) holds every conserved quantity 1 + q times, and the rest is no more than what
-    was left out.
+    was left out. The loss is summed from the omitted coefficients: as 1 less the others, it would
+    have a rounding error, which a large F_k would magnify.
     """
     result, terms, size = series.result, series.terms, len(series.result)
     shape = shape_of(series.decay, series.oscillation)
-    missing = (1 - _kept(series.coefficients, count, shape)) / (1 + shape)
+    missing = _conserved(series.coefficients, count, len(series.coefficients), shape) / (1 + shape)
     last, before = terms[(count - 1) % 2 * size :], terms[count % 2 * size :]
     for index in range(size):
         result[index] += missing * (last[index] + shape * before[index])
 
 
 @inline
-def _kept(coefficients: Array, count: int, shape: float) -> float:
-    """Return what ``count`` terms make of a conserved quantity, on which F_k = 1 + (−q)ᵏ."""
-    kept, power = coefficients[0], 1.0
-    for order in range(1, count):
+def _conserved(coefficients: Array, first: int, end: int, shape: float) -> float:
+    """Return what some terms make of a conserved quantity. On it F_0 = 1, and F_k = 1 + (−q)ᵏ."""
+    total, power = 0.0, 1.0
+    for order in range(end):
+        if order >= first:
+            total += coefficients[order] * (1 + power if order else 1.0)
         power *= -shape
-        kept += coefficients[order] * (1 + power)
-    return kept
+    return total
 
 
 @kernel

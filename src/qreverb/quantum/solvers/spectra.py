@@ -1,9 +1,10 @@
 """How fast a Lindblad equation can oscillate and decay. Its series is fitted to these rates."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from qreverb.core import Array
 from qreverb.quantum.solvers.bands import Operator
@@ -39,11 +40,22 @@ def width(operator: Operator) -> float:
 
 
 def fastest_decay(jumps: Sequence[Operator]) -> float:
-    """Estimate the largest decay rate that the jump operators cause."""
+    """Estimate the largest decay rate that the jump operators cause.
+
+    Jumps that all lead one way give that of Σ C† C. Loss and gain at the rates L and G together
+    give (√L + √G)², and nothing gives more than twice Σ C† C.
+    """
     hermitian = [(jump - jump.conj().T).count_nonzero() == 0 for jump in jumps]
     rate = sum(width(jump) ** 2 / 2 for jump, same in zip(jumps, hermitian, strict=True) if same)
-    losses = [jump.conj().T @ jump for jump, same in zip(jumps, hermitian, strict=True) if not same]
-    return rate + (extremes(sum(losses))[1] if losses else 0.0)
+    others = [jump for jump, same in zip(jumps, hermitian, strict=True) if not same]
+    leaving, gain = _top_rate(others), _top_rate([sparse.tril(jump) for jump in others])
+    loss = gain and _top_rate([sparse.triu(jump) for jump in others])
+    return rate + leaving + min(leaving, 2 * math.sqrt(loss) * math.sqrt(gain))
+
+
+def _top_rate(jumps: Sequence[Operator]) -> float:
+    rates = [jump.conj().T @ jump for jump in jumps if jump.count_nonzero()]
+    return extremes(sum(rates))[1] if rates else 0.0
 
 
 class EnergySpread:
