@@ -109,6 +109,65 @@ def test_bias_is_below_the_sampling_error_of_a_thousand_records(seed):
     assert (np.abs(runs.mean(axis=0) - system.transform(INPUTS)) < runs.std(axis=0)).all()
 
 
+HOPS, LEVELS = np.eye(6, k=1) + np.eye(6, k=-1), [qutip.basis(3, level) for level in range(3)]
+DARK, LOW, HIGH = LEVELS
+SURPRISES = {
+    "bright from rest": MODE.replace(frequencies=0, decay=0.05, drive=10, kerr=-5, samples=1),
+    "a distant loss": qr.OpenSystem(
+        hamiltonian=0 * HOPS, drives=HOPS, jumps=np.diag([0, 0, 0, 0, 1], 1), hold=8
+    ),
+    "shelving": qr.OpenSystem(
+        hamiltonian=np.zeros((3, 3)),
+        drives=LOW @ HIGH.dag() + HIGH @ LOW.dag(),
+        jumps=[LOW @ HIGH.dag(), 0.15 * LOW @ DARK.dag(), 0.15 * DARK @ LOW.dag()],
+        hold=30,
+    ),
+    "a five-photon resonance": MODE.replace(frequencies=6, kerr=-3, decay=0.02, drive=7, hold=20),
+    "a pump": qr.OpenSystem(
+        hamiltonian=qutip.num(12),
+        drives=qutip.position(12),
+        jumps=[0.7 * qutip.create(12), qutip.destroy(12)],
+        hold=3,
+    ),
+}
+
+
+@pytest.mark.parametrize("monitor", [qr.Homodyne(), qr.PhotonCounting()])
+@pytest.mark.parametrize("name", SURPRISES)
+def test_steps_and_shells_allow_for_where_the_state_is_going(name, monitor):
+    system = SURPRISES[name].replace(monitor=monitor, seed=0)
+    runs = np.array(system.replace(shots=1000).transform([np.ones(1)] * 20))
+    assert (np.abs(runs.mean(axis=0) - system.transform([1])) < runs.std(axis=0, ddof=1)).all()
+
+
+def test_dim_light_keeps_its_coincidences():
+    """After a click, weakly driven light has g² times its usual photons."""
+    dim = MODE.replace(drive=0.003, monitor=qr.PhotonCounting(), shots=1)
+    exact, found = (
+        np.diag(each.density_matrix(each.run(np.ones(9))[1], 3)).real
+        for each in (dim.replace(shots=None, cutoff=6), dim)
+    )
+    assert found[2] / found[1] ** 2 == pytest.approx(exact[2] / exact[1] ** 2, rel=0.02)
+
+
+def test_each_channel_can_have_its_own_phase():
+    pair = SYSTEMS["pair"][0].replace(samples=1)
+    both = pair.replace(monitor=qr.Heterodyne()).transform(INPUTS) * np.sqrt(2)
+    found = pair.replace(monitor=qr.Homodyne(channels=(1, 0), phase=(np.pi / 2, 0)))
+    np.testing.assert_allclose(found.transform(INPUTS), both[:, [3, 0]], atol=1e-9)
+    with pytest.raises(InputError, match="phase must"):
+        found.replace(monitor__channels=0)
+
+
+def test_single_records_reach_spaces_too_large_for_a_density_matrix():
+    linear = MODE.replace(frequencies=(0, 0), kerr=0, drive=4, hold=3, monitor=qr.Homodyne())
+    bright = linear.replace(kerr=1e-9, shots=1)
+    record, state = bright.run([1])
+    np.testing.assert_allclose(record, linear.transform([1]), atol=4 * np.sqrt(2 / 3))
+    with pytest.raises(SizeError, match="basis states"):
+        bright.density_matrix(state)
+
+
 @pytest.mark.parametrize("monitor", MONITORS)
 @pytest.mark.parametrize("samples", [1, 7])
 def test_means_over_long_windows_are_the_same_on_both_solvers(monitor, samples):
@@ -176,8 +235,9 @@ def test_copies_cannot_go_on_from_a_state_without_them(first, then):
 
 def test_limits_are_kept():
     system = MODE.replace(monitor=qr.Homodyne(), shots=1)
-    with pytest.warns(AccuracyWarning, match="cutoff=3"):
+    with pytest.warns(AccuracyWarning, match="cutoff=3") as caught:
         system.replace(cutoff=3).transform(INPUTS)
+    assert caught[0].filename == __file__
     with pytest.raises(SizeError, match="photons"):
         system.replace(drive=1e3, kerr=1e-9).transform(INPUTS)
     with pytest.raises(SizeError, match="radians"):

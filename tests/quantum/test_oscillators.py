@@ -305,7 +305,7 @@ def test_too_many_photons_are_refused_at_once(changes):
         resonant.transform([1])
 
 
-@pytest.mark.parametrize(("seed", "misjudged"), enumerate([1, 0.3] * 6))
+@pytest.mark.parametrize(("seed", "misjudged"), list(enumerate([1, 0.3] * 6)))
 def test_a_warm_mode_in_which_decay_is_the_fastest_motion(seed, misjudged, monkeypatch):
     """A wrong estimate of that decay may cost time, but no accuracy."""
     monkeypatch.setattr(lindblad, "fastest_decay", lambda c: misjudged * spectra.fastest_decay(c))

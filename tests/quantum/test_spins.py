@@ -197,7 +197,7 @@ def test_models_take_a_small_overshoot_and_refuse_a_large_one():
     [
         ([0.5, 1.01], "from 0 to 1.*row 1 holds 1.01"),
         ([-0.2], "from 0 to 1"),
-        (np.zeros((3, 2)), "must have 1 numbers"),
+        (np.zeros((3, 2)), "must have one number"),
         (np.array([np.eye(2) / 2, np.eye(2)]), "row 1 has a trace other than 1"),
         (np.array([[[0.5, 0.3], [0, 0.5]]]), "not Hermitian"),
         (np.array([[[0.5, 0.6j], [-0.6j, 0.5]]]), "negative eigenvalue"),
@@ -233,3 +233,18 @@ def test_diagnostics_keep_the_back_action_of_the_samples():
     assert SPINS.replace(coupling=0).populated_states(NUMBERS) == 2
     with pytest.raises(InputError, match="samples=3"):
         weak.time_trace(NUMBERS)
+
+
+def test_qutips_density_matrices_are_inputs_and_kets_are_named():
+    spins, states = qr.IsingSpins(n_spins=2, seed=0), [qutip.rand_dm(2, seed=n) for n in range(4)]
+    expected = spins.transform(np.array([state.full() for state in states]))
+    np.testing.assert_array_equal(spins.transform(states), expected)
+    for kets in np.array([[0.6, 0.8j]]), [qutip.rand_ket(2, seed=0)]:
+        with pytest.raises(InputError, match="not kets"):
+            spins.transform(kets)
+
+
+def test_memory_time_is_taken_midway_and_ends_with_a_rewind():
+    spins = qr.IsingSpins(n_spins=3, seed=1)
+    assert spins.memory_time() == spins.memory_time(0.5) > 2 * spins.hold
+    assert spins.replace(monitor=qr.Rewind(1)).memory_time() == 2 * spins.hold

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -176,11 +175,10 @@ class _Scorer:
         while any(found[-_PATIENCE:]) and len(found) < last:
             found.extend(self._score(degree, range(len(found), len(found) + 1)))
         if found[-1]:
-            warnings.warn(
+            checks.warn(
                 f"degree {degree} still has capacity at delay {len(found) - 1}, where the search "
                 "ends, so its total is too low. Give a larger max_delay",
                 AccuracyWarning,
-                stacklevel=5,
             )
         return np.array(found)
 

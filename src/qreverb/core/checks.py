@@ -5,9 +5,13 @@ import numbers
 import os
 import reprlib
 import sys
+import warnings
 from collections.abc import Collection
 from decimal import Decimal
+from inspect import currentframe
+from itertools import takewhile
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -114,6 +118,13 @@ def memory(what: str, n_floats: float, hint: str = "") -> None:
             f"{what} would need {min(8 * n_floats, 1e300) / 2**30:.3g} GiB, "
             f"and the limit is {MAX_BYTES / 2**30:g} GiB. {hint}".strip()
         )
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called the package."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+    depth = len(list(takewhile(lambda name: name.startswith("qreverb."), modules)))
+    warnings.warn(message, category, stacklevel=depth + 1)
 
 
 def as_numpy(name: str, value: Any) -> NDArray[Any]:

@@ -41,6 +41,11 @@ def subroutine(function: Function) -> Function:
     return register_jitable(fastmath=_FAST_MATH, error_model="numpy")(function)
 
 
+def uncounted(function: Function) -> Function:
+    """Compile a subroutine that makes no arrays, and so need not count references to its own."""
+    return register_jitable(fastmath=_FAST_MATH, error_model="numpy", _nrt=False)(function)
+
+
 def inline(function: Function) -> Function:
     """Compile a small function into its callers' loops, with its arithmetic in written order."""
     return numba.njit(forceinline=True, fastmath={"contract"}, **_OPTIONS)(function)

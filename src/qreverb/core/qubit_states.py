@@ -58,6 +58,8 @@ def as_real(inputs: Any) -> Any:
     """
     if checks.is_several(inputs):
         return list(map(as_real, inputs))
+    if type(inputs) is list and inputs and all(hasattr(each, "full") for each in inputs):
+        return as_real(checks.as_numpy("inputs", [each.full() for each in inputs]))  # QuTiP's
     values = checks.as_numpy("inputs", inputs) if type(inputs) is list else inputs
     is_complex = isinstance(values, np.ndarray) and values.dtype.kind == "c"
     return _series(values) if is_complex and _has_matrices(values) else inputs
@@ -68,7 +70,11 @@ def to_encode(inputs: ArrayLike, mixed: bool) -> Array:
 
     A number u stands for √(1 − u) |0⟩ + √u |1⟩, or for the ``mixed`` state with its populations.
     """
-    series = checks.series("inputs", as_real(inputs))
+    if checks.complex_array("inputs", given := as_real(inputs)).dtype.kind == "c":
+        raise InputError(
+            "complex inputs must be density matrices, of shape (T, 2, 2), and not kets"
+        )
+    series = checks.series("inputs", given)
     if _has_matrices(series):
         return _series(series)
     if series.ndim == 3 and series.shape[2] == 3:

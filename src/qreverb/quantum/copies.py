@@ -16,15 +16,14 @@ from qreverb.quantum.instruments import FollowedCopies, Kept, draw_keys
 from qreverb.quantum.modes import Modes
 from qreverb.quantum.monitors import Ports
 from qreverb.quantum.paulis import Paulis
-from qreverb.quantum.solvers import collapse, occupation, truncation
+from qreverb.quantum.solvers import collapse, occupation, shells, trajectories, truncation
 from qreverb.quantum.solvers.bands import Complex, Indices
 from qreverb.quantum.solvers.closed import Closed
 from qreverb.quantum.solvers.interrupted import Interrupted, SeparateRuns
 from qreverb.quantum.solvers.trajectories import Trajectories
 from qreverb.quantum.solvers.truncation import Solver, Truncated
 
-# Records need far fewer digits than exact means. This edge keeps the error below the second number.
-_EDGE_LIMIT, _ACCURACY = 1e-5, 1e-3
+_ACCURACY = 1e-3  # Records need far fewer digits than exact means.
 _NO_CUTOFFS = np.empty(0, np.int64)
 
 Followed = tuple[Array, tuple[Complex, Indices]]
@@ -45,21 +44,27 @@ class MonitoredModes(FollowedCopies):
             later = holds._replace(inputs=holds.inputs[first:])
             return equation.evolve(kets, later, keys[first:], limit)
 
-        solver = Solver(attempt, FockSpace.embed_rows, _EDGE_LIMIT, _ACCURACY)
+        solver = Solver(
+            attempt,
+            FockSpace.embed_rows,
+            trajectories.check_dimension,
+            shells.LEAST_POPULATION,
+            _ACCURACY,
+        )
         records, kets, cutoffs = self.modes.solve(solver, holds, *self._kets(kept))
         return records, (kets, np.array(cutoffs))
 
     def _kets(self, kept: Kept) -> tuple[Complex, Cutoffs]:
         cutoffs = tuple(kept[-1].ravel().tolist()) if kept else self.modes.first_cutoffs
         self.modes.check_cutoffs(cutoffs)
-        occupation.check_space(cutoffs, "")
+        trajectories.check_dimension(occupation.size_of(cutoffs))
         size = fock.space(cutoffs).size
         kets = kept[0] if kept else np.tile(np.eye(1, size, dtype=complex), (self.n_copies, 1))
         check_state(kets.shape == (self.n_copies, size))
         return kets, cutoffs
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=32)
 def _trajectories(modes: Modes, ports: Ports, cutoffs: Cutoffs, width: int) -> Trajectories:
     space = fock.space(cutoffs)
     terms = modes.terms(space).for_width(width)
@@ -76,7 +81,9 @@ class Copies:
     def __init__(
         self, run: Interrupted, ports: Ports | None = None, observables: Paulis | None = None
     ) -> None:
-        self.run, self.ports, self.prepared = run, ports, {}  # type: ignore[var-annotated]
+        self.run, self.ports = run, ports
+        self._propagators: dict[float, Complex] = {}
+        self._equations: dict[int, Trajectories] = {}
         strings = observables.strings if observables else []
         self.pairs = np.array([(*qubits, -1)[:2] for _, qubits in strings], np.int64).T.copy()
 
@@ -128,12 +135,12 @@ class Copies:
 
     def _move(self, kets: Complex, holds: Holds, keys: Indices) -> tuple[Array, Complex]:
         if isinstance(self.run, Closed):
-            if holds.duration not in self.prepared:
-                self.prepared[holds.duration] = self.run.sectors.propagator(holds.duration).T
-            return np.empty((1, 1, 0)), kets @ self.prepared[holds.duration]
-        if (width := holds.inputs.shape[1]) not in self.prepared:
-            self.prepared[width] = Trajectories(self.run.free.terms.for_width(width), self.ports)
-        records, _, kets = self.prepared[width].evolve(kets, holds, keys)
+            if holds.duration not in self._propagators:
+                self._propagators[holds.duration] = self.run.sectors.propagator(holds.duration).T
+            return np.empty((1, 1, 0)), kets @ self._propagators[holds.duration]
+        if (width := holds.inputs.shape[1]) not in self._equations:
+            self._equations[width] = Trajectories(self.run.free.terms.for_width(width), self.ports)
+        records, _, kets = self._equations[width].evolve(kets, holds, keys)
         return records, kets
 
     @cached_property

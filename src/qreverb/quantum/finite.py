@@ -101,7 +101,8 @@ class FiniteSystem(DrivenSystem):
     def _check_measurement(self) -> None:
         """Refuse a reset, observables and a monitor that do not go together."""
         observables, is_weak = self._parts.observables, isinstance(self.monitor, Weak)
-        self._sites  # noqa: B018
+        if self._parts.reset:
+            self._parts.reset.within(self._parts.dims)
         if self._ports and observables is not None:
             raise InputError(
                 f"the features of a {type(self.monitor).__name__} monitor are its records, so "
@@ -129,13 +130,14 @@ class FiniteSystem(DrivenSystem):
             return super()._holds(inputs)
         vectors, count = qubit_states.to_encode(inputs, reset.mixed), len(sites.sites)
         if len(vectors) and vectors.shape[1] not in (1, count):
-            widths = f"1 or {count}" if count > 1 else "1"
+            each = f", or one for each of the {count} sites" * (count > 1)
             raise InputError(
-                f"inputs must have {widths} numbers or density matrices a step, for the sites that "
-                f"they replace, got {vectors.shape[1]}"
+                f"inputs must have one number or density matrix a step{each}, "
+                f"got {vectors.shape[1]}"
             )
-        table = np.resize(vectors, (0, 1, 3)) if not len(vectors) else vectors
-        table = np.broadcast_to(table, (len(table), count, 3)).reshape(len(table), 3 * count)
+        table = np.empty((0, 3 * count))
+        if len(vectors):
+            table = np.broadcast_to(vectors, (len(vectors), count, 3)).reshape(len(vectors), -1)
         if any(self._n_channels):
             if np.ndim(inputs) > 2:
                 raise InputError("the drives of this system need numbers as inputs, got states")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from qreverb.core import Array
 from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, check_state
+from qreverb.quantum.solvers import lindblad
 from qreverb.quantum.solvers.bands import Complex, Indices
 
 Advance = Callable[[Holds, QuantumState], tuple[Array, QuantumState]]
@@ -118,6 +119,7 @@ class FollowedCopies(Instrument):
         if state.values.size or not state.kept:
             return state._replace(kept=())
         kets, cutoffs = state.kept
+        lindblad.check_dimension(kets.shape[-1])
         density = kets.swapaxes(-1, -2) @ kets.conj() / self.n_copies
         return QuantumState(density, tuple(cutoffs.tolist()))
 

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from qreverb.core import Array, Description, InputError, checks
 from qreverb.quantum import fock
+from qreverb.quantum.mode_parameters import PerMode, each, per_site
 from qreverb.quantum.solvers.bands import Operator
 
 
@@ -80,14 +81,14 @@ class ContinuousMonitor(Description, abc.ABC):
             raise InputError(f"{type(self).__name__} watches jump operators, but there are none")
         if max(watched) >= len(reaching):
             raise InputError(f"channels must be from 0 to {len(reaching) - 1}, got {watched}")
-        channels = tuple(channel for channel in watched for _ in self._factors)
+        factors = self._factors(len(watched))
+        channels = tuple(np.repeat(watched, len(factors) // len(watched)).tolist())
         efficiency = tuple(self.efficiency * float(reaching[channel]) for channel in channels)
-        return Ports(channels, self._factors * len(watched), efficiency, self.counts, window)
+        return Ports(channels, factors, efficiency, self.counts, window)
 
-    @property
     @abc.abstractmethod
-    def _factors(self) -> tuple[complex, ...]:
-        """Those of the ports of one channel."""
+    def _factors(self, n_channels: int) -> tuple[complex, ...]:
+        """Return those of the ports, channel by channel."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ class Homodyne(ContinuousMonitor):
     Args:
         efficiency: See ``ContinuousMonitor``.
         channels: See ``ContinuousMonitor``.
-        phase: φ. 0 gives x, and π / 2 gives p.
+        phase: φ, one number or one for each watched channel. 0 gives x, and π / 2 gives p.
 
     >>> import qreverb as qr
     >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=50, samples=2)
@@ -110,25 +111,28 @@ class Homodyne(ContinuousMonitor):
     """
 
     _: KW_ONLY
-    phase: float = 0.0
+    phase: PerMode = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._store(phase=checks.number("phase", self.phase))
+        self._store(phase=per_site("phase", self.phase, checks.array("phase", self.phase).size))
 
-    @property
-    def _factors(self) -> tuple[complex, ...]:
-        return (cmath.exp(-1j * self.phase),)
+    def _factors(self, n_channels: int) -> tuple[complex, ...]:
+        phases = each(per_site("phase", self.phase, n_channels), n_channels)
+        return tuple(cmath.exp(-1j * phase) for phase in phases)
 
 
 class Heterodyne(ContinuousMonitor):
     """Records x and then p of each loss, as two ``Homodyne`` detectors with half the light each."""
 
-    _factors = math.sqrt(0.5), -1j * math.sqrt(0.5)
+    def _factors(self, n_channels: int) -> tuple[complex, ...]:
+        return (math.sqrt(0.5), -1j * math.sqrt(0.5)) * n_channels
 
 
 class PhotonCounting(ContinuousMonitor):
     """Records each loss's clicks in each sample's window. They come at the rate η ⟨C† C⟩."""
 
     counts = True
-    _factors = (1.0,)
+
+    def _factors(self, n_channels: int) -> tuple[complex, ...]:
+        return (1.0,) * n_channels

@@ -110,20 +110,25 @@ class DrivenSystem(Staged):
     def populated_states(self, inputs: ArrayLike, threshold: float = 0.01) -> int:
         """Count the basis states whose probability passes ``threshold`` at some sample of a run.
 
-        These are the neurons that the inputs reach, whether they are measured or not.
+        These are the neurons that the inputs reach, whether they are measured or not. Under
+        ``Weak``, the basis is the one that it reads.
         """
         threshold = checks.number("threshold", threshold, 1e-6, 1)
         return self.evolution.count_populated(self._holds(inputs), threshold)
 
-    def memory_time(self, bias: ArrayLike = 0.0) -> float:
+    def memory_time(self, bias: ArrayLike | None = None) -> float:
         """Return the time in which the slowest trace of the past falls by 1/e.
 
-        The input is held at ``bias`` meanwhile. The time is infinite if something never decays,
-        such as a dark mode, and the system then has no fading memory.
+        The input is held at ``bias`` meanwhile: by default 0, or 1/2 if it is written on a qubit.
+        The time is infinite if something never decays, such as a dark mode, and the system then has
+        no fading memory. A ``Rewind`` cuts it short.
         """
+        bias = self.takes_qubits / 2 if bias is None else bias
         values = checks.complex_array("bias", bias)
         row = np.full(self._n_channels[0] or 1, values) if values.ndim == 0 else values
-        return self.evolution.memory_time(self._holds(row[None]))
+        return min(
+            self.evolution.memory_time(self._holds(row[None])), (self._washout + 1) * self.hold
+        )
 
     def density_matrix(self, state: DrivenState, cutoff: Any = None) -> Complex:
         """Return the density matrix of a state that ``run`` gave.
@@ -147,8 +152,8 @@ class DrivenSystem(Staged):
         (50500.0, 1000.0)
         """
         steps = checks.integer("steps", steps, 1)
-        washout = self.monitor.washout if isinstance(self.monitor, Rewind) else math.inf
-        holds = steps if self._is_online else protocols.holds_replayed(steps, self.samples, washout)
+        replayed = protocols.holds_replayed(steps, self.samples, self._washout)
+        holds = steps if self._is_online else replayed
         return (self.shots or math.inf) * self._n_settings * holds * self.hold
 
     def within(self, time: float, steps: int) -> Self:
@@ -181,6 +186,11 @@ class DrivenSystem(Staged):
     def _is_online(self) -> bool:
         """Whether one run gives a shot of every sample."""
         return self.monitor is not None and not isinstance(self.monitor, Rewind)
+
+    @property
+    def _washout(self) -> float:
+        """How many earlier inputs reach a sample."""
+        return self.monitor.washout if isinstance(self.monitor, Rewind) else math.inf
 
     def _box(self, cutoff: Any) -> tuple[int, ...]:
         raise InputError("only oscillators have a cutoff")

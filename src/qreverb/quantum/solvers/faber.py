@@ -117,7 +117,7 @@ def fill_coefficients(decay: float, oscillation: float, out: Array) -> int:
     They are Bessel functions, found by Miller's backward recurrence and scaled so that the series
     keeps the trace.
     """
-    count = max_terms(max(decay, oscillation))
+    count = min(max_terms(max(decay, oscillation)), len(out))
     rate, shape = 2 / (decay + oscillation), shape_of(decay, oscillation)
     above, here = 0.0, _TINY
     for order in range(count - 1, -1, -1):

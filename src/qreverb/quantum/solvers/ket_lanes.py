@@ -6,11 +6,31 @@ A complex value is the pair of its real and imaginary lanes. An operator is the 
 
 from typing import Any
 
+import numpy as np
+
+from qreverb.core import Array
 from qreverb.core.compiled import inline
+from qreverb.quantum.solvers.bands import Complex
 from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, load_lanes, store_lanes
 
 SPAN = 2 * WIDTH
 """The floats that one amplitude of all the kets takes."""
+
+
+def to_lanes(kets: Complex) -> Array:
+    """Return a row for each set of lanes. The last set is filled up by repeating its own kets."""
+    whole = len(kets) // WIDTH * WIDTH
+    rest = np.resize(np.arange(whole, len(kets)), WIDTH * (whole < len(kets)))
+    floats = np.ascontiguousarray(np.vstack([kets[:whole], kets[rest]]), complex).view(float)
+    return (
+        floats.reshape(-1, WIDTH, floats.shape[1]).swapaxes(1, 2).reshape(-1, SPAN * kets.shape[1])
+    )
+
+
+def from_lanes(sets: Array) -> Complex:
+    """Undo ``to_lanes``, apart from the filling."""
+    floats = sets.reshape(len(sets), -1, WIDTH).swapaxes(1, 2).copy()
+    return floats.view(complex).reshape(len(sets) * WIDTH, -1)
 
 
 @inline
@@ -62,6 +82,22 @@ def add_product(total: Any, left: Any, right: Any) -> Any:
     """Return total + left × right."""
     real = total[0] + left[0] * right[0] - left[1] * right[1]
     return real, total[1] + left[0] * right[1] + left[1] * right[0]
+
+
+@inline
+def add_overlap(total: Any, left: Any, right: Any) -> Any:
+    """Return total + left* × right."""
+    real = total[0] + (left[0] * right[0] + left[1] * right[1])
+    return real, total[1] + (left[0] * right[1] - left[1] * right[0])
+
+
+@inline
+def largest(data: Any, start: int) -> float:
+    """Return the largest of the lanes that begin at ``data[start]``, or 0."""
+    most = 0.0
+    for lane in range(WIDTH):
+        most = max(most, data[start + lane])
+    return most
 
 
 @inline

@@ -1,6 +1,7 @@
 """How many photons modes will hold, so that a run too large for memory is refused at once."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg
@@ -15,7 +16,13 @@ from qreverb.quantum.solvers import coherent, lindblad
 _MAX_GAIN = 30.0  # An amplitude that grows by so many factors of e fits in no space.
 
 
-def check_room(modes: Modes, cutoff: Cutoffs | None, holds: Holds, tail: float) -> str:
+CheckSize = Callable[[float, str], None]
+"""Refuses a number of basis states, with a hint."""
+
+
+def check_room(
+    modes: Modes, cutoff: Cutoffs | None, holds: Holds, tail: float, check: CheckSize
+) -> str:
     """Refuse now what would outgrow the memory. Return the hint to give if it still does.
 
     A space without a fixed ``cutoff`` must hold all but ``tail`` of the population.
@@ -28,19 +35,23 @@ def check_room(modes: Modes, cutoff: Cutoffs | None, holds: Holds, tail: float) 
     amplified = _amplified_vacuum(modes, time)
     hint = f"The modes would hold about {(photons + warm + amplified).sum():.3g} photons. "
     hint += "The squeezing amplifies them. " * bool(amplified.max() > 1) + lindblad.UNITS_HINT
-    lindblad.check_dimension(fixed_size, hint)
+    check(fixed_size, hint)
     noise = np.append(warm + amplified, (warm + amplified).max())
     with np.errstate(divide="ignore"):
         thermal_levels = math.log(tail) / -np.log1p(1 / noise)
     levels = coherent.levels_needed(np.append(photons, photons.sum()), tail)
-    check_space(tuple(map(int, np.maximum(levels, np.minimum(thermal_levels, 1e9)))), hint)
+    if not cutoff:
+        check(size_of(tuple(map(int, np.maximum(levels, np.minimum(thermal_levels, 1e9))))), hint)
     return hint
 
 
-def check_space(cutoffs: Cutoffs, hint: str) -> None:
-    """Refuse a Fock space that does not fit."""
-    size = fock.dimension(cutoffs) if max(cutoffs[:-1]) < 10**4 else max(cutoffs[:-1])
-    lindblad.check_dimension(size, hint)
+def size_of(cutoffs: Cutoffs) -> float:
+    """Count the states of a Fock space. A huge one is counted as a box, which is quick."""
+    return (
+        fock.dimension(cutoffs)
+        if max(cutoffs[:-1]) < 10**4
+        else math.prod(map(float, cutoffs[:-1]))
+    )
 
 
 def _coherent_photons(modes: Modes, holds: Holds) -> Array:

@@ -10,19 +10,35 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from qreverb.core import Array, DivergenceError
+from qreverb.core import Array, DivergenceError, SizeError
 from qreverb.quantum.evolution import Holds, Terms
 from qreverb.quantum.monitors import Ports
-from qreverb.quantum.solvers import bands, faber, lindblad, unraveling
+from qreverb.quantum.solvers import bands, drift, faber, lindblad, outcomes, unraveling
 from qreverb.quantum.solvers.bands import Complex, Indices, Operator
-from qreverb.quantum.solvers.ket_lanes import SPAN
+from qreverb.quantum.solvers.ket_lanes import SPAN, from_lanes, to_lanes
+from qreverb.quantum.solvers.outcomes import Channels, Lanes
+from qreverb.quantum.solvers.shells import Shells
 from qreverb.quantum.solvers.tiles import WIDTH
-from qreverb.quantum.solvers.unraveling import Channels, Plan, Room
+from qreverb.quantum.solvers.unraveling import Gauges, Plan, Room
 
-_BATCH = 2**16  # amplitudes times holds between returns to Python, so that Ctrl-C gets through
+MAX_STATES = 100_000  # Then the most copies that are followed fill the memory limit.
+_BATCH = 2**19  # amplitudes times holds between returns to Python, so that Ctrl-C gets through
 _LEAST_RADIANS = 1e-6  # An ellipse must have some size.
 # A state that a jump operator barely touches is gauged against this share of its largest effect.
 _LEAST_EFFECT = 0.1
+# Against a decay that is read as a current, these give dephasing and clicks about the same bias.
+_DEPHASING_WEIGHT, _CLICK_WEIGHT = 1.5, 0.3
+# What the drift's errors may add up to, over a hold or the slowest decay, whichever is longer.
+_DRIFT_ERROR = 1e-3
+
+
+def check_dimension(size: float, hint: str = "") -> None:
+    """Refuse a space that is too large for kets."""
+    if size > MAX_STATES:
+        raise SizeError(
+            f"Single records would need {size:.4g} basis states, and the limit is "
+            f"{MAX_STATES:,}. {hint}"
+        )
 
 
 class Trajectories:
@@ -35,18 +51,26 @@ class Trajectories:
     """
 
     def __init__(self, terms: Terms, ports: Ports | None, edges: Array | None = None) -> None:
-        self.ports, self.size = ports, terms.hamiltonian.shape[0]
+        self.terms, self.ports, self.size = terms, ports, terms.hamiltonian.shape[0]
         self.edges = np.empty((0, self.size)) if edges is None else edges
-        jumps, self.channels = _channels(terms.jumps, ports, self.size)
+        self.jumps, counts, efficiency = _channels(terms.jumps, ports)
         energies = [terms.hamiltonian, *terms.drives]
-        loss = sum((jump.conj().T @ jump for jump in jumps), 0 * terms.hamiltonian)
-        drifts = [-1j * energies[0] - loss / 2, *(-1j * drive for drive in terms.drives)]
-        self.diagonals = np.array([drift.diagonal() for drift in drifts])
-        self.drift = bands.pack_rows([one - sparse.diags_array(one.diagonal()) for one in drifts])
+        loss = sum((jump.conj().T @ jump for jump in self.jumps), 0 * terms.hamiltonian)
+        self.drifts = [-1j * energies[0] - loss / 2, *(-1j * drive for drive in terms.drives)]
+        self.shells = shells = Shells(self.drifts, self.jumps)
         # By Gershgorin's theorem, these bound the spectra.
-        self.radii = np.array([abs(one).sum(axis=1) - abs(one.diagonal()) for one in energies])
-        self.most_decay = abs(loss).sum(axis=1).max() / 2
-        self._drifts, self._jumps = drifts, jumps
+        centers = np.array([-one.diagonal().real for one in energies])
+        radii = np.array([abs(one).sum(axis=1) for one in energies]) - np.abs(centers)
+        self.low, self.high = -shells.most(radii - centers), shells.most(radii + centers)
+        self.most_decay = shells.most(abs(loss).sum(axis=1) / 2).copy()
+        self.least_decay = np.sort(shells.leaps.sum(axis=0))[:2].max()  # One may be the ground.
+        diagonals = np.array([one.diagonal()[shells.order] for one in self.drifts], complex)
+        self.bands = self._packed(
+            [[one - sparse.diags_array(one.diagonal())] for one in self.drifts]
+        )
+        self.layers = np.hstack([self.bands.weights, diagonals.view(float)])
+        stacked = self._packed([self.jumps or [loss]])
+        self.channels = Channels(stacked._replace(weights=stacked.weights[0]), counts, efficiency)
 
     def evolve(
         self, kets: Complex, holds: Holds, keys: Indices, limit: float = math.inf
@@ -58,88 +82,104 @@ class Trajectories:
         """
         inputs, duration, samples = holds
         records = np.zeros((len(inputs), samples, self.ports.n_means if self.ports else 0))
-        room, edges, window = self._room(), np.zeros(len(self.edges)), duration / samples
-        both, batch = np.stack([kets, kets]), max(1, _BATCH // (max(len(kets), WIDTH) * self.size))
+        both, edges = (
+            np.stack([to_lanes(kets[:, self.shells.order])] * 2),
+            np.zeros(len(self.edges)),
+        )
+        batch = max(1, _BATCH // both[0].size)
         for first in range(0, len(inputs), batch):
             part = slice(first, first + batch)
             plan = self._plan(holds._replace(inputs=inputs[part]), keys[part])
-            done = unraveling.follow(self.channels, plan, room, both, limit, records[part], edges)
+            room = self._room(duration)
+            done = unraveling.follow(plan, room, both, len(kets), limit, records[part], edges)
             both[0] = both[done % 2]
             if not np.isfinite(both[0]).all():
                 raise DivergenceError(f"A trajectory overflowed. {lindblad.UNITS_HINT}")
             if done < len(plan.keys):
                 records = records[: first + done]
                 break
-        unit = 1 if self.ports and self.ports.counts else window
-        return records / (len(kets) * unit), edges, both[0].copy()
+        unit = 1 if self.ports and self.ports.counts else duration / samples
+        after = from_lanes(both[0])[: len(kets), np.argsort(self.shells.order)]
+        return records / (len(kets) * unit), edges, np.ascontiguousarray(after)
+
+    def _packed(self, layers: list[list[Operator]]) -> bands.Bands:
+        """Lay out each layer's operators one below the other, in the order of the shells."""
+        order = self.shells.order
+        return bands.pack_rows(
+            [sparse.vstack([one.tocsr()[order][:, order] for one in layer]) for layer in layers]
+        )
 
     @cached_property
     def _rates(self) -> tuple[Array, Array]:
-        """The flux and the curvatures. They would overflow in a system that ``_plan`` refuses."""
-        return sum(map(_flux, self._jumps), np.zeros(self.size)), _curvatures(
-            self._drifts, self._jumps
-        )
+        """The gauges' layers and weights. They overflow in a system that ``_plan`` refuses."""
+        frequencies = _curvatures(self.drifts, self.jumps).reshape(-1, self.size)
+        fluxes = np.zeros_like(frequencies)
+        fluxes[0] = _flux(self.terms.jumps, self.ports) ** 2
+        rates, leaps = fluxes + frequencies, self.shells.leaps
+        layers = np.stack([fluxes, frequencies, rates @ leaps - rates * leaps.sum(axis=0)], axis=1)
+        weights, order = np.vstack([layers[0], self.edges]), self.shells.order
+        return layers.take(order, 2).reshape(len(layers), -1), weights.take(order, 1)
 
     def _plan(self, holds: Holds, keys: Indices) -> Plan:
-        inputs, window = holds.inputs, holds.duration / holds.samples
-        factors = np.column_stack([np.ones(len(inputs)), inputs])
-        diagonal, sizes = factors @ self.diagonals, np.abs(factors)
-        radii = sizes @ self.radii
-        low, high = (diagonal.imag - radii).min(axis=1), (diagonal.imag + radii).max(axis=1)
-        half_width, half_height = self.most_decay / 2, (high - low) / 2 + _LEAST_RADIANS / window
-        # Of the ellipses through the corners of that rectangle, this has the least a + b.
-        powers = half_width ** (2 / 3), half_height ** (2 / 3)
-        decay, oscillation = (power * np.sqrt(sum(powers)) for power in powers)
-        lindblad.check_radians(holds.duration * max(decay.max(), oscillation.max()))
-        scale, (fluxes, curvatures) = 2 / (decay + oscillation)[:, None], self._rates
-        gauges = np.empty((len(inputs), 2 + len(self.edges), self.size))
-        gauges[:, 0], gauges[:, 2:] = fluxes**2, self.edges
-        gauges[:, 1] = np.einsum("tj,tk,jki->ti", sizes, sizes, curvatures)
+        factors = np.column_stack([np.ones(len(keys)), holds.inputs])
+        sizes, window = np.abs(factors), holds.duration / holds.samples
+        middle = factors @ (self.high + self.low) / 2
+        reach = sizes @ (self.high - self.low) / 2 + _LEAST_RADIANS / window
+        lindblad.check_radians(holds.duration * max(reach.max(), self.most_decay[-1]))
         return Plan(
-            drift=self.drift._replace(weights=scale * (factors @ self.drift.weights)),
-            diagonal=scale * (diagonal + (half_width - 0.5j * (low + high))[:, None]),
-            axes=np.column_stack([decay, oscillation, decay - half_width]),
-            gauges=gauges,
+            factors=factors,
+            products=(sizes[:, :, None] * sizes[:, None]).reshape(len(sizes), -1),
+            low=middle - reach,
+            high=middle + reach,
             keys=keys,
+            most_decay=self.most_decay,
+            spread=self.shells.spread(sizes, window),
             window=window,
         )
 
-    def _room(self) -> Room:
-        rows = lindblad.aligned_zeros((3 * self.size + unraveling.N_SPARE) * SPAN)
-        kets, first, second = rows[: 3 * self.size * SPAN].reshape(3, -1)
-        gauged, peaks = np.zeros((2, 2 + len(self.edges), WIDTH))
+    def _room(self, duration: float) -> Room:
+        (layers, weights), (present, scaled) = self._rates, np.zeros((2, self.layers.shape[1]))
+        coefficients = np.zeros(inspect.unwrap(faber.max_terms)(2 * drift.MAX_RADIANS))
+        tolerance = _DRIFT_ERROR * min(self.least_decay, 1 / duration)
+        readings, peaks = np.zeros((2, len(weights), WIDTH))
+        kets, first, second = lindblad.aligned_zeros(3 * self.size * SPAN).reshape(3, -1)
+        spare = lindblad.aligned_zeros(outcomes.N_SPARE * SPAN)
+        records = np.zeros((len(self.jumps), WIDTH))
         return Room(
-            kets=kets,
-            first=first,
-            second=second,
-            spare=rows[3 * self.size * SPAN :],
-            keys=np.zeros(WIDTH, np.int64),
-            records=np.zeros((len(self.channels.counts), WIDTH)),
-            gauged=gauged,
-            peaks=peaks,
-            coefficients=np.zeros(inspect.unwrap(faber.max_terms)(unraveling.MAX_RADIANS + 1)),
+            self.channels,
+            drift.Drift(
+                self.layers, present, self.bands._replace(weights=scaled), coefficients, tolerance
+            ),
+            Gauges(
+                layers, weights.copy(), readings, peaks, np.zeros((len(self.most_decay), WIDTH))
+            ),
+            Lanes(kets, first, second, spare, np.zeros(WIDTH, np.int64), records),
         )
 
 
-def _channels(
-    jumps: list[Operator], ports: Ports | None, size: int
-) -> tuple[list[Operator], Channels]:
-    """Return the ports' operators and then the unseen ones, which are drawn as currents."""
+def _channels(jumps: list[Operator], ports: Ports | None) -> tuple[list[Operator], Indices, Array]:
+    """Return the ports' operators and then the unseen ones, which are drawn as currents.
+
+    With them come whether each one clicks, and its efficiency.
+    """
     ports = ports or Ports((), (), (), False, 0.0)
     unseen = [c for at, c in enumerate(jumps) if at not in ports.channels and c.count_nonzero()]
-    operators, padding = ports.operators(jumps) + unseen, [0] * len(unseen)
-    packed = bands.pack_rows([sparse.vstack(operators or [sparse.csr_array((1, size))])])
-    return operators, Channels(
-        packed._replace(weights=packed.weights[0]),
-        np.array([ports.counts] * ports.n_means + padding, np.int64),
-        np.array([*ports.efficiency, *padding], float),
-    )
+    padding = [0] * len(unseen)
+    counts = np.array([ports.counts] * ports.n_means + padding, np.int64)
+    return ports.operators(jumps) + unseen, counts, np.array([*ports.efficiency, *padding], float)
 
 
-def _flux(jump: Operator) -> Array:
-    """Return how fast C acts on each basis state: by jumps from it or into it, and by dephasing."""
-    jumps = np.maximum(_column_norms(jump), _column_norms(jump.T)) ** 2
-    return jumps + np.abs((jump @ jump).diagonal())
+def _flux(jumps: list[Operator], ports: Ports | None) -> Array:
+    """Return how fast the C act on each basis state: by jumps from it or into it, and by dephasing.
+
+    Only the fastest jump counts, since the others act on other sites or add to the curvatures.
+    """
+    fastest, dephasing = np.zeros((2, 1))
+    for channel, jump in enumerate(jumps):
+        weight = _CLICK_WEIGHT if ports and ports.counts and channel in ports.channels else 1
+        fastest = np.maximum(fastest, weight * np.maximum(*map(_column_norms, (jump, jump.T))) ** 2)
+        dephasing = dephasing + weight * np.abs((jump @ jump).diagonal())
+    return fastest + _DEPHASING_WEIGHT * dephasing
 
 
 def _curvatures(drifts: list[Operator], jumps: list[Operator]) -> Array:
@@ -151,8 +191,8 @@ def _curvatures(drifts: list[Operator], jumps: list[Operator]) -> Array:
     for jump in (one for one in jumps if one.count_nonzero()):
         effects = np.hypot(_column_norms(jump), _column_norms(jump.T))
         effects = np.maximum(effects, _LEAST_EFFECT * effects.max())
-        for inner, drift in enumerate(drifts):
-            slope = drift @ jump - jump @ drift
+        for inner, layer in enumerate(drifts):
+            slope = layer @ jump - jump @ layer
             for outer, other in enumerate(drifts):
                 bend = _column_norms(other @ slope - slope @ other) / effects
                 curvatures[outer, inner] = np.maximum(curvatures[outer, inner], bend)

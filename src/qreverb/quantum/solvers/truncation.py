@@ -8,7 +8,6 @@ equal a whole run.
 
 import functools
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -45,12 +44,14 @@ class Solver(NamedTuple):
         attempt: Takes the cutoffs, the state, the first hold to run and the edges' limit. Returns
             the values of the holds that kept to it, the edges' peaks and the state after those.
         embed: A method of ``FockSpace``.
+        check: Refuses a space that is too large.
         edge_limit: The population on an edge at which a space grows.
         accuracy: The error in the features above which a fixed space is warned of.
     """
 
     attempt: Callable[[Cutoffs, Complex, int, float], tuple[Array, Array, Complex]]
     embed: Callable[[FockSpace, Complex, FockSpace], Complex]
+    check: occupation.CheckSize
     edge_limit: float
     accuracy: float
 
@@ -72,7 +73,7 @@ class Truncated(Evolution):
             equation = _equation(self.modes, self.detector, cutoffs, holds.inputs.shape[1])
             return equation.evolve(density, holds._replace(inputs=holds.inputs[first:]), limit)
 
-        solver = Solver(attempt, FockSpace.embed, EDGE_LIMIT, ACCURACY)
+        solver = Solver(attempt, FockSpace.embed, lindblad.check_dimension, EDGE_LIMIT, ACCURACY)
         means, density, cutoffs = self.solve(solver, holds, *self._density(state))
         if isinstance(self.detector, Ports):
             signed = not self.detector.counts
@@ -85,13 +86,15 @@ class Truncated(Evolution):
         self, solver: Solver, holds: Holds, values: Complex, cutoffs: Cutoffs
     ) -> tuple[Array, Complex, Cutoffs]:
         """Run all the holds. Return what is read, and the last state with its space."""
-        hint = occupation.check_room(self.modes, self.cutoff, holds, solver.edge_limit)
+        hint = occupation.check_room(
+            self.modes, self.cutoff, holds, solver.edge_limit, solver.check
+        )
         limit = math.inf if self.cutoff else solver.edge_limit
         means, edges = np.empty((0, holds.samples, self.n_means)), np.zeros(len(cutoffs))
         while len(means) < len(holds.inputs):
             larger = tuple(_grown(*each, limit) for each in zip(cutoffs, edges, strict=True))
             if larger != cutoffs:
-                occupation.check_space(larger, hint)
+                solver.check(occupation.size_of(larger), hint)
                 old, new = fock.space(cutoffs), fock.space(larger)
                 values, cutoffs = solver.embed(new, values, old), larger
                 if self._measure == "distribution":
@@ -165,12 +168,11 @@ class Truncated(Evolution):
         if (error := scale * min(edge, 1.0)) > accuracy:
             given = self.cutoff if len(set(self.cutoff)) > 1 else self.cutoff[0]
             # One digit, so that Python shows the warning of a stream once and not at each step.
-            warnings.warn(
+            checks.warn(
                 f"cutoff={given} gives an estimated error of {error:.0e} in the features, "
                 f"because the top level holds up to {edge:.0e} of the population. "
                 "Raise it, or use cutoff='auto'",
                 AccuracyWarning,
-                stacklevel=8,
             )
 
 
