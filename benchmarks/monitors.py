@@ -8,9 +8,9 @@ sampling error of 1,000 shots, however many are run. Within that bound each peer
 cutoff, the longest step or loosest tolerance, and its fastest method and form. ``tune`` searches
 for those, which is slow, and prints the rows of the two tables below.
 
-Work that is done once does not count: compiling, and our preparing of a system's operators, which is
-printed apart. With 1,000 shots the peers run only the start of the series, and only 100 of the shots
-unless one batch of all is faster. Their times are scaled, with one set-up.
+Work that is done once does not count: compiling, and our preparing of a system's operators, which
+is printed apart. With 1,000 shots the peers run only the start of the series, and only 100 of the
+shots unless one batch of all is faster. Their times are scaled, with one set-up.
 """
 
 import functools

@@ -37,16 +37,17 @@ class MonitoredModes(FollowedCopies):
     ports: Ports
 
     def follow(self, holds: Holds, kept: Kept, rng: np.random.Generator) -> Followed:
-        keys = draw_keys(rng, len(holds.inputs))
+        keys, width = draw_keys(rng, len(holds.inputs)), holds.inputs.shape[1]
 
         def attempt(cutoffs: Cutoffs, kets: Complex, first: int, limit: float) -> Any:
-            equation = _trajectories(self.modes.modes, self.ports, cutoffs, holds.inputs.shape[1])
+            equation = _trajectories(self.modes.modes, self.ports, cutoffs, width, len(kets))
             later = holds._replace(inputs=holds.inputs[first:])
             return equation.evolve(kets, later, keys[first:], limit)
 
         solver = Solver(
             attempt,
             FockSpace.embed_rows,
+            _next_rung,
             trajectories.check_dimension,
             shells.LEAST_POPULATION,
             _ACCURACY,
@@ -64,11 +65,18 @@ class MonitoredModes(FollowedCopies):
         return kets, cutoffs
 
 
+def _next_rung(cutoff: int, excess: float) -> int:
+    """Climb 3, 4, 6, 8, 12, ... Empty shells cost little, and so runs meet few different spaces."""
+    return cutoff + 2 ** (cutoff.bit_length() - 2)
+
+
 @functools.lru_cache(maxsize=32)
-def _trajectories(modes: Modes, ports: Ports, cutoffs: Cutoffs, width: int) -> Trajectories:
+def _trajectories(
+    modes: Modes, ports: Ports, cutoffs: Cutoffs, width: int, n_copies: int
+) -> Trajectories:
     space = fock.space(cutoffs)
     terms = modes.terms(space).for_width(width)
-    return Trajectories(terms, ports, truncation.edges_of(modes, space))
+    return Trajectories(terms, ports, n_copies, truncation.edges_of(modes, space))
 
 
 class Copies:
@@ -139,7 +147,8 @@ class Copies:
                 self._propagators[holds.duration] = self.run.sectors.propagator(holds.duration).T
             return np.empty((1, 1, 0)), kets @ self._propagators[holds.duration]
         if (width := holds.inputs.shape[1]) not in self._equations:
-            self._equations[width] = Trajectories(self.run.free.terms.for_width(width), self.ports)
+            terms = self.run.free.terms.for_width(width)
+            self._equations[width] = Trajectories(terms, self.ports, len(kets))
         records, _, kets = self._equations[width].evolve(kets, holds, keys)
         return records, kets
 

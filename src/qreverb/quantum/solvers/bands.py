@@ -102,9 +102,9 @@ def _layout(n_blocks: int, halo: int) -> Layout:
     return Layout(n_blocks, halo, n_blocks * WIDTH, stride, margin, (n_blocks + 2) * margin)
 
 
-def pack_rows(layers: Sequence[Operator]) -> Bands:
-    """Lay out operators with one row a block, so that a band is one element."""
-    return _bands(list(map(_entries, layers)), layers[0].shape[0], width=1)
+def pack_layers(layers: Sequence[Operator], width: int) -> Bands:
+    """Lay out operators on the same bands, in blocks of ``width`` rows."""
+    return _bands(list(map(_entries, layers)), layers[0].shape[0] // width, width)
 
 
 def _bands(

@@ -3,26 +3,29 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from qreverb.core import Array
 from qreverb.core.compiled import inline, uncounted
 from qreverb.quantum.solvers import faber
 from qreverb.quantum.solvers.bands import Bands
 from qreverb.quantum.solvers.ket_lanes import (
+    Lanes,
+    Planes,
+    Rows,
     add_overlap,
     add_product,
     add_row,
     add_scaled,
     get,
     largest,
+    per_ket,
+    planes,
     put,
+    rows_of,
     squared,
+    weight,
     zero,
 )
-from qreverb.quantum.solvers.outcomes import Lanes
-from qreverb.quantum.solvers.tile_matrices import pointers
-from qreverb.quantum.solvers.tiles import in_lanes, pointer, store_lanes
+from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, pointer, store_lanes
 
 # The most that one series spans, in radians and in decay times.
 MAX_RADIANS, _MAX_DECAY = 100.0, 4.0
@@ -34,17 +37,17 @@ class Drift(NamedTuple):
     """A, and the series for some of its rows.
 
     Attributes:
-        layers: A for no input, and for each drive: its weights off the diagonal, and then the
-            diagonal as pairs of floats.
-        present: Their sum for the present hold.
-        scaled: Z = (A − its center) / s, as in ``faber``. Its weights are laid out like a layer.
+        bands: Of A, with a layer of weights for no input and one for each drive. Behind the bands'
+            own weights come the real parts of the diagonal, and then its imaginary parts.
+        present: The layers' sum for the present hold.
+        scaled: The weights of Z = (A − its center) / s, as in ``faber``.
         coefficients: Those of the series.
         tolerance: The error that is allowed in a unit of time.
     """
 
-    layers: Array
+    bands: Bands
     present: Array
-    scaled: Bands
+    scaled: Array
     coefficients: Array
     tolerance: float
 
@@ -58,33 +61,32 @@ class Ellipse(NamedTuple):
 
 
 @uncounted
-def confine(drift: Drift, n_rows: int, low: float, high: float, most_decay: float) -> Ellipse:
+def confine(
+    drift: Drift, lanes: Lanes, n_rows: int, low: float, high: float, most_decay: float
+) -> Ellipse:
     """Scale the first rows of A, whose frequencies and decay rates have these bounds."""
     # Of the ellipses through the corners of that rectangle, this has the least a + b.
     across, along = (most_decay / 2) ** (2 / 3), ((high - low) / 2) ** (2 / 3)
     decay, oscillation = across * math.sqrt(across + along), along * math.sqrt(across + along)
     center, scale = complex(-most_decay, low + high) / 2, 2 / (decay + oscillation)
-    present, scaled, diagonal = drift.present, drift.scaled.weights, len(drift.scaled.sources)
-    for entry in range(drift.scaled.starts[2 * n_rows]):
-        scaled[entry] = scale * present[entry]
-    for row in range(n_rows):
-        place = np.uint64(diagonal + 2 * row)
-        scaled[place] = scale * (present[place] - center.real)
-        scaled[place + np.uint64(1)] = scale * (present[place + np.uint64(1)] - center.imag)
+    depth, (real, imag) = WIDTH if lanes.is_single else 1, _diagonal(drift)
+    _rescale(drift, 0, depth * drift.bands.starts[2 * n_rows], 0.0, scale)
+    _rescale(drift, depth * real, depth * n_rows, center.real, scale)
+    _rescale(drift, depth * imag, depth * n_rows, center.imag, scale)
     return Ellipse(decay, oscillation, center)
 
 
 @uncounted
 def squared_speed(drift: Drift, lanes: Lanes, n_rows: int) -> float:
     """Return the largest ‖(A − ⟨A⟩) ψ‖² of any lane's normalized ket, from its first rows."""
-    kets, spare, diagonal = pointer(lanes.kets), pointer(lanes.spare), len(drift.scaled.sources)
-    present = *pointers(drift.scaled)[:2], pointer(drift.present)
-    (real, imag), norm = zero(), in_lanes(0.0)
+    kets, spare, is_single = planes(lanes.kets), pointer(lanes.spare), lanes.is_single
+    present, diagonal = rows_of(drift.bands, drift.present, is_single), _diagonal(drift)
+    overlap, norm = zero(), in_lanes(0.0)
     for row in range(n_rows):
-        ket, image = get(kets, row), _add_row(zero(), present, diagonal, row, kets)
-        real, imag = add_overlap((real, imag), ket, image)
-        norm = norm + squared(image)
-    store_lanes(spare, 0, norm - squared((real, imag)))
+        image = _add_row(zero(), present, diagonal, row, kets)
+        overlap, norm = add_overlap(overlap, get(kets, row), image), norm + squared(image)
+    mean = per_ket(overlap[0], is_single), per_ket(overlap[1], is_single)
+    store_lanes(spare, 0, per_ket(norm, is_single) - squared(mean))
     return largest(spare, 0)
 
 
@@ -102,7 +104,7 @@ def prepare(drift: Drift, ellipse: Ellipse, time: float) -> int:
     count = faber.fill_coefficients(ellipse.decay * time, ellipse.oscillation * time, coefficients)
     scale = math.exp((ellipse.decay + ellipse.center.real) * time)
     negligible = max(drift.tolerance * time, _ROUNDING) / scale
-    while count > 2 and abs(coefficients[count - 1]) < negligible:
+    while count > 3 and abs(coefficients[count - 1]) < negligible:
         count -= 1
     for order in range(count):
         coefficients[order] *= scale
@@ -112,27 +114,45 @@ def prepare(drift: Drift, ellipse: Ellipse, time: float) -> int:
 @uncounted
 def apply(drift: Drift, ellipse: Ellipse, n_terms: int, lanes: Lanes, n_rows: int) -> None:
     """Sum the series by Clenshaw's recurrence: b_k = c_k ψ + Z b_(k+1) + q b_(k+2)."""
-    kets, last, before = pointer(lanes.kets), pointer(lanes.first), pointer(lanes.second)
-    scaled, diagonal = pointers(drift.scaled), len(drift.scaled.sources)
-    shape, weight = (
-        faber.shape_of(ellipse.decay, ellipse.oscillation),
-        drift.coefficients[n_terms - 1],
+    kets, last, before = planes(lanes.kets), planes(lanes.first), planes(lanes.second)
+    scaled, diagonal = rows_of(drift.bands, drift.scaled, lanes.is_single), _diagonal(drift)
+    shape = faber.shape_of(ellipse.decay, ellipse.oscillation)
+    top, below = (
+        in_lanes(drift.coefficients[n_terms - 1]),
+        in_lanes(drift.coefficients[n_terms - 2]),
     )
     for row in range(n_rows):
-        put(last, row, add_scaled(zero(), weight, get(kets, row)))
-        put(before, row, zero())
-    for order in range(n_terms - 2, -1, -1):
-        weight, memory = drift.coefficients[order], shape if order else 2 * shape
+        ket, image = get(kets, row), _add_row(zero(), scaled, diagonal, row, kets)
+        put(before, row, add_scaled(zero(), top, ket))
+        put(last, row, add_scaled(add_scaled(zero(), below, ket), top, image))
+    for order in range(n_terms - 3, -1, -1):
+        factor, memory = in_lanes(drift.coefficients[order]), in_lanes(shape * (1 if order else 2))
         target = before if order else kets
         for row in range(n_rows):
-            value = add_scaled(add_scaled(zero(), weight, get(kets, row)), memory, get(before, row))
+            value = add_scaled(add_scaled(zero(), factor, get(kets, row)), memory, get(before, row))
             put(target, row, _add_row(value, scaled, diagonal, row, last))
         last, before = before, last
 
 
 @inline
-def _add_row(total: Any, operator: Any, diagonal: int, row: int, kets: Any) -> Any:
-    """As ``add_row``, with the diagonal too. Its weights begin at ``diagonal``."""
-    weights, place = operator[2], diagonal + 2 * row
-    own = in_lanes(weights[place]), in_lanes(weights[place + 1])
+def _diagonal(drift: Drift) -> tuple[int, int]:
+    """Return where its real and its imaginary parts begin among the weights, counted in rows."""
+    return len(drift.bands.sources), len(drift.bands.sources) + len(drift.bands.starts) // 2
+
+
+@inline
+def _rescale(drift: Drift, start: int, count: int, center: float, scale: float) -> None:
+    present, scaled = drift.present[start:], drift.scaled[start:]
+    for index in range(count):
+        scaled[index] = scale * (present[index] - center)
+
+
+@inline
+def _add_row(total: Any, operator: Rows, diagonal: tuple[int, int], row: int, kets: Planes) -> Any:
+    """As ``add_row``, with the diagonal too."""
+    _, _, weights, is_single = operator
+    own = (
+        weight(weights, diagonal[0] + row, is_single),
+        weight(weights, diagonal[1] + row, is_single),
+    )
     return add_row(add_product(total, own, get(kets, row)), operator, row, kets)

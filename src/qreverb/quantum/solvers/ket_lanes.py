@@ -1,36 +1,91 @@
-"""Eight kets side by side, and their products with sparse operators.
+"""Kets in lanes, and their products with sparse operators.
 
-A complex value is the pair of its real and imaginary lanes. An operator is the pointers of what
-``bands.pack_rows`` gives.
+A *row* of lanes holds one amplitude of eight kets or, if there is a *single* ket, eight of its
+amplitudes. Only ``weight`` and ``per_ket`` tell the two apart. A complex value is the pair of its
+real and imaginary lanes.
 """
 
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from qreverb.core import Array
 from qreverb.core.compiled import inline
-from qreverb.quantum.solvers.bands import Complex
-from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, load_lanes, store_lanes
+from qreverb.quantum.solvers.bands import Bands
+from qreverb.quantum.solvers.tiles import (
+    WIDTH,
+    in_lanes,
+    load_lanes,
+    pointer,
+    store_lanes,
+    sum_lanes,
+)
 
-SPAN = 2 * WIDTH
-"""The floats that one amplitude of all the kets takes."""
-
-
-def to_lanes(kets: Complex) -> Array:
-    """Return a row for each set of lanes. The last set is filled up by repeating its own kets."""
-    whole = len(kets) // WIDTH * WIDTH
-    rest = np.resize(np.arange(whole, len(kets)), WIDTH * (whole < len(kets)))
-    floats = np.ascontiguousarray(np.vstack([kets[:whole], kets[rest]]), complex).view(float)
-    return (
-        floats.reshape(-1, WIDTH, floats.shape[1]).swapaxes(1, 2).reshape(-1, SPAN * kets.shape[1])
-    )
+N_SPARE = 10
+"""The rows that hold the sums and coefficients of one measurement."""
 
 
-def from_lanes(sets: Array) -> Complex:
-    """Undo ``to_lanes``, apart from the filling."""
-    floats = sets.reshape(len(sets), -1, WIDTH).swapaxes(1, 2).copy()
-    return floats.view(complex).reshape(len(sets) * WIDTH, -1)
+class Lanes(NamedTuple):
+    """The copies in hand.
+
+    The first four have a plane of real parts and one of imaginary parts. Each plane has an empty
+    row at either end, where bands may reach, and is empty beyond the rows in use.
+
+    Attributes:
+        kets: Theirs.
+        first: Room for as many.
+        second: And again.
+        spare: ``N_SPARE`` rows.
+        keys: Of each lane's noise, as whole numbers that a float can hold.
+        records: Each channel's sum over the present window, in lanes.
+        is_single: Whether all lanes belong to one ket.
+    """
+
+    kets: Array
+    first: Array
+    second: Array
+    spare: Array
+    keys: Array
+    records: Array
+    is_single: bool
+
+
+class Planes(NamedTuple):
+    """A pointer to the real plane, and how far behind it the imaginary one lies."""
+
+    data: Any
+    imaginary: int
+
+
+class Rows(NamedTuple):
+    """The pointers of an operator's ``Bands``. Their sources count floats in a plane."""
+
+    starts: Any
+    sources: Any
+    weights: Any
+    is_single: bool
+
+
+@inline
+def planes(array: Array) -> Planes:
+    """Return an array of ``Lanes`` as ``get`` and ``put`` take it."""
+    return Planes(pointer(array), array.shape[1])
+
+
+@inline
+def rows_of(bands: Bands, weights: Array, is_single: bool) -> Rows:
+    """Return an operator with these bands and weights, as ``add_row`` takes it."""
+    return Rows(pointer(bands.starts), pointer(bands.sources), pointer(weights), is_single)
+
+
+@inline
+def weight(weights: Any, index: int, is_single: bool) -> Any:
+    """Return the numbers of one row's basis states. A single ket has one in each lane."""
+    return load_lanes(weights, index * WIDTH) if is_single else in_lanes(weights[index])
+
+
+@inline
+def per_ket(sums: Any, is_single: bool) -> Any:
+    """Turn sums over rows into each lane's sum over its whole ket."""
+    return in_lanes(sum_lanes(sums)) if is_single else sums
 
 
 @inline
@@ -40,28 +95,30 @@ def zero() -> Any:
 
 
 @inline
-def get(kets: Any, row: int) -> Any:
-    """Return one amplitude."""
-    return load_lanes(kets, row * SPAN), load_lanes(kets, row * SPAN + WIDTH)
+def get(kets: Planes, row: int) -> Any:
+    """Return one row."""
+    return _get_from(kets, (row + 1) * WIDTH)
 
 
 @inline
-def put(kets: Any, row: int, value: Any) -> None:
-    """Write an amplitude where ``get`` would read it."""
-    store_lanes(kets, row * SPAN, value[0])
-    store_lanes(kets, row * SPAN + WIDTH, value[1])
+def put(kets: Planes, row: int, value: Any) -> None:
+    """Write a row where ``get`` would read it."""
+    store_lanes(kets.data, (row + 1) * WIDTH, value[0])
+    store_lanes(kets.data, (row + 1) * WIDTH + kets.imaginary, value[1])
 
 
 @inline
-def get_one(kets: Any, row: int, lane: int) -> complex:
-    """Return an amplitude of one ket."""
-    return complex(kets[row * SPAN + lane], kets[row * SPAN + WIDTH + lane])
+def get_one(kets: Planes, row: int, lane: int) -> complex:
+    """Return one lane of a row."""
+    place = (row + 1) * WIDTH + lane
+    return complex(kets.data[place], kets.data[place + kets.imaginary])
 
 
 @inline
-def put_one(kets: Any, row: int, lane: int, value: complex) -> None:
-    """Write an amplitude of one ket."""
-    kets[row * SPAN + lane], kets[row * SPAN + WIDTH + lane] = value.real, value.imag
+def put_one(kets: Planes, row: int, lane: int, value: complex) -> None:
+    """Write one lane of a row."""
+    place = (row + 1) * WIDTH + lane
+    kets.data[place], kets.data[place + kets.imaginary] = value.real, value.imag
 
 
 @inline
@@ -71,9 +128,17 @@ def squared(value: Any) -> Any:
 
 
 @inline
-def add_scaled(total: Any, weight: float, value: Any) -> Any:
-    """Return total + weight × value."""
-    factor = in_lanes(weight)
+def largest(data: Any, start: int) -> float:
+    """Return the largest of the lanes that begin at ``data[start]``, or 0."""
+    most = 0.0
+    for lane in range(WIDTH):
+        most = max(most, data[start + lane])
+    return most
+
+
+@inline
+def add_scaled(total: Any, factor: Any, value: Any) -> Any:
+    """Return total + factor × value, for real lanes ``factor``."""
     return total[0] + factor * value[0], total[1] + factor * value[1]
 
 
@@ -92,21 +157,17 @@ def add_overlap(total: Any, left: Any, right: Any) -> Any:
 
 
 @inline
-def largest(data: Any, start: int) -> float:
-    """Return the largest of the lanes that begin at ``data[start]``, or 0."""
-    most = 0.0
-    for lane in range(WIDTH):
-        most = max(most, data[start + lane])
-    return most
+def add_row(total: Any, operator: Rows, row: int, kets: Planes) -> Any:
+    """Add one row of the operator's product with the kets."""
+    starts, sources, weights, is_single = operator
+    for band in range(starts[2 * row], starts[2 * row + 1]):
+        total = add_scaled(total, weight(weights, band, is_single), _get_from(kets, sources[band]))
+    for band in range(starts[2 * row + 1], starts[2 * row + 2]):
+        factor, source = weight(weights, band, is_single), _get_from(kets, sources[band])
+        total = total[0] - factor * source[1], total[1] + factor * source[0]
+    return total
 
 
 @inline
-def add_row(total: Any, operator: Any, row: int, kets: Any) -> Any:
-    """Add one amplitude of the operator's product with the kets."""
-    starts, sources, weights = operator
-    for entry in range(starts[2 * row], starts[2 * row + 1]):
-        total = add_scaled(total, weights[entry], get(kets, sources[entry]))
-    for entry in range(starts[2 * row + 1], starts[2 * row + 2]):
-        weight, source = in_lanes(weights[entry]), get(kets, sources[entry])
-        total = total[0] - weight * source[1], total[1] + weight * source[0]
-    return total
+def _get_from(kets: Planes, place: int) -> Any:
+    return load_lanes(kets.data, place), load_lanes(kets.data, place + kets.imaginary)

@@ -15,22 +15,37 @@ from qreverb.core.elementary import log
 from qreverb.core.noise import normal_pair, random_bits, uniform_of
 from qreverb.quantum.solvers.bands import Bands, Indices
 from qreverb.quantum.solvers.ket_lanes import (
-    SPAN,
+    N_SPARE,
+    Lanes,
+    Planes,
+    Rows,
     add_overlap,
     add_product,
     add_row,
+    add_scaled,
     get,
     get_one,
+    per_ket,
+    planes,
     put,
     put_one,
+    rows_of,
     squared,
     zero,
 )
-from qreverb.quantum.solvers.tile_matrices import pointers
-from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes
+from qreverb.quantum.solvers.tiles import (
+    WIDTH,
+    in_lanes,
+    load_lanes,
+    pointer,
+    store_lanes,
+    sum_lanes,
+)
 
-N_SPARE = 8
-"""The amplitudes of work space that hold the sums and coefficients of one measurement."""
+# A draw vectorizes only if all that it touches lies at known places of one array. In these rows of
+# ``spare`` are the sums of Cψ and of C²ψ, ⟨ψ|C²ψ⟩, the key and the time left, the outcome, and the
+# shares of ψ, Cψ and C²ψ in the next ket.
+_ONCE, _TWICE, _ACROSS, _GIVEN, _RECORD, _SHARES = 0, 2, 4, 5, 6, 7
 
 
 class Channels(NamedTuple):
@@ -41,30 +56,10 @@ class Channels(NamedTuple):
     efficiency: Array
 
 
-class Lanes(NamedTuple):
-    """Eight copies. Beyond the rows in use, the first three are zero.
-
-    Attributes:
-        kets: Theirs.
-        first: Room for as many.
-        second: And again.
-        spare: ``N_SPARE`` amplitudes.
-        keys: Of each lane's noise.
-        records: Each channel's sum over the present window, in lanes.
-    """
-
-    kets: Array
-    first: Array
-    second: Array
-    spare: Array
-    keys: Indices
-    records: Array
-
-
 class _Jump(NamedTuple):
-    """The pointers of all the C, the first row of one of them, and how many rows are in use."""
+    """All the C, the first row of one of them, and how many rows are in use."""
 
-    operators: Any
+    operators: Rows
     top: int
     n_rows: int
 
@@ -74,9 +69,7 @@ class _Detector(NamedTuple):
 
     step: float
     efficiency: float
-    keys: Any
     n_draws: int
-    record: Any
 
 
 @uncounted
@@ -84,98 +77,109 @@ def measure(
     channels: Channels, channel: int, step: float, n_draws: int, lanes: Lanes, n_rows: int
 ) -> None:
     """Draw one channel's outcome in each lane, record it, and let it act on the ket."""
-    jump = _Jump(pointers(channels.operators), channel * (len(lanes.kets) // SPAN), n_rows)
-    detector = _Detector(
-        step,
-        channels.efficiency[channel],
-        pointer(lanes.keys),
-        n_draws,
-        pointer(lanes.records[channel]),
-    )
-    kets, once, spare = pointer(lanes.kets), pointer(lanes.first), pointer(lanes.spare)
+    operators = rows_of(channels.operators, channels.operators.weights, lanes.is_single)
+    jump = _Jump(operators, channel * (lanes.kets.shape[1] // WIDTH - 2), n_rows)
+    detector = _Detector(step, channels.efficiency[channel], n_draws)
+    kets, once, records = planes(lanes.kets), planes(lanes.first), pointer(lanes.records)
+    spare = Planes(pointer(lanes.spare), (N_SPARE + 2) * WIDTH)
+    put(spare, _GIVEN, (load_lanes(pointer(lanes.keys), 0), in_lanes(step)))
+    put(spare, _RECORD, zero())
     if channels.counts[channel]:
         _count(jump, detector, kets, once, spare)
     else:
-        _read_current(jump, detector, kets, once, pointer(lanes.second), spare)
+        _read_current(jump, detector, kets, once, planes(lanes.second), spare)
+    place = channel * WIDTH
+    store_lanes(records, place, load_lanes(records, place) + get(spare, _RECORD)[0])
 
 
 @inline
-def _count(jump: _Jump, detector: _Detector, kets: Any, once: Any, spare: Any) -> None:
+def _count(jump: _Jump, detector: _Detector, kets: Planes, once: Planes, spare: Planes) -> None:
     """Let clicks come one after the other, each at the rate of the ket that the last one left."""
-    step, efficiency, keys, n_draws, record = detector
-    left, keep, take, n_clicks = 4 * SPAN, 5 * SPAN, 6 * SPAN, 0
-    store_lanes(spare, left, in_lanes(step))
+    n_clicks = 0
     while True:
-        _apply(jump, kets, once, spare, 0)
-        n_lanes = 0
-        for lane in range(WIDTH):
-            norm, flux = get_one(spare, 1, lane).real, get_one(spare, 1, lane).imag
-            bits = random_bits(random_bits(keys[lane], n_draws), n_clicks)
-            inverse = 1 / flux
-            time = spare[left + lane] + log(uniform_of(bits)) * norm * inverse
-            clicks = time > 0
-            spare[left + lane], spare[keep + lane] = time, not clicks
-            spare[take + lane] = math.sqrt(inverse) if clicks else 0.0
-            record[lane] += clicks & (uniform_of(random_bits(bits, 0)) < efficiency)
-            n_lanes += clicks
-        if not n_lanes:
+        _apply(jump, kets, once, spare, _ONCE)
+        _draw_click(detector, n_clicks, spare)
+        (kept, taken), n_clicks = get(spare, _SHARES), n_clicks + 1
+        if sum_lanes(kept) == WIDTH:
             return
-        kept, taken, n_clicks = load_lanes(spare, keep), load_lanes(spare, take), n_clicks + 1
         for row in range(jump.n_rows):
-            ket, image = get(kets, row), get(once, row)
-            put(kets, row, (kept * ket[0] + taken * image[0], kept * ket[1] + taken * image[1]))
+            value = add_scaled(zero(), kept, get(kets, row))
+            put(kets, row, add_scaled(value, taken, get(once, row)))
 
 
 @inline
 def _read_current(
-    jump: _Jump, detector: _Detector, kets: Any, once: Any, twice: Any, spare: Any
+    jump: _Jump, detector: _Detector, kets: Planes, once: Planes, twice: Planes, spare: Planes
 ) -> None:
-    _apply(jump, kets, once, spare, 0)
-    _apply(jump, once, twice, spare, 2)
+    _apply(jump, kets, once, spare, _ONCE)
+    _apply(jump, once, twice, spare, _TWICE)
     overlap = zero()
     for row in range(jump.n_rows):
         overlap = add_overlap(overlap, get(kets, row), get(twice, row))
-    put(spare, 4, overlap)
+    _put_sums(jump, spare, _ACROSS, overlap)
     _draw_current(detector, spare)
-    weights = get(spare, 5), get(spare, 6), get(spare, 7)
+    shares = get(spare, _SHARES), get(spare, _SHARES + 1), get(spare, _SHARES + 2)
     for row in range(jump.n_rows):
-        value = add_product(zero(), weights[0], get(kets, row))
-        value = add_product(value, weights[1], get(once, row))
-        put(kets, row, add_product(value, weights[2], get(twice, row)))
+        value = add_product(zero(), shares[0], get(kets, row))
+        value = add_product(value, shares[1], get(once, row))
+        put(kets, row, add_product(value, shares[2], get(twice, row)))
 
 
 @inline
-def _apply(jump: _Jump, kets: Any, out: Any, sums: Any, place: int) -> None:
-    """Write Cψ. Two amplitudes of ``sums`` get ⟨ψ|Cψ⟩, and the squared norms of ψ and Cψ."""
+def _apply(jump: _Jump, kets: Planes, out: Planes, spare: Planes, place: int) -> None:
+    """Write Cψ. Two rows of ``spare`` get ⟨ψ|Cψ⟩, and the squared norms of ψ and Cψ."""
     overlap, (norm, image_norm) = zero(), zero()
     for row in range(jump.n_rows):
         ket, image = get(kets, row), add_row(zero(), jump.operators, jump.top + row, kets)
         put(out, row, image)
         overlap = add_overlap(overlap, ket, image)
         norm, image_norm = norm + squared(ket), image_norm + squared(image)
-    put(sums, place, overlap)
-    put(sums, place + 1, (norm, image_norm))
+    _put_sums(jump, spare, place, overlap)
+    _put_sums(jump, spare, place + 1, (norm, image_norm))
 
 
 @inline
-def _draw_current(detector: _Detector, spare: Any) -> None:
-    """Write the coefficients of ψ, Cψ and C²ψ as the last three amplitudes of ``spare``.
+def _put_sums(jump: _Jump, spare: Planes, row: int, sums: Any) -> None:
+    is_single = jump.operators.is_single
+    put(spare, row, (per_ket(sums[0], is_single), per_ket(sums[1], is_single)))
+
+
+@inline
+def _draw_click(detector: _Detector, n_clicks: int, spare: Planes) -> None:
+    """Draw whether the next click comes in the time left, and write the shares of ψ and Cψ."""
+    for lane in range(WIDTH):
+        given, norms = get_one(spare, _GIVEN, lane), get_one(spare, _ONCE + 1, lane)
+        bits = random_bits(random_bits(int(given.real), detector.n_draws), n_clicks)
+        inverse = 1 / norms.imag
+        left = given.imag + log(uniform_of(bits)) * norms.real * inverse
+        clicks = left > 0
+        seen = clicks & (uniform_of(random_bits(bits, 0)) < detector.efficiency)
+        put_one(spare, _GIVEN, lane, complex(given.real, left))
+        put_one(spare, _SHARES, lane, complex(1.0 - clicks, math.sqrt(inverse) if clicks else 0.0))
+        put_one(spare, _RECORD, lane, get_one(spare, _RECORD, lane) + 1.0 * seen)
+
+
+@inline
+def _draw_current(detector: _Detector, spare: Planes) -> None:
+    """Draw the current, and write the shares of ψ, Cψ and C²ψ.
 
     The expansion is about ⟨C⟩, so that it is exact for a coherent state however bright.
     """
-    step, efficiency, keys, n_draws, record = detector
+    step, efficiency, n_draws = detector
     seen, missed = math.sqrt(efficiency), math.sqrt((1 - efficiency) * step)
     for lane in range(WIDTH):
-        inverse = 1 / get_one(spare, 1, lane).real
-        mean, flux = inverse * get_one(spare, 0, lane), inverse * get_one(spare, 1, lane).imag
-        skew = inverse * get_one(spare, 2, lane).real - flux * mean.real
-        excess = 2 * (flux + inverse * get_one(spare, 4, lane).real) - 4 * mean.real * mean.real
-        first, second = normal_pair(keys[lane], n_draws)
+        norms = get_one(spare, _ONCE + 1, lane)
+        inverse = 1 / norms.real
+        mean, flux = inverse * get_one(spare, _ONCE, lane), inverse * norms.imag
+        skew = inverse * get_one(spare, _TWICE, lane).real - flux * mean.real
+        square = inverse * get_one(spare, _ACROSS, lane).real
+        excess = 2 * (flux + square) - 4 * mean.real * mean.real
+        first, second = normal_pair(int(get_one(spare, _GIVEN, lane).real), n_draws)
         current = step * (2 * mean.real + step * skew)
         current += first * math.sqrt(step * abs(1 + step * excess))
-        record[lane] += seen * current + missed * second
         scale, rest = math.sqrt(inverse), current - step * mean
         half = 0.5 * (rest * rest - step)
-        put_one(spare, 5, lane, scale * (1 - mean * (rest - mean * half)))
-        put_one(spare, 6, lane, scale * (rest - 2 * mean * half))
-        put_one(spare, 7, lane, scale * half)
+        put_one(spare, _RECORD, lane, complex(seen * current + missed * second))
+        put_one(spare, _SHARES, lane, scale * (1 - mean * (rest - mean * half)))
+        put_one(spare, _SHARES + 1, lane, scale * (rest - 2 * mean * half))
+        put_one(spare, _SHARES + 2, lane, scale * half)

@@ -29,7 +29,7 @@ class Spread(NamedTuple):
     """How kets leave each shell for the next. The last two have a row for each hold.
 
     Attributes:
-        ends: Where each shell ends.
+        ends: The row of lanes at which each shell ends.
         rises: The rate of jumps outward.
         widths: The rate at which an amplitude decays in the next shell.
         hops: The most that the drift carries outward, as a rate of amplitude.
@@ -47,6 +47,7 @@ class Shells:
     """The shells of a drift, which has a layer for no input and one for each drive, and of jumps.
 
     Attributes:
+        sizes: How many states each has.
         order: The basis states, shell by shell.
         leaps: The rates of jumps, into each state from each other one.
     """
@@ -54,28 +55,28 @@ class Shells:
     def __init__(self, drifts: list[Operator], jumps: list[Operator]) -> None:
         links: Operator = sum(map(abs, drifts + jumps))
         distances = csgraph.dijkstra(links, directed=False, indices=0, unweighted=True)
-        _, self._labels, sizes = np.unique(distances, return_inverse=True, return_counts=True)
-        self.order, self._ends = np.argsort(self._labels, kind="stable"), sizes.cumsum()
+        _, self._labels, self.sizes = np.unique(distances, return_inverse=True, return_counts=True)
+        self.order, self._ends = np.argsort(self._labels, kind="stable"), self.sizes.cumsum()
         self._hops = np.array([self._outward(abs(drift), axis=0) for drift in drifts])
         rates = sum((abs(jump).power(2) for jump in jumps), 0 * links)
         self.leaps = rates - sparse.diags_array(rates.diagonal())
         self._rises = self._outward(rates, axis=1)
-        widths = np.bincount(self._labels, self.leaps.sum(axis=0)) / sizes / 2
+        widths = np.bincount(self._labels, self.leaps.sum(axis=0)) / self.sizes / 2
         self._next_widths = np.roll(widths, -1)
 
     def most(self, values: Array) -> Array:
         """Return the largest of the states' values within each shell and those inside it."""
         return np.maximum.accumulate(values[..., self.order], axis=-1)[..., self._ends - 1]
 
-    def spread(self, sizes: Array, window: float) -> Spread:
-        """Return that for holds whose layers have factors of these sizes.
+    def spread(self, ends: Indices, factors: Array, window: float) -> Spread:
+        """Return that for holds whose layers have these ``factors``.
 
         On resonance, the next shell would reach (hop / its linewidth)² times a shell's population.
         """
-        hops, widths = sizes @ self._hops, self._next_widths
+        hops, widths = np.abs(factors) @ self._hops, self._next_widths
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             empty = _EMPTY / np.sqrt(1 + 2 * widths * window) * np.fmin(widths / hops, 1) ** 2
-        return Spread(self._ends, self._rises, widths, hops, np.maximum(empty, LEAST_POPULATION))
+        return Spread(ends, self._rises, widths, hops, np.maximum(empty, LEAST_POPULATION))
 
     def _outward(self, weights: Operator, axis: int) -> Array:
         """Return each shell's largest sum of weights to the next, into a state or out of one."""

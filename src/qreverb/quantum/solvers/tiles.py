@@ -132,7 +132,11 @@ def _total(builder: Any, tile: Any) -> Any:
     rows = _split(builder, tile)
     while len(rows) > 1:
         rows = [builder.fadd(*pair) for pair in zip(rows[::2], rows[1::2], strict=True)]
-    (row,) = rows
+    return _sum_lanes(builder, rows[0])
+
+
+def _sum_lanes(builder: Any, row: Any) -> Any:
+    """Return the sum of the lanes."""
     for bit in (4, 2, 1):
         row = builder.fadd(row, _shuffle(builder, row, row, [lane ^ bit for lane in range(WIDTH)]))
     return builder.extract_element(row, ir.IntType(32)(0))
@@ -176,6 +180,7 @@ if INTERPRETED:  # Then a pointer is a flat array, and a tile a square one.
     full: Any = functools.partial(np.full, (WIDTH, WIDTH))
     transpose: Any = np.transpose
     total: Any = np.sum
+    sum_lanes: Any = np.sum
     load_lanes: Any = lambda data, start: data[start : start + WIDTH].copy()  # noqa: E731
     store_lanes: Any = lambda data, start, lanes: store(data, start, 0, lanes)  # noqa: E731
     in_lanes: Any = functools.partial(np.full, WIDTH)
@@ -187,6 +192,7 @@ else:
     full = _primitive(_TILE, _full)
     transpose = _primitive(_TILE, _transpose)
     total = _primitive(types.float64, _total)
+    sum_lanes = _primitive(types.float64, _sum_lanes)
     load_lanes = _primitive(_LANES, _load_lanes)
     store_lanes = _primitive(types.none, _store_lanes)
     in_lanes = _primitive(_LANES, _repeat)

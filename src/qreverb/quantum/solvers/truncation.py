@@ -44,6 +44,7 @@ class Solver(NamedTuple):
         attempt: Takes the cutoffs, the state, the first hold to run and the edges' limit. Returns
             the values of the holds that kept to it, the edges' peaks and the state after those.
         embed: A method of ``FockSpace``.
+        grow: Takes a cutoff, and how many times its edge has passed the limit. Returns the next.
         check: Refuses a space that is too large.
         edge_limit: The population on an edge at which a space grows.
         accuracy: The error in the features above which a fixed space is warned of.
@@ -51,6 +52,7 @@ class Solver(NamedTuple):
 
     attempt: Callable[[Cutoffs, Complex, int, float], tuple[Array, Array, Complex]]
     embed: Callable[[FockSpace, Complex, FockSpace], Complex]
+    grow: Callable[[int, float], int]
     check: occupation.CheckSize
     edge_limit: float
     accuracy: float
@@ -73,7 +75,9 @@ class Truncated(Evolution):
             equation = _equation(self.modes, self.detector, cutoffs, holds.inputs.shape[1])
             return equation.evolve(density, holds._replace(inputs=holds.inputs[first:]), limit)
 
-        solver = Solver(attempt, FockSpace.embed, lindblad.check_dimension, EDGE_LIMIT, ACCURACY)
+        solver = Solver(
+            attempt, FockSpace.embed, _grown, lindblad.check_dimension, EDGE_LIMIT, ACCURACY
+        )
         means, density, cutoffs = self.solve(solver, holds, *self._density(state))
         if isinstance(self.detector, Ports):
             signed = not self.detector.counts
@@ -92,7 +96,10 @@ class Truncated(Evolution):
         limit = math.inf if self.cutoff else solver.edge_limit
         means, edges = np.empty((0, holds.samples, self.n_means)), np.zeros(len(cutoffs))
         while len(means) < len(holds.inputs):
-            larger = tuple(_grown(*each, limit) for each in zip(cutoffs, edges, strict=True))
+            pairs = zip(cutoffs, edges / limit, strict=True)
+            larger = tuple(
+                solver.grow(size, excess) if excess > 1 else size for size, excess in pairs
+            )
             if larger != cutoffs:
                 solver.check(occupation.size_of(larger), hint)
                 old, new = fock.space(cutoffs), fock.space(larger)
@@ -192,8 +199,6 @@ def _equation(
     return lindblad.Lindblad(terms, readout, len(cutoffs), averaged=isinstance(detector, Ports))
 
 
-def _grown(cutoff: int, edge: float, limit: float) -> int:
+def _grown(cutoff: int, excess: float) -> int:
     """Take long strides while the edge is far too full, and single levels near the end."""
-    if edge <= limit:
-        return cutoff
-    return cutoff + max(1, round(math.log10(edge / limit) * (_STRIDE_BASE + cutoff) / _STRIDE))
+    return cutoff + max(1, round(math.log10(excess) * (_STRIDE_BASE + cutoff) / _STRIDE))

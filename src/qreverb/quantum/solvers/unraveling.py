@@ -5,27 +5,21 @@ the kets drift exactly. Every other step takes the C in reverse order, which can
 law ignores of the others. Before each such pair, the kets set its length and the shells in use.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from qreverb.core import Array
-from qreverb.core.compiled import inline, kernel, uncounted
+from qreverb.core.compiled import kernel, uncounted
 from qreverb.core.noise import random_bits
-from qreverb.quantum.solvers import drift, outcomes, shells
+from qreverb.quantum.solvers import drift, outcomes, pace, shells
 from qreverb.quantum.solvers.bands import Indices
 from qreverb.quantum.solvers.drift import Drift, Ellipse
-from qreverb.quantum.solvers.ket_lanes import SPAN, get, largest, put, squared, zero
-from qreverb.quantum.solvers.outcomes import Channels, Lanes
+from qreverb.quantum.solvers.ket_lanes import Lanes, get, planes, put, squared, zero
+from qreverb.quantum.solvers.outcomes import Channels
+from qreverb.quantum.solvers.pace import N_RATES, Gauges
 from qreverb.quantum.solvers.shells import Spread
-from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes
-
-# A step times the rate at which the present state changes what the C see of it. Against the master
-# equation, this keeps the bias several times below the sampling error of 1,000 records.
-_PACE = 0.4
-N_RATES = 3
-"""The gauges that set the step."""
+from qreverb.quantum.solvers.tiles import WIDTH, sum_lanes
 
 
 class Plan(NamedTuple):
@@ -52,26 +46,6 @@ class Plan(NamedTuple):
     window: float
 
 
-class Gauges(NamedTuple):
-    """Means over the kets' populations.
-
-    Attributes:
-        layers: What each of a plan's ``products`` adds to the first three rows of weights.
-        weights: Rows with one for each basis state. They hold its squared rate of jumps, its
-            squared frequency as the C see it, how fast jumps raise the sum of those, and
-            then whether it is on each edge of the space.
-        readings: What each row reads, in lanes.
-        peaks: The most that it has read in the present hold.
-        populations: Of each shell, in lanes.
-    """
-
-    layers: Array
-    weights: Array
-    readings: Array
-    peaks: Array
-    populations: Array
-
-
 class Room(NamedTuple):
     """An equation, with the work space of one thread."""
 
@@ -90,18 +64,19 @@ def follow(
     Return the number of holds before the first in which the copies' mean population on an edge
     passes ``limit``. The kets after n holds are ``kets[n % 2]``, and ``edges`` gets the peaks.
     """
-    sums, lanes = np.empty(len(edges)), room.lanes
+    sums, lanes, ends = np.empty(len(edges)), room.lanes, plan.spread.ends
+    each = 1 if lanes.is_single else WIDTH
     for hold in range(len(plan.keys)):
         sums[:] = 0.0
-        _combine(plan.factors[hold], room.drift.layers, room.drift.present)
+        _combine(plan.factors[hold], room.drift.bands.weights, room.drift.present)
         _combine(plan.products[hold], room.gauges.layers, room.gauges.weights[:N_RATES].reshape(-1))
-        for first in range(0, n_copies, WIDTH):
-            n_lanes = min(WIDTH, n_copies - first)
+        for first in range(0, n_copies, each):
+            n_lanes = min(each, n_copies - first)
             for lane in range(WIDTH):  # Lanes that are left over repeat a copy, noise and all.
-                lanes.keys[lane] = random_bits(plan.keys[hold], first + lane % n_lanes)
-            _copy(kets[hold % 2, first // WIDTH], lanes.kets)
-            _hold(plan, hold, room, n_lanes, out[hold])
-            _copy(lanes.kets, kets[1 - hold % 2, first // WIDTH])
+                lanes.keys[lane] = random_bits(plan.keys[hold], first + lane % n_lanes) >> 11
+            in_use = _take(kets[hold % 2, first // each], lanes, ends)
+            n_rows = _hold(plan, hold, room, in_use, n_lanes, out[hold])
+            _leave(lanes, kets[1 - hold % 2, first // each], n_rows, ends[-1])
             is_over = False
             for edge in range(len(edges)):
                 for lane in range(n_lanes):
@@ -116,26 +91,26 @@ def follow(
 
 
 @uncounted
-def _hold(plan: Plan, hold: int, room: Room, n_lanes: int, out: Array) -> None:
-    """Take one set of lanes through a hold."""
+def _hold(plan: Plan, hold: int, room: Room, in_use: int, n_lanes: int, out: Array) -> int:
+    """Take one set of lanes through a hold, and return the number of rows in use at its end."""
     channels, equation, gauges, lanes = room
     ends, n_channels = plan.spread.ends, len(channels.counts)
-    in_use, n_rows, ellipse = len(ends), 0, Ellipse(0.0, 0.0, 0j)
+    n_rows, ellipse = 0, Ellipse(0.0, 0.0, 0j)
     owed, prepared, n_terms, n_draws = 0.0, 0.0, 0, 0
     gauges.peaks[:] = 0.0
     for sample in range(len(out)):
         lanes.records[:] = 0.0
         left = plan.window
         while left > 0:
-            _gauge(gauges, lanes, ends, in_use)
+            pace.read(gauges, lanes, ends, in_use)
             speed = drift.squared_speed(equation, lanes, ends[min(in_use, len(ends) - 1)])
-            step = min(left / 2, _longest_step(gauges.readings, speed, plan.window))
+            step = min(left / 2, pace.longest_step(gauges, speed, plan.window))
             needed = shells.needed(plan.spread, hold, gauges.populations, in_use, owed + 2 * step)
             if ends[needed - 1] != n_rows:
                 _clear(lanes, ends[needed - 1], ends[in_use - 1])
                 in_use, n_rows, top, prepared = needed, ends[needed - 1], needed - 1, 0.0
                 low, high = plan.low[hold, top], plan.high[hold, top]
-                ellipse = drift.confine(equation, n_rows, low, high, plan.most_decay[top])
+                ellipse = drift.confine(equation, lanes, n_rows, low, high, plan.most_decay[top])
             n_pairs = np.ceil(left / (2 * min(step, drift.longest(ellipse))))
             step = left / (2 * n_pairs)
             left = left - 2 * step if n_pairs > 1 else 0.0
@@ -153,59 +128,37 @@ def _hold(plan: Plan, hold: int, room: Room, n_lanes: int, out: Array) -> None:
             for lane in range(n_lanes):
                 out[sample, port] += lanes.records[port, lane]
     drift.apply(equation, ellipse, drift.prepare(equation, ellipse, owed), lanes, n_rows)
-    _gauge(gauges, lanes, ends, in_use)
+    pace.read(gauges, lanes, ends, in_use)
+    return n_rows
 
 
 @uncounted
-def _gauge(gauges: Gauges, lanes: Lanes, ends: Indices, in_use: int) -> None:
-    """Normalize the kets, and read the gauges and the shells' populations."""
-    kets, spare, n_rows = pointer(lanes.kets), pointer(lanes.spare), ends[in_use - 1]
-    populations, weights = pointer(lanes.first), pointer(gauges.weights)
-    norm = in_lanes(0.0)
-    for row in range(n_rows):
-        norm = norm + squared(get(kets, row))
-    store_lanes(spare, 0, norm)
-    for lane in range(WIDTH):
-        spare[lane] = 1 / math.sqrt(spare[lane])
-    scale = load_lanes(spare, 0)
-    for shell in range(in_use):
-        total = in_lanes(0.0)
-        for row in range(ends[shell - 1] if shell else 0, ends[shell]):
-            real, imag = get(kets, row)
-            put(kets, row, (scale * real, scale * imag))
-            population = squared(get(kets, row))
-            store_lanes(populations, row * SPAN, population)
-            total = total + population
-        store_lanes(pointer(gauges.populations), shell * WIDTH, total)
-    for gauge in range(len(gauges.weights)):
-        total, first = in_lanes(0.0), gauge * gauges.weights.shape[1]
-        for row in range(n_rows):
-            total = total + in_lanes(weights[first + row]) * load_lanes(populations, row * SPAN)
-        store_lanes(pointer(gauges.readings), gauge * WIDTH, total)
-        for lane in range(WIDTH):
-            gauges.peaks[gauge, lane] = max(gauges.peaks[gauge, lane], gauges.readings[gauge, lane])
+def _take(source: Array, lanes: Lanes, ends: Indices) -> int:
+    """Put kets in the lanes, which are empty. Return the number of shells that they fill."""
+    kets, in_use, row = planes(source), len(ends), ends[-1]
+    while row > 1 and sum_lanes(squared(get(kets, row - 1))) == 0:
+        row -= 1
+    while in_use > 1 and ends[in_use - 2] >= row:
+        in_use -= 1
+    for row in range(ends[in_use - 1]):
+        put(planes(lanes.kets), row, get(kets, row))
+    return in_use
 
 
-@inline
-def _longest_step(readings: Array, squared_speed: float, window: float) -> float:
-    """Keep to the present rates, and to those that the drift or a jump may bring within the step.
-
-    A window's signal over its noise grows as the root of its jumps, so the bias must fall.
-    """
-    gauges = pointer(readings)
-    flux, frequency, ahead = largest(gauges, 0), largest(gauges, WIDTH), largest(gauges, 2 * WIDTH)
-    rate = math.sqrt(flux + max(frequency, squared_speed))
-    if ahead > rate * rate * rate:
-        rate = ahead ** (1 / 3)
-    return _PACE / (rate * math.sqrt(math.sqrt(1 + math.sqrt(flux) * window)))
+@uncounted
+def _leave(lanes: Lanes, target: Array, n_rows: int, end: int) -> None:
+    """Move the kets out of the lanes, and leave those empty."""
+    for row in range(end):
+        put(planes(target), row, get(planes(lanes.kets), row) if row < n_rows else zero())
+    _clear(lanes, 0, n_rows)
 
 
 @uncounted
 def _clear(lanes: Lanes, start: int, end: int) -> None:
     for row in range(start, end):
-        put(pointer(lanes.kets), row, zero())
-        put(pointer(lanes.first), row, zero())
-        put(pointer(lanes.second), row, zero())
+        put(planes(lanes.kets), row, zero())
+        put(planes(lanes.first), row, zero())
+        put(planes(lanes.second), row, zero())
 
 
 @uncounted
@@ -214,9 +167,3 @@ def _combine(factors: Array, layers: Array, out: Array) -> None:
     for layer in range(len(factors)):
         for index in range(len(out)):
             out[index] += factors[layer] * layers[layer, index]
-
-
-@uncounted
-def _copy(source: Array, target: Array) -> None:
-    for index in range(len(source)):
-        target[index] = source[index]
