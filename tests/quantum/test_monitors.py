@@ -5,6 +5,8 @@ from scipy import stats
 
 import qreverb as qr
 from qreverb.errors import AccuracyWarning, InputError, SizeError
+from qreverb.quantum import copies
+from qreverb.quantum.solvers import trajectories
 from tests.reference import oscillators, records
 
 MONITORS = [qr.Homodyne(0.8, phase=0.7), qr.Heterodyne(0.9), qr.PhotonCounting(0.7)]
@@ -123,6 +125,12 @@ SURPRISES = {
         hold=30,
     ),
     "a five-photon resonance": MODE.replace(frequencies=6, kerr=-3, decay=0.02, drive=7, hold=20),
+    "a hot qubit": qr.OpenSystem(
+        hamiltonian=0.2 * qutip.sigmaz(),
+        drives=qutip.sigmax(),
+        jumps=[2 * qutip.sigmam(), 1.5 * qutip.sigmap()],
+        hold=4,
+    ),
     "a pump": qr.OpenSystem(
         hamiltonian=qutip.num(12),
         drives=qutip.position(12),
@@ -138,6 +146,18 @@ def test_steps_and_shells_allow_for_where_the_state_is_going(name, monitor):
     system = SURPRISES[name].replace(monitor=monitor, seed=0)
     runs = np.array(system.replace(shots=1000).transform([np.ones(1)] * 20))
     assert (np.abs(runs.mean(axis=0) - system.transform([1])) < runs.std(axis=0, ddof=1)).all()
+
+
+@pytest.mark.parametrize("monitor", MONITORS)
+@pytest.mark.parametrize("name", ["pair", "shared", "warm", "squeezed"])
+def test_a_ket_has_the_same_record_alone_in_the_lanes(name, monitor, monkeypatch):
+    def record(is_single):
+        monkeypatch.setattr(trajectories, "suits_single", lambda *_: is_single)
+        copies._trajectories.cache_clear()
+        system = SYSTEMS[name][0].replace(monitor=monitor, shots=1)
+        return system.transform(np.linspace(0, 4, 12))
+
+    np.testing.assert_allclose(record(True), record(False), atol=1e-7)
 
 
 def test_dim_light_keeps_its_coincidences():

@@ -1,6 +1,7 @@
 """How long a trajectory's step may be, by the rates of the states that it populates."""
 
 import math
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,8 @@ from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, load_lanes, pointer, 
 # equation, these keep the bias below half the sampling error of 1,000 records. The second holds if
 # all channels click.
 PACE, CLICKS_PACE = 0.4, 0.6
-# Against a decay that is read as a current, these give dephasing and clicks about the same bias.
-_DEPHASING_WEIGHT, _CLICK_WEIGHT = 1.5, 0.3
+# Against a decay that is read as a current, these give the other rates about the same bias.
+_DEPHASING_WEIGHT, _CLICK_WEIGHT, _CLASH_WEIGHT = 1.5, 0.3, 2.5
 # A state that a jump operator barely touches is gauged against this share of its largest effect.
 _LEAST_EFFECT = 0.1
 N_RATES = 3
@@ -114,16 +115,21 @@ def longest_step(gauges: Gauges, squared_speed: float, window: float) -> float:
 
 
 def _flux(jumps: list[Operator], ports: Ports | None) -> Array:
-    """Return how fast the C act on each basis state: by jumps from it or into it, and by dephasing.
+    """Return how fast the C act on each basis state.
 
-    Only the fastest jump counts, since the others act on other sites or add to the curvatures.
+    That is by jumps from it or into it, and by dephasing. Only the fastest jump counts, since the
+    others act on other sites or add to the curvatures. But the order of clicks matters, where the C
+    do not commute.
     """
-    fastest, dephasing = np.zeros((2, 1))
+    counted = ports.channels if ports and ports.counts else ()
+    fastest, dephasing, clashes = np.zeros((3, 1))
     for channel, jump in enumerate(jumps):
-        weight = _CLICK_WEIGHT if ports and ports.counts and channel in ports.channels else 1
-        fastest = np.maximum(fastest, weight * np.maximum(*map(_column_norms, (jump, jump.T))) ** 2)
-        dephasing = dephasing + weight * np.abs((jump @ jump).diagonal())
-    return fastest + _DEPHASING_WEIGHT * dephasing
+        share = _CLICK_WEIGHT if channel in counted else 1
+        fastest = np.maximum(fastest, share * np.maximum(*map(_column_norms, (jump, jump.T))) ** 2)
+        dephasing = dephasing + share * np.abs((jump @ jump).diagonal())
+    for before, jump in zip(accumulate(jumps), jumps[1:] if counted else (), strict=False):
+        clashes = np.maximum(clashes, _column_norms(before @ jump - jump @ before))
+    return fastest + _DEPHASING_WEIGHT * dephasing + _CLASH_WEIGHT * clashes
 
 
 def _curvatures(drifts: list[Operator], jumps: list[Operator]) -> Array:
