@@ -51,6 +51,10 @@ mode = qr.CoupledOscillators(frequencies=0.1, decay=1, drive=0.1, hold=1, sample
 series = qr.tasks.Narma(5).draw(60, seed=0)[1]
 model = qr.ReservoirComputer(qr.EchoStateNetwork(n_units=120, seed=0), readout=qr.Ridge(1e-3))
 parts = [each.transform([1, 0.5]) for each in (mode, mode.replace(kerr=-0.5, dephasing=0.1))]
+watched = mode.replace(frequencies=(0, 1), kerr=-1, drive=0.3, shots=1, seed=0)
+records = [watched.replace(monitor=each) for each in (qr.Homodyne(), qr.PhotonCounting())]
+for each in *records, qr.IsingSpins(n_spins=2, monitor=qr.Weak(1), shots=2, seed=0):
+    found += each.transform([1, 0.5]).ravel().tolist()
 print(json.dumps([*found, *np.ravel(parts), *model.fit(series[:-1], series[1:]).forecast(3)]))
 """
 

@@ -19,7 +19,7 @@ _MIX_1, _MIX_2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 @inline
 def random_bits(key: int, position: int) -> int:
     """Return 64 random bits. They serve as the key of a further stream, too."""
-    bits = np.uint64(key) + np.uint64(position + 1) * _GOLDEN
+    bits = np.uint64(key) + np.uint64(np.int64(position + 1)) * _GOLDEN
     bits = (bits ^ (bits >> np.uint64(30))) * _MIX_1
     bits = (bits ^ (bits >> np.uint64(27))) * _MIX_2
     return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]

@@ -24,6 +24,7 @@ from qreverb.quantum.solvers.trajectories import Trajectories
 from qreverb.quantum.solvers.truncation import Solver, Truncated
 
 _ACCURACY = 1e-3  # Records need far fewer digits than exact means.
+_FAR_TOO_FULL = 1e6  # An edge that holds a percent is about halfway to an empty one.
 _NO_CUTOFFS = np.empty(0, np.int64)
 
 Followed = tuple[Array, tuple[Complex, Indices]]
@@ -67,7 +68,7 @@ class MonitoredModes(FollowedCopies):
 
 def _next_rung(cutoff: int, excess: float) -> int:
     """Climb 3, 4, 6, 8, 12, ... Empty shells cost little, and so runs meet few different spaces."""
-    return cutoff + 2 ** (cutoff.bit_length() - 2)
+    return 2 * cutoff if excess > _FAR_TOO_FULL else cutoff + 2 ** (cutoff.bit_length() - 2)
 
 
 @functools.lru_cache(maxsize=32)
@@ -192,12 +193,9 @@ class WeaklyRead(FollowedCopies):
         checks.memory("The noise", 3 * len(kets) * records[..., 0].size, "Run the inputs in chunks")
         keys = draw_keys(rng, len(records), len(kets), 2 * holds.samples + 2)
         with one_thread():
-            for run, (copies, places) in enumerate(
-                zip(self._copies, self.runs.places, strict=True)
-            ):
-                records[..., places], kets[run] = copies.follow(
-                    kets[run], holds, keys[:, run].copy()
-                )
+            for run, copies in enumerate(self._copies):
+                own, kets[run] = copies.follow(kets[run], holds, keys[:, run].copy())
+                records[..., self.runs.places[run]] = own
         return records, (np.stack(kets), _NO_CUTOFFS)
 
     @cached_property

@@ -77,10 +77,8 @@ class DrivenSystem(Staged):
         advance = partial(cache.call, type(evolution).advance, evolution)
         rng = None if self.shots is None else _resume_noise(self.seed or 0, state)
         readings, after = self.instrument.measure(advance, holds, _quantum(state), rng)
-        noise, cutoffs = (
-            state.noise if rng is None else _position(rng),
-            np.array(after.cutoffs, int),
-        )
+        noise = state.noise if rng is None else _position(rng)
+        cutoffs = np.array(after.cutoffs, int)
         features = readings.reshape(len(readings), self.samples * readings.shape[-1])
         return features, DrivenState(after.values, cutoffs, state.series, noise, after.kept)
 

@@ -83,8 +83,7 @@ class Classify(Task):
 
 def _as_array(record: Any) -> Any:
     """Tables keep their columns' names."""
-    if not np.ndim(
-        array := record if hasattr(record, "ndim") else checks.as_numpy("records", record)
-    ):
+    array = record if hasattr(record, "ndim") else checks.as_numpy("records", record)
+    if not array.ndim:
         raise InputError("records must be a list of series, got one series")
     return array

@@ -64,18 +64,13 @@ class Closed(Interrupted):
         if heisenberg.pays(self.sectors, self.free.operators, len(places), samples, len(roots)):
             table = self._table(duration, samples, not roots.imag.any())
         blocks = self._blocks(duration, 1 if table else samples, True)
-        means, elements = (
-            np.zeros((len(roots), samples, self.n_means)),
-            self._elements(not table, True),
-        )
+        means = np.zeros((len(roots), samples, self.n_means))
+        elements = self._elements(not table, True)
         batch = min(len(roots), _MOST_STEPS, max(1, _BATCH // places.size**2))
         states = np.empty((batch + 1, *packed.shape))
         for first in range(0, len(roots), batch):
-            part, out, states[0] = (
-                roots[first : first + batch],
-                means[first : first + batch],
-                packed,
-            )
+            part, out = roots[first : first + batch], means[first : first + batch]
+            states[0] = packed
             kraus.advance(blocks, part, self._kept, elements, states, out)
             if table:
                 table.read(part, states, out)
@@ -84,13 +79,8 @@ class Closed(Interrupted):
 
     def _after(self, duration: float, roots: Complex, others: Complex) -> Complex:
         """Return the whole density matrix after a step."""
-        (blocks,), order = (
-            self._blocks(duration, 1, True),
-            np.argsort(self.replacement.places, None),
-        )
-        isometries = (roots @ blocks.reshape(len(blocks), -1)).reshape(-1, *blocks.shape[1:])[
-            :, order
-        ]
+        (blocks,) = self._blocks(duration, 1, True)
+        isometries = np.tensordot(roots, blocks, 1)[:, np.argsort(self.replacement.places, None)]
         density = (isometries @ others @ isometries.conj().swapaxes(1, 2)).sum(axis=0)
         return density * self._coherence if self.strength else density
 

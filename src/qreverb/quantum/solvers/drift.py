@@ -117,16 +117,14 @@ def apply(drift: Drift, ellipse: Ellipse, n_terms: int, lanes: Lanes, n_rows: in
     kets, last, before = planes(lanes.kets), planes(lanes.first), planes(lanes.second)
     scaled, diagonal = rows_of(drift.bands, drift.scaled, lanes.is_single), _diagonal(drift)
     shape = faber.shape_of(ellipse.decay, ellipse.oscillation)
-    top, below = (
-        in_lanes(drift.coefficients[n_terms - 1]),
-        in_lanes(drift.coefficients[n_terms - 2]),
-    )
+    coefficients = drift.coefficients
+    top, below = in_lanes(coefficients[n_terms - 1]), in_lanes(coefficients[n_terms - 2])
     for row in range(n_rows):
         ket, image = get(kets, row), _add_row(zero(), scaled, diagonal, row, kets)
         put(before, row, add_scaled(zero(), top, ket))
         put(last, row, add_scaled(add_scaled(zero(), below, ket), top, image))
     for order in range(n_terms - 3, -1, -1):
-        factor, memory = in_lanes(drift.coefficients[order]), in_lanes(shape * (1 if order else 2))
+        factor, memory = in_lanes(coefficients[order]), in_lanes(shape * (1 if order else 2))
         target = before if order else kets
         for row in range(n_rows):
             value = add_scaled(add_scaled(zero(), factor, get(kets, row)), memory, get(before, row))
@@ -150,9 +148,6 @@ def _rescale(drift: Drift, start: int, count: int, center: float, scale: float) 
 @inline
 def _add_row(total: Any, operator: Rows, diagonal: tuple[int, int], row: int, kets: Planes) -> Any:
     """As ``add_row``, with the diagonal too."""
-    _, _, weights, is_single = operator
-    own = (
-        weight(weights, diagonal[0] + row, is_single),
-        weight(weights, diagonal[1] + row, is_single),
-    )
-    return add_row(add_product(total, own, get(kets, row)), operator, row, kets)
+    real = weight(operator.weights, diagonal[0] + row, operator.is_single)
+    imag = weight(operator.weights, diagonal[1] + row, operator.is_single)
+    return add_row(add_product(total, (real, imag), get(kets, row)), operator, row, kets)

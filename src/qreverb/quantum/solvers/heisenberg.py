@@ -47,7 +47,7 @@ class Table:
         rows = np.concatenate([np.repeat(left, len(right)) for left, right in blocks])
         columns = np.concatenate([np.tile(right, len(left)) for left, right in blocks])
         self.products, gather = _products(rows, columns, places, is_real)
-        parts = [_block(readout, sectors.size, left, right) for left, right in blocks]
+        parts = [_block(readout, sectors, a, b) for a, b in linked]
         weights = np.empty((gather.shape[0], len(times), n_means))
         for sample, time in enumerate(times):
             steps, evolved = sectors.propagators(time), []
@@ -62,7 +62,7 @@ class Table:
         sites = np.einsum("tri,trj->tij", roots, roots.conj())
         components = np.where(np.tri(sites.shape[1], k=-1), sites.imag, sites.real)
         products = np.empty((len(roots), len(self.weights)))
-        _multiply(components.reshape(len(roots), -1), states, self.products, products)
+        _multiply(components.reshape(len(roots), -1), states, *self.products, products)
         np.dot(products, self.weights, out.reshape(len(roots), -1))
 
 
@@ -73,23 +73,28 @@ def _linked(sectors: Sectors, readout: Operator) -> Indices:
     return np.array(np.divmod(pairs, count))
 
 
-def _block(readout: Operator, size: int, left: Indices, right: Indices) -> Operator:
-    """Return some rows and columns of each observable, one observable below the other."""
-    conjugates = readout[:, (left[:, None] * size + right).ravel()]
-    return conjugates.reshape((-1, len(right))).tocsr().conj()
+def _block(readout: Operator, sectors: Sectors, a: int, b: int) -> Operator:
+    """Return each observable's rows in one sector and columns in another, one below the other."""
+    means = np.repeat(np.arange(readout.shape[0]), np.diff(readout.indptr))
+    rows, columns = np.divmod(readout.indices, sectors.size)
+    inside = (sectors.labels[rows] == a) & (sectors.labels[columns] == b)
+    left, right = sectors.members[a], sectors.members[b]
+    places = means * len(left) + np.searchsorted(left, rows), np.searchsorted(right, columns)
+    entries = readout.data[inside].conj(), (places[0][inside], places[1][inside])
+    return sparse.csr_array(entries, (readout.shape[0] * len(left), len(right)))
 
 
 def _products(
     rows: Indices, columns: Indices, places: Indices, is_real: bool
-) -> tuple[kraus.Unsigned, Operator]:
-    """Return each product's component and element, and how these joint elements are made of them.
+) -> tuple[tuple[kraus.Unsigned, kraus.Unsigned], Operator]:
+    """Return the products, and how these joint elements are made of them.
 
-    Components are s on and above the diagonal, and t below it.
+    The products are where each component's begin, and the element of each. Components
+    are s on and above the diagonal, and t below it.
     """
     n_others, n_states = places.shape
-    (i, a), (j, b) = (
-        np.divmod(np.argsort(places, None)[each], n_states) for each in (rows, columns)
-    )
+    order = np.argsort(places, None)
+    (i, a), (j, b) = np.divmod(order[rows], n_states), np.divmod(order[columns], n_states)
     low, high = np.minimum(a, b), np.maximum(a, b)
     of_s = (low * n_states + high) * n_others**2 + i * n_others + j
     of_t = (high * n_states + low) * n_others**2 + j * n_others + i
@@ -97,12 +102,17 @@ def _products(
     (terms,) = np.nonzero(signs)
     keys, product = np.unique(np.concatenate([of_s, of_t])[terms], return_inverse=True)
     gather = sparse.csr_array((signs[terms], (product, terms % len(rows))), (len(keys), len(rows)))
-    return np.array(np.divmod(keys, n_others**2), np.uint32), gather
+    starts = np.searchsorted(keys, np.arange(n_states**2 + 1) * n_others**2)
+    return (starts.astype(np.uint32), (keys % n_others**2).astype(np.uint32)), gather
 
 
 @kernel
-def _multiply(components: Array, states: Array, products: kraus.Unsigned, out: Array) -> None:
+def _multiply(
+    components: Array, states: Array, starts: kraus.Unsigned, elements: kraus.Unsigned, out: Array
+) -> None:
     for step in range(len(out)):
-        others = states[step].reshape(-1)
-        for index in range(out.shape[1]):
-            out[step, index] = components[step, products[0, index]] * others[products[1, index]]
+        others, products = states[step].reshape(-1), out[step]
+        for component in range(components.shape[1]):
+            factor = components[step, component]
+            for index in range(starts[component], starts[component + 1]):
+                products[np.uint32(index)] = factor * others[elements[np.uint32(index)]]

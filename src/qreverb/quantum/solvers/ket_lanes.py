@@ -19,7 +19,7 @@ from qreverb.quantum.solvers.tiles import (
     sum_lanes,
 )
 
-N_SPARE = 10
+N_SPARE = 9
 """The rows that hold the sums and coefficients of one measurement."""
 
 

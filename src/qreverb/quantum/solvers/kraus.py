@@ -104,11 +104,8 @@ def _is_nonzero(root: Complex) -> bool:
 def _combine(blocks: Complex, root: Complex, out: Array) -> None:
     """Write W as pairs of floats. Most amplitudes are real, and then cost half."""
     for state in range(len(root)):
-        block, real, imag = (
-            blocks[state].reshape(-1).view(np.float64),
-            root[state].real,
-            root[state].imag,
-        )
+        block = blocks[state].reshape(-1).view(np.float64)
+        real, imag = root[state].real, root[state].imag
         for index in range(len(out)):
             out[index] = real * block[index] + (out[index] if state else 0.0)
         for pair in range(len(out) // 2 if imag else 0):

@@ -42,10 +42,10 @@ from qreverb.quantum.solvers.tiles import (
     sum_lanes,
 )
 
-# A draw vectorizes only if all that it touches lies at known places of one array. In these rows of
-# ``spare`` are the sums of Cψ and of C²ψ, ⟨ψ|C²ψ⟩, the key and the time left, the outcome, and the
-# shares of ψ, Cψ and C²ψ in the next ket.
-_ONCE, _TWICE, _ACROSS, _GIVEN, _RECORD, _SHARES = 0, 2, 4, 5, 6, 7
+# A draw vectorizes only if all that it touches lies at known places of one array. These rows of
+# ``spare`` hold the norms of ψ and Cψ, ⟨ψ|Cψ⟩, ⟨Cψ|C²ψ⟩, ⟨ψ|C²ψ⟩, the key and the time left, the
+# outcome, and then the shares of ψ, Cψ and C²ψ in the next ket.
+_NORMS, _ONCE, _TWICE, _ACROSS, _GIVEN, _RECORD, _SHARES = range(7)
 
 
 class Channels(NamedTuple):
@@ -97,7 +97,7 @@ def _count(jump: _Jump, detector: _Detector, kets: Planes, once: Planes, spare: 
     """Let clicks come one after the other, each at the rate of the ket that the last one left."""
     n_clicks = 0
     while True:
-        _apply(jump, kets, once, spare, _ONCE)
+        _apply(jump, kets, once, spare, _NORMS)
         _draw_click(detector, n_clicks, spare)
         (kept, taken), n_clicks = get(spare, _SHARES), n_clicks + 1
         if sum_lanes(kept) == WIDTH:
@@ -111,8 +111,8 @@ def _count(jump: _Jump, detector: _Detector, kets: Planes, once: Planes, spare: 
 def _read_current(
     jump: _Jump, detector: _Detector, kets: Planes, once: Planes, twice: Planes, spare: Planes
 ) -> None:
-    _apply(jump, kets, once, spare, _ONCE)
-    _apply(jump, once, twice, spare, _TWICE)
+    _put_sums(jump, spare, _ONCE, _apply(jump, kets, once, spare, _NORMS))
+    _put_sums(jump, spare, _TWICE, _apply(jump, once, twice, spare, _ACROSS))
     overlap = zero()
     for row in range(jump.n_rows):
         overlap = add_overlap(overlap, get(kets, row), get(twice, row))
@@ -126,16 +126,16 @@ def _read_current(
 
 
 @inline
-def _apply(jump: _Jump, kets: Planes, out: Planes, spare: Planes, place: int) -> None:
-    """Write Cψ. Two rows of ``spare`` get ⟨ψ|Cψ⟩, and the squared norms of ψ and Cψ."""
+def _apply(jump: _Jump, kets: Planes, out: Planes, spare: Planes, place: int) -> Any:
+    """Write Cψ, and the squared norms of ψ and Cψ to a row of ``spare``. Return ⟨ψ|Cψ⟩ by lane."""
     overlap, (norm, image_norm) = zero(), zero()
     for row in range(jump.n_rows):
         ket, image = get(kets, row), add_row(zero(), jump.operators, jump.top + row, kets)
         put(out, row, image)
         overlap = add_overlap(overlap, ket, image)
         norm, image_norm = norm + squared(ket), image_norm + squared(image)
-    _put_sums(jump, spare, place, overlap)
-    _put_sums(jump, spare, place + 1, (norm, image_norm))
+    _put_sums(jump, spare, place, (norm, image_norm))
+    return overlap
 
 
 @inline
@@ -148,7 +148,7 @@ def _put_sums(jump: _Jump, spare: Planes, row: int, sums: Any) -> None:
 def _draw_click(detector: _Detector, n_clicks: int, spare: Planes) -> None:
     """Draw whether the next click comes in the time left, and write the shares of ψ and Cψ."""
     for lane in range(WIDTH):
-        given, norms = get_one(spare, _GIVEN, lane), get_one(spare, _ONCE + 1, lane)
+        given, norms = get_one(spare, _GIVEN, lane), get_one(spare, _NORMS, lane)
         bits = random_bits(random_bits(int(given.real), detector.n_draws), n_clicks)
         inverse = 1 / norms.imag
         left = given.imag + log(uniform_of(bits)) * norms.real * inverse
@@ -168,7 +168,7 @@ def _draw_current(detector: _Detector, spare: Planes) -> None:
     step, efficiency, n_draws = detector
     seen, missed = math.sqrt(efficiency), math.sqrt((1 - efficiency) * step)
     for lane in range(WIDTH):
-        norms = get_one(spare, _ONCE + 1, lane)
+        norms = get_one(spare, _NORMS, lane)
         inverse = 1 / norms.real
         mean, flux = inverse * get_one(spare, _ONCE, lane), inverse * norms.imag
         skew = inverse * get_one(spare, _TWICE, lane).real - flux * mean.real

@@ -135,10 +135,8 @@ class Trajectories:
         tolerance = _DRIFT_ERROR * min(self.least_decay, 1 / duration)
         weights = np.vstack([self._rates[0], self.arrangement.weights(self.edges)])
         readings, peaks = np.zeros((2, len(weights), WIDTH))
-        layers, populations = (
-            self._rates.reshape(len(self._rates), -1),
-            np.zeros((len(ends), WIDTH)),
-        )
+        layers = self._rates.reshape(len(self._rates), -1)
+        populations = np.zeros((len(ends), WIDTH))
         kets, first, second, spare = (_planes((n + 2) * WIDTH) for n in [ends[-1]] * 3 + [N_SPARE])
         keys, records = np.zeros(WIDTH), np.zeros((n_channels, WIDTH))
         stride = pace.CLICKS_PACE if self.channels.counts.all() else pace.PACE
