@@ -12,7 +12,10 @@ from qreverb.cli import options
 def reproduce(
     figures: Annotated[
         list[str] | None,
-        typer.Argument(help="hybrid-2 to hybrid-6, oscillators-2 to oscillators-4, or smoother."),
+        typer.Argument(
+            help="hybrid-2 to hybrid-6, oscillators-2 to oscillators-4, smoother, across-time, "
+            "spins or protocols."
+        ),
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("papers"),
     realizations: options.Realizations = 100,
