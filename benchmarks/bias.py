@@ -47,6 +47,10 @@ SYSTEMS = {
     "hot": mode(drive=0.5, thermal=4, hold=1.5),
     "dephased": mode(drive=1, dephasing=1),
     "squeezed": mode(drive=0.2, kerr=-0.3, squeezing=[[0.8]], hold=5),
+    "photon-pairs": mode(frequencies=(0, 0), drive=0, squeezing=0.4, hold=1.9),
+    "memory": mode(
+        frequencies=(0, 0), coupling=0.2, decay=(4, 0), drive=(0.05, 0), kerr=(0, -1e-3), hold=40
+    ),
     "two-photon": system(0.75 * (A**2 + A.dag() ** 2), [0.6 * A**2, 0.5 * A], 4),
     "pumped": system(0.2 * (A + A.dag()), [0.7 * A.dag(), A], 3),
     "qubit": qubits(hold=40),
@@ -67,7 +71,8 @@ def bias(watched):
     deadline = time.process_time() + SECONDS
     while len(runs) < FEWEST_RUNS or time.process_time() < deadline:
         runs.append(noisy.run(INPUTS, noisy.start(len(runs)))[0])
-    errors = (np.mean(runs, axis=0) - watched.transform(INPUTS)) / np.std(runs, axis=0, ddof=1)
+    errors, spreads = np.mean(runs, axis=0) - watched.transform(INPUTS), np.std(runs, 0, ddof=1)
+    errors = errors[spreads > 0] / spreads[spreads > 0]  # A lossless mode never clicks.
     return np.sqrt(max(np.mean(errors**2) - 1 / len(runs), 0)), len(runs) ** -0.5
 
 

@@ -131,6 +131,7 @@ SURPRISES = {
         jumps=[2 * qutip.sigmam(), 1.5 * qutip.sigmap()],
         hold=4,
     ),
+    "photon pairs": MODE.replace(frequencies=(0, 0), kerr=0, drive=0, squeezing=0.4, samples=1),
     "a pump": qr.OpenSystem(
         hamiltonian=qutip.num(12),
         drives=qutip.position(12),
@@ -145,7 +146,7 @@ SURPRISES = {
 def test_steps_and_shells_allow_for_where_the_state_is_going(name, monitor):
     system = SURPRISES[name].replace(monitor=monitor, seed=0)
     runs = np.array(system.replace(shots=1000).transform([np.ones(1)] * 20))
-    assert (np.abs(runs.mean(axis=0) - system.transform([1])) < runs.std(axis=0, ddof=1)).all()
+    assert (np.abs(runs.mean(axis=0) - system.transform([1])) <= runs.std(axis=0, ddof=1)).all()
 
 
 @pytest.mark.parametrize("monitor", MONITORS)
@@ -158,6 +159,35 @@ def test_a_ket_has_the_same_record_alone_in_the_lanes(name, monitor, monkeypatch
         return system.transform(np.linspace(0, 4, 12))
 
     np.testing.assert_allclose(record(True), record(False), atol=1e-7)
+
+
+def test_a_memory_fills_through_a_buffer_that_stays_nearly_empty():
+    system = qr.CoupledOscillators(
+        frequencies=(0, 0), coupling=0.06, decay=(4, 0), drive=(0.03, 0), hold=300, seed=0
+    ).replace(monitor=qr.PhotonCounting(), shots=1)
+    exact, found = (
+        each.density_matrix(each.run(np.ones(5))[1], (1, 8))
+        for each in (system, system.replace(kerr=1e-9))
+    )
+    assert exact[4, 4] > 0.05
+    np.testing.assert_allclose(found, exact, atol=2e-3)
+
+
+def test_pumping_passes_through_states_that_are_never_filled():
+    weak = 0.01 * HOPS * np.outer(*[[0, 0, 1, 1, 0, 0]] * 2)
+    jumps = [np.diag(row, -1) for row in np.eye(5)[[0, 1, 3, 4]]]
+    system = qr.OpenSystem(hamiltonian=0 * weak, drives=weak, jumps=jumps, hold=1500, seed=0)
+    clicks = system.replace(monitor=qr.PhotonCounting(), shots=400).transform([1])
+    np.testing.assert_allclose(clicks, [[1, 1, *[-np.expm1(-0.6)] * 2]], atol=0.08)
+
+
+def test_a_small_part_of_the_initial_state_is_kept():
+    ket, number = (qutip.basis(8, 0) + 0.01 * qutip.basis(8, 6)).unit(), qutip.num(8)
+    system = qr.OpenSystem(
+        hamiltonian=number, drives=number, jumps=qutip.destroy(8), initial=ket, hold=0.1, seed=0
+    ).replace(monitor=qr.PhotonCounting(), shots=1)
+    found = system.density_matrix(system.run([1])[1])[6, 6]
+    assert found == pytest.approx(1e-4 * np.exp(-0.6), rel=0.01)
 
 
 def test_dim_light_keeps_its_coincidences():

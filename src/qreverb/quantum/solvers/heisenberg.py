@@ -79,8 +79,8 @@ def _block(readout: Operator, sectors: Sectors, a: int, b: int) -> Operator:
     rows, columns = np.divmod(readout.indices, sectors.size)
     inside = (sectors.labels[rows] == a) & (sectors.labels[columns] == b)
     left, right = sectors.members[a], sectors.members[b]
-    places = means * len(left) + np.searchsorted(left, rows), np.searchsorted(right, columns)
-    entries = readout.data[inside].conj(), (places[0][inside], places[1][inside])
+    below = means[inside] * len(left) + np.searchsorted(left, rows[inside])
+    entries = readout.data[inside].conj(), (below, np.searchsorted(right, columns[inside]))
     return sparse.csr_array(entries, (readout.shape[0] * len(left), len(right)))
 
 

@@ -26,8 +26,8 @@ from qreverb.quantum.solvers.ket_lanes import (
 from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes
 
 # A step times the rate at which the present state changes what the C see of it. Against the master
-# equation, these keep the bias below half the sampling error of 1,000 records. The second holds if
-# all channels click.
+# equation, these keep the bias below the sampling error of 1,000 records. The second holds if all
+# channels click.
 PACE, CLICKS_PACE = 0.4, 0.6
 # Against a decay that is read as a current, these give the other rates about the same bias.
 _DEPHASING_WEIGHT, _CLICK_WEIGHT, _CLASH_WEIGHT = 1.5, 0.3, 2.5
@@ -125,7 +125,10 @@ def _flux(jumps: list[Operator], ports: Ports | None) -> Array:
     fastest, dephasing, clashes = np.zeros((3, 1))
     for channel, jump in enumerate(jumps):
         share = _CLICK_WEIGHT if channel in counted else 1
-        fastest = np.maximum(fastest, share * np.maximum(*map(_column_norms, (jump, jump.T))) ** 2)
+        leaving, entering = _column_norms(jump) ** 2, _column_norms(jump.T) ** 2
+        fastest = np.maximum(fastest, share * np.maximum(leaving, entering))
+        if len(counted) > 1:  # A click can leave a partner photon, which must not go at once.
+            fastest = np.maximum(fastest, np.abs(entering - leaving))
         dephasing = dephasing + share * np.abs((jump @ jump).diagonal())
     for before, jump in zip(accumulate(jumps), jumps[1:] if counted else (), strict=False):
         clashes = np.maximum(clashes, _column_norms(before @ jump - jump @ before))

@@ -68,6 +68,7 @@ def follow(
     each = 1 if lanes.is_single else WIDTH
     for hold in range(len(plan.keys)):
         sums[:] = 0.0
+        shells.set_thresholds(plan.spread, hold)
         _combine(plan.factors[hold], room.drift.bands.weights, room.drift.present)
         _combine(plan.products[hold], room.gauges.layers, room.gauges.weights[:N_RATES].reshape(-1))
         for first in range(0, n_copies, each):
