@@ -33,7 +33,7 @@ PACE, CLICKS_PACE = 0.4, 0.6
 _DEPHASING_WEIGHT, _CLICK_WEIGHT, _CLASH_WEIGHT = 1.5, 0.3, 2.5
 # A state that a jump operator barely touches is gauged against this share of its largest effect.
 _LEAST_EFFECT = 0.1
-N_RATES = 3
+N_RATES = 4
 """The gauges that set the step."""
 
 
@@ -60,16 +60,15 @@ class Gauges(NamedTuple):
 def rates(
     drifts: list[Operator], jumps: list[Operator], ports: Ports | None, leaps: Operator
 ) -> Array:
-    """Return three rates of each basis state, for each pair of the drift's layers.
+    """Return four rates of each basis state, for each pair of the drift's layers.
 
-    They are its squared rate of jumps, its squared frequency as the C see it, and how fast the
-    ``leaps`` to other states raise the sum of those.
+    They are its squared rate of jumps, its squared frequency as the C see it, the sum of its
+    ``leaps`` to other states, and that sum with each leap times the first two where it lands.
     """
     frequencies = _curvatures(drifts, jumps).reshape(len(drifts) ** 2, -1)
-    fluxes = np.zeros_like(frequencies)
-    fluxes[0] = _flux(jumps, ports) ** 2
-    both = fluxes + frequencies
-    return np.stack([fluxes, frequencies, both @ leaps - both * leaps.sum(axis=0)], axis=1)
+    fluxes, escapes = np.zeros((2, *frequencies.shape))
+    fluxes[0], escapes[0] = _flux(jumps, ports) ** 2, leaps.sum(axis=0)
+    return np.stack([fluxes, frequencies, escapes, (fluxes + frequencies) @ leaps], axis=1)
 
 
 @uncounted
@@ -104,14 +103,17 @@ def read(gauges: Gauges, lanes: Lanes, ends: Indices, in_use: int) -> None:
 def longest_step(gauges: Gauges, squared_speed: float, window: float) -> float:
     """Keep to the present rates, and to those that the drift or a jump may bring within the step.
 
-    A window's signal over its noise grows as the root of its jumps, so the bias must fall.
+    A window's signal over its noise grows as the root of its jumps, so the bias must fall. By the
+    same token, what follows a jump counts less if a window seldom has one.
     """
-    data = pointer(gauges.readings)
-    flux, frequency, ahead = largest(data, 0), largest(data, WIDTH), largest(data, 2 * WIDTH)
-    rate = np.sqrt(flux + max(frequency, squared_speed))
-    if ahead > rate * rate * rate:
-        rate = ahead ** (1 / 3)
-    return gauges.pace / (rate * math.sqrt(math.sqrt(1 + math.sqrt(flux) * window)))
+    readings, ahead = gauges.readings, 0.0
+    for lane in range(WIDTH):
+        escapes = readings[2, lane]
+        if escapes > 0:
+            ahead = max(ahead, readings[3, lane] / max(escapes, math.sqrt(escapes / window)))
+    flux, frequency = largest(pointer(readings), 0), largest(pointer(readings), WIDTH)
+    squared_rate = max(flux + max(frequency, squared_speed), ahead)
+    return gauges.pace / np.sqrt(squared_rate * math.sqrt(1 + math.sqrt(flux) * window))
 
 
 def _flux(jumps: list[Operator], ports: Ports | None) -> Array:
@@ -129,7 +131,7 @@ def _flux(jumps: list[Operator], ports: Ports | None) -> Array:
         fastest = np.maximum(fastest, share * np.maximum(leaving, entering))
         if len(counted) > 1:  # A click can leave a partner photon, which must not go at once.
             fastest = np.maximum(fastest, np.abs(entering - leaving))
-        dephasing = dephasing + share * np.abs((jump @ jump).diagonal())
+        dephasing = dephasing + np.abs((jump @ jump).diagonal())
     for before, jump in zip(accumulate(jumps), jumps[1:] if counted else (), strict=False):
         clashes = np.maximum(clashes, _column_norms(before @ jump - jump @ before))
     return fastest + _DEPHASING_WEIGHT * dephasing + _CLASH_WEIGHT * clashes
