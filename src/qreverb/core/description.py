@@ -67,11 +67,16 @@ def added(default: Any, serves: tuple[str, ...] = ()) -> Any:
     return dataclasses.field(default=default, metadata={"added": serves})
 
 
+def is_added(field: dataclasses.Field[Any]) -> bool:
+    """Tell whether an argument was declared with ``added``."""
+    return "added" in field.metadata
+
+
 def stated_parameters(thing: Any) -> dict[str, Any]:
     """Return the ``parameters``, without those that were ``added`` and change nothing."""
     arguments = parameters(thing)
     fields = dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
-    new = {field.name: field for field in fields if "added" in field.metadata}
+    new = {field.name: field for field in fields if is_added(field)}
     idle = {name for name, field in new.items() if _is_default(arguments[name], field.default)}
     idle |= {name for name, field in new.items() if idle >= set(field.metadata["added"] or [name])}
     return {name: value for name, value in arguments.items() if name not in idle}

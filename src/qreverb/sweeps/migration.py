@@ -4,6 +4,7 @@ import json
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from qreverb.core.description import is_added
 from qreverb.files import migration
 from qreverb.files.tags import TAGS
 
@@ -45,7 +46,7 @@ def _described(node: Any) -> Any:
                 return list(kind(**parts))
             # Arguments that were added since then have their defaults.
             known = fields(kind) if is_dataclass(kind) else ()
-            stated = (each for each in known if not each.metadata.get("added"))
+            stated = (each for each in known if not is_added(each))
             later = {each.name: each.default for each in stated if each.name not in parts}
             return {"type": kind.__name__} | parts | later
     return node
