@@ -1,27 +1,29 @@
 """Instruments that follow single copies of a system from step to step."""
 
 import functools
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from qreverb.core import Array, checks
+from qreverb.core.progress import Progress, counted
 from qreverb.core.threads import one_thread
 from qreverb.quantum import fock
 from qreverb.quantum.evolution import REST, Holds, check_state
-from qreverb.quantum.fock import Cutoffs, FockSpace
+from qreverb.quantum.fock import Cutoffs
 from qreverb.quantum.instruments import FollowedCopies, Kept, draw_keys
 from qreverb.quantum.modes import Modes
 from qreverb.quantum.monitors import Ports
 from qreverb.quantum.paulis import Paulis
-from qreverb.quantum.solvers import collapse, occupation, shells, trajectories, truncation
+from qreverb.quantum.solvers import collapse, edges, occupation, shells, trajectories
 from qreverb.quantum.solvers.bands import Complex, Indices
 from qreverb.quantum.solvers.closed import Closed
 from qreverb.quantum.solvers.interrupted import Interrupted, SeparateRuns
 from qreverb.quantum.solvers.trajectories import Trajectories
-from qreverb.quantum.solvers.truncation import Solver, Truncated
+from qreverb.quantum.solvers.truncation import Truncated
 
 _ACCURACY = 1e-3  # Records need far fewer digits than exact means.
 _FAR_TOO_FULL = 1e6  # An edge that holds a percent is about halfway to an empty one.
@@ -38,22 +40,26 @@ class MonitoredModes(FollowedCopies):
     ports: Ports
 
     def follow(self, holds: Holds, kept: Kept, rng: np.random.Generator) -> Followed:
-        keys, width = draw_keys(rng, len(holds.inputs)), holds.inputs.shape[1]
+        with Progress("Monitored records", len(holds.inputs)) as progress:
+            return self._grown(holds, kept, draw_keys(rng, len(holds.inputs)), progress)
 
-        def attempt(cutoffs: Cutoffs, kets: Complex, first: int, limit: float) -> Any:
-            equation = _trajectories(self.modes.modes, self.ports, cutoffs, width, len(kets))
-            later = holds._replace(inputs=holds.inputs[first:])
-            return equation.evolve(kets, later, keys[first:], limit)
-
-        solver = Solver(
-            attempt,
-            FockSpace.embed_rows,
-            _next_rung,
-            trajectories.check_dimension,
-            shells.LEAST_POPULATION,
-            _ACCURACY,
-        )
-        records, kets, cutoffs = self.modes.solve(solver, holds, *self._kets(kept))
+    def _grown(self, holds: Holds, kept: Kept, keys: Indices, progress: Progress) -> Followed:
+        """A hold in which an edge fills is run again in a larger space, as in ``growth``."""
+        modes, fixed, width = self.modes.modes, self.modes.cutoff, holds.inputs.shape[1]
+        limit, check = shells.LEAST_POPULATION, trajectories.check_dimension
+        kets, cutoffs = self._kets(kept)
+        hint = occupation.check_room(modes, fixed, holds, limit, check)
+        records, peaks = np.empty((0, holds.samples, self.ports.n_means)), np.zeros(len(cutoffs))
+        while (first := len(records)) < len(holds.inputs):
+            if (larger := tuple(map(_next_rung, cutoffs, peaks / limit))) != cutoffs:
+                check(occupation.size_of(larger), hint)
+                kets, cutoffs = fock.space(larger).embed_rows(kets, fock.space(cutoffs)), larger
+            equation = _trajectories(modes, self.ports, cutoffs, width, len(kets))
+            later, peaks, kets = equation.evolve(
+                kets, holds, keys, progress, first, math.inf if fixed else limit
+            )
+            records = np.concatenate([records, later])
+        self.modes.warn_if_cut_off(peaks.max(), _ACCURACY)
         return records, (kets, np.array(cutoffs))
 
     def _kets(self, kept: Kept) -> tuple[Complex, Cutoffs]:
@@ -68,6 +74,8 @@ class MonitoredModes(FollowedCopies):
 
 def _next_rung(cutoff: int, excess: float) -> int:
     """Climb 3, 4, 6, 8, 12, ... Empty shells cost little, and so runs meet few different spaces."""
+    if excess <= 1:
+        return cutoff
     return 2 * cutoff if excess > _FAR_TOO_FULL else cutoff + 2 ** (cutoff.bit_length() - 2)
 
 
@@ -77,7 +85,7 @@ def _trajectories(
 ) -> Trajectories:
     space = fock.space(cutoffs)
     terms = modes.terms(space).for_width(width)
-    return Trajectories(terms, ports, n_copies, truncation.edges_of(modes, space))
+    return Trajectories(terms, ports, n_copies, edges.of(modes, space))
 
 
 class Copies:
@@ -114,7 +122,7 @@ class Copies:
             return self._move(kets, holds, keys[:, 0].copy())
         inputs, roots = sites.split(holds.inputs) if sites else (holds.inputs, np.empty(0, complex))
         records = np.zeros((len(inputs), holds.samples, self.run.n_means))
-        for step, row in enumerate(inputs):
+        for step, row in enumerate(counted("Monitored records", inputs)):
             if sites and sites.takes_inputs:
                 self._replace(kets, roots[step], keys[step, -1])
             kets = self._hold(kets, holds._replace(inputs=row[None]), keys[step], records[step])
@@ -150,7 +158,8 @@ class Copies:
         if (width := holds.inputs.shape[1]) not in self._equations:
             terms = self.run.free.terms.for_width(width)
             self._equations[width] = Trajectories(terms, self.ports, len(kets))
-        records, _, kets = self._equations[width].evolve(kets, holds, keys)
+        with Progress("Monitored records", len(keys)) as progress:
+            records, _, kets = self._equations[width].evolve(kets, holds, keys, progress)
         return records, kets
 
     @cached_property

@@ -23,14 +23,16 @@ class QuantumState(NamedTuple):
     """Where a system stands. At rest, all of it is empty.
 
     Attributes:
-        values: Coherent amplitudes or a density matrix.
+        values: Coherent amplitudes, those and their covariances, or a density matrix.
         cutoffs: Its Fock space, if it has one.
         kept: What the instrument keeps from step to step, such as the ket of each copy.
+        frame: Under the automatic cutoff, the last three fields of ``growth.Placed``.
     """
 
     values: Complex
     cutoffs: Cutoffs = ()
     kept: tuple[NDArray[Any], ...] = ()
+    frame: tuple[NDArray[Any], ...] = ()
 
 
 REST = QuantumState(np.empty(0, complex))
@@ -46,6 +48,11 @@ class Terms(NamedTuple):
     def for_width(self, width: int) -> "Terms":
         """Return the terms for inputs of this many columns. A single one moves every drive."""
         return self._replace(drives=[sum(self.drives)]) if width == 1 else self
+
+    def drifts(self) -> list[Operator]:
+        """Return the A of dρ/dt = A ρ + ρ A† + Σ C ρ C† at no input, and each input's part."""
+        loss = sum((jump.conj().T @ jump for jump in self.jumps), 0 * self.hamiltonian)
+        return [-1j * self.hamiltonian - loss / 2, *(-1j * drive for drive in self.drives)]
 
     def hamiltonian_at(self, inputs: Array) -> Operator:
         """Return H + Σ u_j H_j."""

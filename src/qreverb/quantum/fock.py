@@ -25,8 +25,9 @@ MEASURES = "probabilities", "photons", "quadratures"
 class Detector(NamedTuple):
     """What is read from the modes, behind each mode's loss.
 
-    Besides ``MEASURES``, two serve shot noise. "distribution" is the chance of seeing each state
+    Besides ``MEASURES``, three serve shot noise. "distribution" is the chance of seeing each state
     of the space. "moments" are the quadratures, then all ⟨:x_j x_k:⟩, and then all ⟨:p_j p_k:⟩.
+    "fluctuations" are the photon numbers and then their covariance.
     """
 
     measure: str
@@ -39,7 +40,8 @@ class Detector(NamedTuple):
         n_modes = len(self.efficiency)
         if self.measure == "probabilities":
             return math.prod(self.levels)
-        return n_modes * {"quadratures": 2, "moments": 2 + 2 * n_modes}.get(self.measure, 1)
+        each = {"quadratures": 2, "moments": 2 + 2 * n_modes, "fluctuations": 1 + n_modes}
+        return n_modes * each.get(self.measure, 1)
 
 
 def counter(n_modes: int) -> Detector:
@@ -67,13 +69,13 @@ def dimension(cutoffs: Cutoffs) -> float:
 
 
 class FockSpace:
-    """The states |n_1, n_2, ...⟩ within some cutoffs, last mode fastest.
+    """The states |n_1, n_2, ...⟩ within some cutoffs, last mode fastest, or first ``by_total``.
 
     >>> FockSpace((3, 2, 3)).photons.tolist()
     [[0, 0], [0, 1], [1, 0], [1, 1], [2, 0]]
     """
 
-    def __init__(self, cutoffs: Cutoffs) -> None:
+    def __init__(self, cutoffs: Cutoffs, by_total: bool = False) -> None:
         self.cutoffs = cutoffs
         photons = np.zeros((1, 0), np.int64)
         for cutoff in cutoffs[:-1]:
@@ -81,6 +83,8 @@ class FockSpace:
                 photons.sum(axis=1)[:, None] + np.arange(cutoff) < cutoffs[-1]
             )
             photons = np.column_stack([photons[state], count])
+        if by_total:
+            photons = photons[np.argsort(photons.sum(axis=1), kind="stable")]
         self.photons: Indices = photons
         self.size = len(photons)
         self._index = {state: index for index, state in enumerate(map(tuple, photons.tolist()))}
@@ -151,7 +155,7 @@ class FockSpace:
         states, weights = np.arange(self.size), np.ones(self.size)
         outcomes = np.zeros((self.size, 0), np.int64)
         for counts, n_levels, kept in zip(self.photons.T, levels, efficiency, strict=True):
-            chances = _thinning(n_levels, counts.max() + 1, kept)[counts[states]]
+            chances = thinning(n_levels, counts.max() + 1, kept)[counts[states]]
             entry, seen = np.nonzero(chances)
             outcomes, states = np.column_stack([outcomes[entry], seen]), states[entry]
             weights = weights[entry] * chances[entry, seen]
@@ -180,7 +184,7 @@ def operator_readout(operators: Iterable[Operator]) -> Operator:
     return sparse.vstack([sparse.coo_array(one.T).reshape((1, -1)) for one in operators], "csr")
 
 
-def _thinning(levels: int, cutoff: int, efficiency: float) -> Array:
+def thinning(levels: int, cutoff: int, efficiency: float) -> Array:
     """Return the binomial chance that m < levels of n < cutoff photons are seen, indexed [n, m]."""
     present, seen = np.ogrid[:cutoff, :levels]
     lost = np.maximum(present - seen, 0)

@@ -49,6 +49,15 @@ def quadratures(moments: Array, state: QuantumState, shots: int, rng: np.random.
     return (means + noise[..., 0]).swapaxes(-1, -2).reshape(*leading, 2 * n_modes)
 
 
+def fluctuating(moments: Array, state: QuantumState, shots: int, rng: np.random.Generator) -> Array:
+    """Draw normal photon numbers with the means and covariance that "fluctuations" give."""
+    n_modes = int(np.sqrt(moments.shape[-1]))
+    means = moments[..., :n_modes]
+    values, vectors = np.linalg.eigh(moments[..., n_modes:].reshape(*means.shape, n_modes))
+    roots = vectors * np.sqrt(values.clip(0) / shots)[..., None, :] @ vectors.swapaxes(-1, -2)
+    return means + (roots @ rng.standard_normal((*means.shape, 1)))[..., 0]
+
+
 def poisson(means: Array, state: QuantumState, shots: int, rng: np.random.Generator) -> Array:
     """Count photons of coherent light."""
     expected = shots * means

@@ -66,9 +66,25 @@ class Modes(NamedTuple):
         damping = self.baths().T @ self.baths() + np.diag(self.dephasing)
         return -1j * (np.diag(self.frequencies) + self.coupling) - damping / 2
 
-    def squeezed_drift(self) -> Complex:
-        """Return the same for ⟨a⟩ and ⟨a†⟩ together, which is exact with squeezing too."""
+    def slowest_decay(self) -> float:
+        """Return the least rate at which any normal mode loses photons, without Kerr terms."""
+        undephased = self._replace(dephasing=(0.0,) * self.n_modes)
+        return max(-2 * np.linalg.eigvals(undephased.squeezed_drift()).real.max(), 0.0)
+
+    def interactions(self) -> Array:
+        """Return the U with which all Kerr terms are Σ U_jk a_j† a_k† a_k a_j / 2."""
+        return np.diag(self.kerr) + np.array(self.cross_kerr, float)
+
+    def squeezed_drift(self, center: Complex | None = None) -> Complex:
+        """Return the drift of ⟨a⟩ and ⟨a†⟩ together, which is exact with squeezing too.
+
+        With Kerr terms, it is that of small departures from the amplitudes ``center``.
+        """
         drift, pump = self.drift(), -1j * np.array(self.squeezing)
+        if center is not None:
+            kerr = -1j * self.interactions()
+            drift += np.diag(kerr @ np.abs(center) ** 2) + kerr * np.outer(center, center.conj())
+            pump += kerr * np.outer(center, center)
         return np.block([[drift, pump], [pump.conj(), drift.conj()]])
 
     def terms(self, space: FockSpace) -> Terms:

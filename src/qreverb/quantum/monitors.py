@@ -34,6 +34,10 @@ class Ports(NamedTuple):
     window: float
 
     @property
+    def measure(self) -> str:
+        return "records"
+
+    @property
     def n_means(self) -> int:
         return len(self.channels)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from qreverb.quantum.mode_parameters import PerMode
 from qreverb.quantum.monitors import ContinuousMonitor, Heterodyne, Homodyne, PhotonCounting, Ports
 from qreverb.quantum.protocols import Rewind
 from qreverb.quantum.solvers.coherent import Coherent
+from qreverb.quantum.solvers.cumulants import Cumulants
+from qreverb.quantum.solvers.mean_field import MeanField
 from qreverb.quantum.solvers.truncation import Truncated
 from qreverb.quantum.system import DrivenSystem
 
+_APPROXIMATIONS = "mean_field", "cumulants"
 # For each measure: what its shots are drawn from, and how, unless the light is coherent.
 _DRAWN: dict[str, tuple[str, Law]] = {
     "probabilities": ("probabilities", laws.frequencies),
@@ -55,6 +58,8 @@ class CoupledOscillators(DrivenSystem):
         levels: How many photon numbers are told apart, in all modes or in each.
         efficiency: The chance that a photon is detected.
         samples: How many times a hold the modes are read, evenly and last at its end.
+        approximation: None solves the Lindblad equation. "mean_field" is the classical limit, a
+            coherent state. "cumulants" keeps a Gaussian state, and warns when that is too little.
         cutoff: "auto" is within 1e-6 of the untruncated model. A number, or one for each mode,
             keeps exactly that many levels, and warns if this matters.
         monitor: ``Homodyne``, ``Heterodyne`` or ``PhotonCounting`` watch each mode's loss. Their
@@ -83,6 +88,7 @@ class CoupledOscillators(DrivenSystem):
     levels: PerMode = 3
     efficiency: PerMode = 1.0
     samples: int = 1
+    approximation: str | None = added(None)
     cutoff: PerMode = "auto"
     monitor: Any = added(None)
     shots: int | None = None
@@ -111,27 +117,49 @@ class CoupledOscillators(DrivenSystem):
             raise InputError(
                 f"cutoff, to hold the levels, must be at least {self.levels}, got {self.cutoff}"
             )
+        if self.approximation is not None:
+            self._check_approximation()
 
     @cached_property
-    def evolution(self) -> Coherent | Truncated:
+    def evolution(self) -> Coherent | Cumulants | Truncated:
         modes = mode_parameters.modes_of(self)
-        is_coherent = modes.is_linear and self.cutoff == "auto"
-        measure = self.measure if is_coherent or self.shots is None else _DRAWN[self.measure][0]
-        detector = self._ports or fock.Detector(
-            measure, *map(self._each, (self.levels, self.efficiency))
-        )
-        if is_coherent:
-            return Coherent(modes, detector)
-        return Truncated(
-            modes, detector, None if self.cutoff == "auto" else self._each(self.cutoff)
-        )
+        detector = fock.Detector(self.measure, *map(self._each, (self.levels, self.efficiency)))
+        if self.cutoff == "auto" and modes.is_linear:
+            return Coherent(modes, self._ports or detector)
+        if self.approximation == "mean_field":
+            return MeanField(modes, self._ports or detector)
+        if self.shots is not None:
+            detector = detector._replace(measure=self._drawn[0])
+        if self.approximation == "cumulants":
+            return Cumulants(modes, detector)
+        cutoff = None if self.cutoff == "auto" else self._each(self.cutoff)
+        return Truncated(modes, self._ports or detector, cutoff)
+
+    def mean_field(self) -> Self:
+        """Return the classical twin: the same device and detectors, with no fluctuations."""
+        return self.replace(approximation="mean_field", cutoff="auto")
+
+    def _check_approximation(self) -> None:
+        checks.choice("approximation, unless it is None,", self.approximation, _APPROXIMATIONS)
+        if self.cutoff != "auto":
+            raise InputError(f"an approximation has no cutoff, so leave it out, got {self.cutoff}")
+        if self.approximation == "cumulants" and self._ports:
+            raise InputError(
+                "approximation='cumulants' cannot give a monitor's records. Use 'mean_field'"
+            )
+
+    @property
+    def _drawn(self) -> tuple[str, Law]:
+        if (self.approximation, self.measure) == ("cumulants", "photons"):
+            return "fluctuations", laws.fluctuating
+        return _DRAWN[self.measure]
 
     def _instrument(self, shots: int) -> Instrument:
         ports = self._ports
-        if isinstance(self.evolution, Truncated):
-            if ports:
-                return MonitoredModes(shots, self.evolution, ports)
-            return FreshCopies(shots, _DRAWN[self.measure][1])
+        if ports and isinstance(self.evolution, Truncated):
+            return MonitoredModes(shots, self.evolution, ports)
+        if not isinstance(self.evolution, Coherent):
+            return FreshCopies(shots, self._drawn[1])
         # Coherent light stays so whatever is measured, and its noise has no memory.
         if ports:
             law = laws.poisson if ports.counts else partial(laws.white, 1 / ports.window)

@@ -32,6 +32,8 @@ class DrivenState(NamedTuple):
     """The position in the series' stream of shot noise. Empty before the first draw."""
     kept: Kept = ()
     """What the measurement keeps: the ket of each copy, or the inputs to replay."""
+    frame: Kept = ()
+    """What places the density matrix of oscillators in a moving frame."""
 
 
 class DrivenSystem(Staged):
@@ -80,7 +82,7 @@ class DrivenSystem(Staged):
         noise = state.noise if rng is None else _position(rng)
         cutoffs = np.array(after.cutoffs, int)
         features = readings.reshape(len(readings), self.samples * readings.shape[-1])
-        return features, DrivenState(after.values, cutoffs, state.series, noise, after.kept)
+        return features, DrivenState(after.values, cutoffs, state.series, noise, *after[2:])
 
     def time_trace(self, inputs: ArrayLike, samples: int = 50) -> tuple[Array, Array]:
         """Return the times of ``samples`` readings a hold, and a row of exact values for each.
@@ -216,7 +218,7 @@ class DrivenSystem(Staged):
 
 
 def _quantum(state: DrivenState) -> QuantumState:
-    return QuantumState(state.quantum, tuple(state.cutoffs.tolist()), state.kept)
+    return QuantumState(state.quantum, tuple(state.cutoffs.tolist()), state.kept, state.frame)
 
 
 def _position(rng: np.random.Generator) -> NDArray[np.uint64]:

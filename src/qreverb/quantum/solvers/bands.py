@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qreverb.core import Array
-from qreverb.quantum.solvers.tiles import WIDTH
+from qreverb.quantum.solvers.tiles import WIDTH, aligned_zeros
 
 Operator: TypeAlias = Any
 """A ``scipy.sparse`` array."""
@@ -45,6 +45,23 @@ class Layout(NamedTuple):
     origin: int
     size: int
 
+    def planes(self, buffer: Array, count: int) -> tuple[Array, Array]:
+        """Return views of the real and imaginary parts of the first ``count`` rows and columns."""
+        rows = buffer[: self.size].reshape(-1, self.stride)[WIDTH : WIDTH + count]
+        return rows[:, :count], rows[:, self.imaginary : self.imaginary + count]
+
+    def pack(self, matrix: Complex, buffer: Array) -> None:
+        """Write a matrix into the top left corner."""
+        real, imag = self.planes(buffer, len(matrix))
+        real[:], imag[:] = matrix.real, matrix.imag
+
+    def unpacked(self, buffer: Array, count: int) -> Complex:
+        """Return the matrix, from its upper triangle."""
+        real, imag = self.planes(buffer, count)
+        matrix, lower = np.empty((count, count), complex), np.tri(count, k=-1, dtype=bool)
+        matrix.real, matrix.imag = np.where(lower, real.T, real), np.where(lower, -imag.T, imag)
+        return matrix
+
 
 class Generator(NamedTuple):
     """The map ρ → A ρ + ρ A† + Σ C ρ C†, where A depends linearly on the input."""
@@ -61,11 +78,21 @@ class Generator(NamedTuple):
     jumps_beside: Bands
     """The same, side by side, to act on strips that hold 8 rows of each C ρ."""
 
+    def one_layer(self) -> "Generator":
+        """Return a generator with room for the sum of the layers."""
+        drift = self.drift._replace(weights=self.drift.weights[0].copy())
+        return self._replace(drift=drift, diagonal=self.diagonal[0].copy())
+
+    def strips(self) -> Array:
+        """Return room for those strips."""
+        n_jumps = len(self.jumps.starts) // (2 * self.layout.n_blocks)
+        return aligned_zeros((n_jumps + 2) * self.layout.origin)
+
 
 def pack(drifts: Sequence[Operator], jumps: Sequence[Operator]) -> Generator:
     """Lay out A = drifts[0] + Σ u_j drifts[j] and the jump operators."""
     n_blocks = -(-drifts[0].shape[0] // WIDTH)
-    padded = n_blocks * WIDTH
+    padded, jumps = n_blocks * WIDTH, [jump for jump in jumps if jump.count_nonzero()]
     dephasing = [jump.diagonal().real for jump in jumps if _is_real_diagonal(jump)]
     moves = [_entries(jump) for jump in jumps if not _is_real_diagonal(jump)]
     layers = [_entries(drift - sparse.diags_array(drift.diagonal())) for drift in drifts]

@@ -40,16 +40,11 @@ class Coherent(Evolution):
         return self.detector.n_means
 
     def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
-        amplitudes = evolve(self.modes, start := self._amplitudes(state), holds)
-        if not (finite := np.abs(amplitudes.view(float)) < MAX_AMPLITUDE).all():
-            step = finite.all(axis=1).argmin() // holds.samples
-            raise DivergenceError(f"The amplitudes overflowed at step {step}. {UNITS_HINT}")
-        if isinstance(self.detector, Ports):
-            means = _records(self.modes, self.detector, np.vstack([start, amplitudes])[:-1], holds)
-        else:
-            means = _read(self.detector, amplitudes)
-        means = means.reshape(len(holds.inputs), holds.samples, self.n_means)
-        return means, QuantumState(amplitudes[-1].copy()) if len(amplitudes) else state
+        start, shape = self._amplitudes(state), (len(holds.inputs), holds.samples, self.n_means)
+        if not len(holds.inputs):
+            return np.empty(shape), state
+        means, amplitudes = self._means(start, holds)
+        return means.reshape(shape), QuantumState(amplitudes[-1].copy())
 
     def density_matrix(self, state: QuantumState, cutoff: fock.Cutoffs | None) -> Complex:
         amplitudes = self._amplitudes(state)
@@ -63,18 +58,30 @@ class Coherent(Evolution):
         return np.outer(ket, ket.conj())
 
     def count_populated(self, holds: Holds, threshold: float) -> int:
-        photons = Coherent(self.modes, fock.counter(self.modes.n_modes)).advance(holds, REST)[0]
+        photons = self.replace(detector=fock.counter(self.modes.n_modes)).advance(holds, REST)[0]
         return _count_populated(photons.reshape(-1, self.modes.n_modes), threshold)
 
     def memory_time(self, bias: Holds) -> float:
         return relaxation.slowest_time(np.linalg.eigvals(self.modes.drift()).astype(complex))
+
+    def _means(self, start: Complex, holds: Holds) -> tuple[Array, Complex]:
+        """Return the means and the amplitudes, a row for each sample."""
+        amplitudes = evolve(self.modes, start, holds)
+        if not (finite := np.abs(amplitudes.view(float)) < MAX_AMPLITUDE).all():
+            step = finite.all(axis=1).argmin() // holds.samples
+            raise DivergenceError(f"The amplitudes overflowed at step {step}. {UNITS_HINT}")
+        if not isinstance(self.detector, Ports):
+            return read(self.detector, amplitudes), amplitudes
+        starts = np.vstack([start, amplitudes])[:-1]
+        return _records(self.modes, self.detector, starts, holds), amplitudes
 
     def _amplitudes(self, state: QuantumState) -> Complex:
         check_state(state.values.shape in ((0,), (self.modes.n_modes,)))
         return state.values if state.values.size else np.zeros(self.modes.n_modes, complex)
 
 
-def _read(detector: fock.Detector, amplitudes: Complex) -> Array:
+def read(detector: fock.Detector, amplitudes: Complex) -> Array:
+    """Return what a detector sees of each row of amplitudes."""
     measure, levels, efficiency = detector
     if measure == "quadratures":
         return (2 * np.sqrt(efficiency) * amplitudes).view(float)

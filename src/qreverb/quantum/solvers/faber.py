@@ -15,24 +15,22 @@ import math
 from typing import Any, NamedTuple
 
 from qreverb.core import Array
-from qreverb.core.compiled import inline, kernel
-from qreverb.quantum.solvers.bands import Bands, Generator, Layout
-from qreverb.quantum.solvers.tile_matrices import (
-    add_left_product,
-    add_right_product,
-    adjoint,
-    get,
-    matrix_in,
-    mix,
-    pointers,
-    put,
+from qreverb.core.compiled import inline, kernel, subroutine
+from qreverb.quantum.solvers.bands import Bands, Generator
+from qreverb.quantum.solvers.liouvillian import (
+    Operators,
+    fill_strips,
+    hermitian,
+    operators_of,
+    put_mirrored,
+    shifted_tile,
 )
-from qreverb.quantum.solvers.tiles import WIDTH, down, full, load, pointer, total
+from qreverb.quantum.solvers.tile_matrices import get, matrix_in, mix, pointers, put
+from qreverb.quantum.solvers.tiles import WIDTH, full, pointer, total
 
 UNFINISHED, DIVERGED = 0, -1
 
-# Frobenius norms of a weighted term. Rounding in the largest must stay below the negligible.
-_NEGLIGIBLE, _LARGEST = 1e-11, 1e4
+_LARGEST = 1e4  # The Frobenius norm of a weighted term whose rounding would begin to matter.
 # Bessel functions fall off past the order t max(a, b), within a width that grows as its root.
 _TAIL_WIDTHS, _SPARE_TERMS = 10, 25
 # Miller's recurrence starts from the first of these, and is scaled back on reaching the second.
@@ -49,6 +47,7 @@ class Series(NamedTuple):
         coefficients: The c_k.
         decay: a.
         oscillation: b.
+        negligible: The Frobenius norm of a weighted term that may be left out.
         norms: For each k, the squared norm of each row of tiles of F_k.
         readings: For each k, the first values that the readout finds in F_k.
         n_read: How many of those are needed.
@@ -61,6 +60,7 @@ class Series(NamedTuple):
     coefficients: Array
     decay: float
     oscillation: float
+    negligible: float
     norms: Array
     readings: Array
     n_read: int
@@ -83,19 +83,6 @@ class _Step(NamedTuple):
     memory: float
     weight: float
     is_first: bool
-
-
-class _Operators(NamedTuple):
-    """A ``Generator`` of pointers. Numba would count the references to arrays at every tile."""
-
-    layout: Layout
-    drift: Any
-    diagonal: Any
-    dephasing: Any
-    n_dephasing: int
-    jumps: Any
-    jumps_beside: Any
-    n_jumps: int
 
 
 @inline
@@ -161,26 +148,25 @@ def _conserved(coefficients: Array, first: int, end: int, shape: float) -> float
     return total
 
 
-@kernel
+@subroutine
 def interpolate(
     extents: tuple[float, float],
-    fractions: Array,
+    fraction: float,
     averaged: bool,
     readings: Array,
     scratch: Array,
     out: Array,
 ) -> None:
-    """Write the values at fractions of the step, or their means up to there, from the F_k's."""
-    for time in range(len(fractions)):
-        decay, oscillation = extents[0] * fractions[time], extents[1] * fractions[time]
-        count = fill_coefficients(decay, oscillation, scratch)
-        if averaged:
-            _average(decay, oscillation, scratch, count)
-        for value in range(out.shape[1]):
-            out[time, value] = 0.0
-        for order in range(min(count, len(readings))):
-            for value in range(out.shape[1]):
-                out[time, value] += scratch[order] * readings[order, value]
+    """Write the values at a fraction of the step, or their means up to there, from the F_k's."""
+    decay, oscillation = extents[0] * fraction, extents[1] * fraction
+    count = fill_coefficients(decay, oscillation, scratch)
+    if averaged:
+        _average(decay, oscillation, scratch, count)
+    for value in range(len(out)):
+        out[value] = 0.0
+    for order in range(min(count, len(readings))):
+        for value in range(len(out)):
+            out[value] += scratch[order] * readings[order, value]
 
 
 @inline
@@ -201,7 +187,7 @@ def add_terms(
 
     Return the number of terms if the series has converged, or else ``UNFINISHED`` or ``DIVERGED``.
     """
-    layout, operators = generator.layout, _operators(generator)
+    layout, operators = generator.layout, operators_of(generator)
     start, result = matrix_in(series.start, layout, 0), matrix_in(series.result, layout, 0)
     strips = matrix_in(share.strips, layout, 0)
     for order in range(begin, end):
@@ -220,7 +206,7 @@ def add_terms(
         step = _step(series, order)
         for row in range(share.first_row, share.end_row):
             if order > 0:
-                _fill_strips(operators, last, row, strips)
+                fill_strips(operators, last, row, layout.n_blocks, strips)
             norm = 0.0
             for column in range(row, layout.n_blocks):
                 if order == 0:
@@ -246,14 +232,12 @@ def _step(series: Series, order: int) -> _Step:
 
 @inline
 def _next_tile(
-    operators: _Operators, step: _Step, last: Any, strips: Any, before: Any, row: int, column: int
+    operators: Operators, step: _Step, last: Any, strips: Any, before: Any, row: int, column: int
 ) -> Any:
     """Return a tile of F_k, from the ``last`` term and the one ``before`` it."""
-    tile = _shifted_generator(operators, step.shift, last, strips, row, column)
+    tile = shifted_tile(operators, step.shift, last, strips, row, column)
     tile = mix(full(step.scale), tile, full(step.memory), get(before, row * WIDTH, column * WIDTH))
-    if row == column:  # or rounding would feed a part that is not Hermitian
-        return mix(full(0.5), tile, full(0.5), adjoint(tile))
-    return tile
+    return hermitian(tile, row, column)
 
 
 @inline
@@ -265,56 +249,8 @@ def _keep(
     # The sum goes first. Read after the term is written, it slows large systems by a tenth.
     so_far = (full(0.0), full(0.0)) if step.is_first else get(result, top, left)
     put(result, top, left, mix(full(step.weight), tile, full(1.0), so_far))
-    put(term, top, left, tile)
-    if row < column <= row + halo:
-        put(term, left, top, adjoint(tile))
+    put_mirrored(term, row, column, tile, halo)
     return total(tile[0] * tile[0] + tile[1] * tile[1])
-
-
-@inline
-def _operators(generator: Generator) -> _Operators:
-    layout, drift, diagonal, dephasing, jumps, beside = generator
-    return _Operators(
-        layout,
-        pointers(drift),
-        pointer(diagonal),
-        pointer(dephasing),
-        len(dephasing),
-        pointers(jumps),
-        pointers(beside),
-        len(jumps.starts) // (2 * layout.n_blocks),
-    )
-
-
-@inline
-def _fill_strips(operators: _Operators, rho: Any, row: int, strips: Any) -> None:
-    """Write one row of tiles of each C ρ, as far to the left as the product with C† reaches."""
-    n_blocks, zero = operators.layout.n_blocks, (full(0.0), full(0.0))
-    for jump in range(operators.n_jumps):
-        for column in range(max(0, row - operators.layout.halo // 2), n_blocks):
-            left = column * WIDTH
-            tile = add_left_product(zero, operators.jumps, jump * n_blocks + row, rho, left)
-            put(strips, jump * WIDTH, left, tile)
-
-
-@inline
-def _shifted_generator(
-    operators: _Operators, shift: float, rho: Any, strips: Any, row: int, column: int
-) -> Any:
-    """Return a tile of (L + shift) ρ = A ρ + ρ A† + Σ C ρ C† + shift ρ."""
-    top, left, size = row * WIDTH, column * WIDTH, rho.imaginary
-    diagonal, dephasing = operators.diagonal, operators.dephasing
-    # What is diagonal multiplies ρ_ij by A_ii + A*_jj + Σ C_ii C_jj + shift.
-    real = down(diagonal, top) + (load(diagonal, left, 0) + full(shift))
-    imag = down(diagonal, size + top) - load(diagonal, size + left, 0)
-    for jump in range(operators.n_dephasing):
-        real = real + down(dephasing, jump * size + top) * load(dephasing, jump * size + left, 0)
-    tile = get(rho, top, left)
-    tile = real * tile[0] - imag * tile[1], real * tile[1] + imag * tile[0]
-
-    tile = add_left_product(tile, operators.drift, row, rho, left)
-    tile = add_right_product(tile, operators.drift, column, rho, top)
-    return add_right_product(tile, operators.jumps_beside, column, strips, 0)
 
 
 @inline
@@ -334,7 +270,7 @@ def _judge(series: Series, order: int) -> int:
     if not near * norm < _LARGEST:
         return DIVERGED
     for later in range(order, count):
-        if abs(coefficients[later]) * norm > _NEGLIGIBLE:
+        if abs(coefficients[later]) * norm > series.negligible:
             return UNFINISHED
     return order
 

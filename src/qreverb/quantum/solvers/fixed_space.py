@@ -44,7 +44,7 @@ class FixedSpace(Evolution):
         if (width := holds.inputs.shape[1]) not in self._equations:
             terms = self.terms.for_width(width)
             self._equations[width] = Lindblad(terms, self.operators, averaged=self.averaged)
-        means, _, density = self._equations[width].evolve(self._density(state), holds)
+        means, _, density = self._equations[width].run(self._density(state), holds)
         return np.clip(means, *self.bounds), QuantumState(density)
 
     def density_matrix(self, state: QuantumState, cutoff: fock.Cutoffs | None) -> Complex:

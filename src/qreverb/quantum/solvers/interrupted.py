@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from qreverb.core import Array, checks
+from qreverb.core.progress import counted
 from qreverb.quantum import paulis, protocols
 from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, check_state
 from qreverb.quantum.fock import Cutoffs
@@ -37,7 +38,7 @@ class Interrupted(Evolution):
         density, sites = self.free.density_matrix(state, None), self.replacement
         inputs, roots = sites.split(holds.inputs) if sites else (holds.inputs, np.empty(0, complex))
         means = np.empty((len(inputs), holds.samples, self.n_means))
-        for step, row in enumerate(inputs):
+        for step, row in enumerate(counted("Lindblad equation", inputs)):
             if sites and sites.takes_inputs:
                 density = sites.apply(density, roots[step])
             density = self._hold(holds._replace(inputs=row[None]), density, means[step])

@@ -1,17 +1,19 @@
 """How many photons modes will hold, so that a run too large for memory is refused at once."""
 
+import contextlib
 import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg
 
-from qreverb.core import Array
+from qreverb.core import Array, DivergenceError
+from qreverb.core.progress import Progress
 from qreverb.quantum import fock
 from qreverb.quantum.evolution import Holds
 from qreverb.quantum.fock import Cutoffs
 from qreverb.quantum.modes import Modes
-from qreverb.quantum.solvers import coherent, lindblad
+from qreverb.quantum.solvers import coherent, cumulants, lindblad, moving_frame
 
 _MAX_GAIN = 30.0  # An amplitude that grows by so many factors of e fits in no space.
 
@@ -21,11 +23,17 @@ CheckSize = Callable[[float, str], None]
 
 
 def check_room(
-    modes: Modes, cutoff: Cutoffs | None, holds: Holds, tail: float, check: CheckSize
+    modes: Modes,
+    cutoff: Cutoffs | None,
+    holds: Holds,
+    tail: float,
+    check: CheckSize,
+    may_move: bool = False,
 ) -> str:
     """Refuse now what would outgrow the memory. Return the hint to give if it still does.
 
-    A space without a fixed ``cutoff`` must hold all but ``tail`` of the population.
+    A space without a fixed ``cutoff`` must hold all but ``tail`` of the population. If the frame
+    ``may_move``, it is enough that the fluctuations about the mean field fit.
     """
     time, fixed_size = holds.duration * len(holds.inputs), min(math.prod(cutoff or ()), 1e100)
     if lindblad.fits(fixed_size) and (cutoff or not time):
@@ -36,12 +44,13 @@ def check_room(
     hint = f"The modes would hold about {(photons + warm + amplified).sum():.3g} photons. "
     hint += "The squeezing amplifies them. " * bool(amplified.max() > 1) + lindblad.UNITS_HINT
     check(fixed_size, hint)
-    noise = np.append(warm + amplified, (warm + amplified).max())
-    with np.errstate(divide="ignore"):
-        thermal_levels = math.log(tail) / -np.log1p(1 / noise)
+    noise = warm + amplified
     levels = coherent.levels_needed(np.append(photons, photons.sum()), tail)
-    if not cutoff:
-        check(size_of(tuple(map(int, np.maximum(levels, np.minimum(thermal_levels, 1e9))))), hint)
+    size = size_of(
+        tuple(map(int, np.maximum(levels, np.minimum(_thermal_levels(noise, tail), 1e9))))
+    )
+    if not cutoff and not (may_move and not lindblad.fits(size) and _is_narrow(modes, holds, tail)):
+        check(size, hint)
     return hint
 
 
@@ -54,9 +63,30 @@ def size_of(cutoffs: Cutoffs) -> float:
     )
 
 
+def _thermal_levels(photons: Array, tail: float) -> Array:
+    """Return the cutoffs that hold all but ``tail`` of noise with these mean photon numbers."""
+    with np.errstate(divide="ignore"):
+        return math.log(tail) / -np.log1p(1 / np.append(photons, photons.max()))
+
+
+def _is_narrow(modes: Modes, holds: Holds, tail: float) -> bool:
+    """Tell whether the fluctuations fit in memory, if they were Gaussian."""
+    start, noise = cumulants.at_rest(modes.n_modes), np.zeros(modes.n_modes)
+    with contextlib.suppress(DivergenceError), Progress("", 0, shown=False):
+        for states in cumulants.sampled(modes, start, holds._replace(samples=3)):
+            _, numbers, pairs = cumulants.moments_in(states, modes.n_modes)
+            widest = np.einsum("tjj->tj", np.abs(numbers) + np.abs(pairs)).max(axis=0)
+            noise = np.maximum(noise, widest)
+            levels = np.clip(_thermal_levels(noise, tail), moving_frame.FIRST_CUTOFF, 1e9)
+            if not moving_frame.fits(size_of(tuple(map(int, levels)))):
+                return False
+        return True
+    return False
+
+
 def _coherent_photons(modes: Modes, holds: Holds) -> Array:
     """Estimate the peak number of coherent photons in each mode, rather too low than too high."""
-    photons = _linear_peak(modes, holds)
+    photons = linear_peak(modes, holds)
     if modes.has_kerr and photons.sum() > 1:
         # A Kerr mode stops filling once it has detuned itself: (K n)² n = f².
         kerr = np.copysign(np.abs(modes.kerr) + np.abs(modes.cross_kerr).sum(axis=1), modes.kerr)
@@ -65,11 +95,12 @@ def _coherent_photons(modes: Modes, holds: Holds) -> Array:
         photons = np.minimum(photons, filled ** (2 / 3))
         if not kerr.all():
             shifted = modes._replace(frequencies=tuple(modes.frequencies + kerr * photons))
-            photons = np.minimum(photons, _linear_peak(shifted, holds))
+            photons = np.minimum(photons, linear_peak(shifted, holds))
     return photons
 
 
-def _linear_peak(modes: Modes, holds: Holds) -> Array:
+def linear_peak(modes: Modes, holds: Holds) -> Array:
+    """Return the most photons that each mode would hold, if it were linear and cold."""
     amplitudes = coherent.evolve(modes, np.zeros(modes.n_modes, complex), holds._replace(samples=3))
     return np.fmin(np.abs(amplitudes).max(axis=0, initial=0), coherent.MAX_AMPLITUDE) ** 2
 

@@ -61,7 +61,7 @@ def _by_arnoldi(hamiltonian: Operator, jumps: Sequence[Operator]) -> float:
         return math.inf
 
     def step(density: Complex) -> Complex:
-        return equation.evolve(density, Holds(np.empty((1, 0)), time, 1))[2]
+        return equation.run(density, Holds(np.empty((1, 0)), time, 1))[2]
 
     # Over a time in which most has decayed, the few slow modes stand out.
     vector = _no_pattern(size)

@@ -17,6 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from qreverb.core import Array
 from qreverb.core.compiled import INTERPRETED
 
 WIDTH = 8
@@ -166,6 +167,12 @@ def _pointer(context: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, arguments[0]).data
 
     return types.CPointer(array.dtype)(array), generate
+
+
+def aligned_zeros(size: int) -> Array:
+    """Return zeros that begin on a cache line, so that a tile's rows do not straddle two."""
+    spare = np.zeros(size + WIDTH)
+    return spare[-spare.ctypes.data // 8 % WIDTH :][:size]
 
 
 def _places(start: int, stride: int) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from qreverb.core import Array, DivergenceError, SizeError
+from qreverb.core.progress import Progress
 from qreverb.quantum.evolution import Holds, Terms
 from qreverb.quantum.monitors import Ports
 from qreverb.quantum.solvers import drift, faber, lindblad, pace, unraveling
@@ -19,7 +20,7 @@ from qreverb.quantum.solvers.bands import Bands, Complex, Indices, Operator
 from qreverb.quantum.solvers.ket_lanes import N_SPARE, Lanes
 from qreverb.quantum.solvers.outcomes import Channels
 from qreverb.quantum.solvers.shells import Shells
-from qreverb.quantum.solvers.tiles import WIDTH
+from qreverb.quantum.solvers.tiles import WIDTH, aligned_zeros
 from qreverb.quantum.solvers.unraveling import Plan, Room
 
 MAX_STATES = 100_000  # Then the most copies that are followed fill the memory limit.
@@ -57,7 +58,7 @@ class Trajectories:
         jumps, counts, efficiency = _channels(terms.jumps, ports)
         energies = [terms.hamiltonian, *terms.drives]
         loss = sum((jump.conj().T @ jump for jump in jumps), 0 * terms.hamiltonian)
-        self.drifts = [-1j * energies[0] - loss / 2, *(-1j * drive for drive in terms.drives)]
+        self.drifts = terms._replace(jumps=jumps).drifts()
         self.shells = shells = Shells(self.drifts, jumps)
         # By Gershgorin's theorem, these bound the spectra.
         centers = np.array([-one.diagonal().real for one in energies])
@@ -71,9 +72,15 @@ class Trajectories:
         self.channels = Channels(stacked._replace(weights=stacked.weights[0]), counts, efficiency)
 
     def evolve(
-        self, kets: Complex, holds: Holds, keys: Indices, limit: float = math.inf
+        self,
+        kets: Complex,
+        holds: Holds,
+        keys: Indices,
+        progress: Progress,
+        first: int = 0,
+        limit: float = math.inf,
     ) -> tuple[Array, Array, Complex]:
-        """Run kets, one a row, through inputs of shape (T, n_drives), with a key for each hold.
+        """Run kets, one a row, through the holds from ``first`` on, with a key for each.
 
         Returns the mean record, shape (T, samples, n_ports), each edge's peak and the last kets.
         As in ``Lindblad.evolve``, a hold in which an edge passes ``limit`` ends the run.
@@ -81,10 +88,10 @@ class Trajectories:
         inputs, duration, samples = holds
         records = np.zeros((len(inputs), samples, self.ports.n_means if self.ports else 0))
         both, edges = np.stack([self.arrangement.to_lanes(kets)] * 2), np.zeros(len(self.edges))
-        first, room, most = 0, None, max(1, _BATCH // both[0].size)
+        start, room, most = first, None, max(1, _BATCH // both[0].size)
         while first < len(records):
             # Batches double, since a space that is too small shows it early.
-            part = slice(first, first + min(most, first + _FIRST_BATCH))
+            part = slice(first, first + min(most, first - start + _FIRST_BATCH))
             plan = self._plan(holds._replace(inputs=inputs[part]), keys[part])
             room = room or self._room(duration)
             done = unraveling.follow(plan, room, both, len(kets), limit, records[part], edges)
@@ -93,6 +100,8 @@ class Trajectories:
                 raise DivergenceError(f"A trajectory overflowed. {lindblad.UNITS_HINT}")
             if done < len(plan.keys):
                 records = records[:first]
+            progress.reach(first)
+        records = records[start:]
         records /= len(kets) * (1 if self.ports and self.ports.counts else duration / samples)
         return records, edges, self.arrangement.from_lanes(both[0])[: len(kets)]
 
@@ -130,7 +139,7 @@ class Trajectories:
 
     def _room(self, duration: float) -> Room:
         ends, n_channels = self.arrangement.ends, len(self.channels.counts)
-        present, scaled = (lindblad.aligned_zeros(self._bands.weights.shape[1]) for _ in range(2))
+        present, scaled = (aligned_zeros(self._bands.weights.shape[1]) for _ in range(2))
         coefficients = np.zeros(inspect.unwrap(faber.max_terms)(2 * drift.MAX_RADIANS))
         tolerance = _DRIFT_ERROR * min(self.least_decay, 1 / duration)
         weights = np.vstack([self._rates[0], self.arrangement.weights(self.edges)])
@@ -149,7 +158,7 @@ class Trajectories:
 
 
 def _planes(size: int) -> Array:
-    return lindblad.aligned_zeros(2 * size).reshape(2, size)
+    return aligned_zeros(2 * size).reshape(2, size)
 
 
 def _channels(jumps: list[Operator], ports: Ports | None) -> tuple[list[Operator], Indices, Array]:

@@ -1,61 +1,30 @@
-"""Nonlinear modes in a Fock space that is fixed, or grows with the photons.
+"""Nonlinear modes in a Fock space that is fixed, or grows with the photons."""
 
-A truncated model differs from the true one only through the states on the edge of its space. So
-their population is watched throughout each hold. When it passes a limit, the hold is taken back
-and run again in a larger space. The decision rests on the state and one input alone, so chunks
-equal a whole run.
-"""
-
-import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from qreverb.core import Array, checks
+from qreverb.core.progress import Progress
 from qreverb.errors import AccuracyWarning
-from qreverb.quantum import fock
+from qreverb.quantum import displaced, fock
 from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, check_state
 from qreverb.quantum.fock import Cutoffs, Detector, FockSpace
 from qreverb.quantum.modes import Modes
 from qreverb.quantum.monitors import Ports
-from qreverb.quantum.solvers import lindblad, occupation, relaxation
+from qreverb.quantum.solvers import edges, growth, lindblad, occupation, relaxation
 from qreverb.quantum.solvers.bands import Complex
 from qreverb.quantum.solvers.fixed_space import FixedSpace
+from qreverb.quantum.solvers.growth import Placed
 
 ACCURACY = 1e-6
 """What is promised of the features."""
-EDGE_LIMIT = 1e-10  # An error in an amplitude is the root of one in a population.
 
 _FIRST_CUTOFF = 3
-# Each decade of excess on an edge adds (base + cutoff) / stride levels. That is fewer than the tail
-# of a Poisson law needs, since too large a space costs more than one more attempt.
-_STRIDE_BASE, _STRIDE = 12, 40
 _SETTLING_TIMES = 5  # After so many decay times, a state needs as much room as it ever will.
-
-
-class Solver(NamedTuple):
-    """How one kind of state, a density matrix or kets, is run in a space and moved to another.
-
-    Attributes:
-        attempt: Takes the cutoffs, the state, the first hold to run and the edges' limit. Returns
-            the values of the holds that kept to it, the edges' peaks and the state after those.
-        embed: A method of ``FockSpace``.
-        grow: Takes a cutoff, and how many times its edge has passed the limit. Returns the next.
-        check: Refuses a space that is too large.
-        edge_limit: The population on an edge at which a space grows.
-        accuracy: The error in the features above which a fixed space is warned of.
-    """
-
-    attempt: Callable[[Cutoffs, Complex, int, float], tuple[Array, Array, Complex]]
-    embed: Callable[[FockSpace, Complex, FockSpace], Complex]
-    grow: Callable[[int, float], int]
-    check: occupation.CheckSize
-    edge_limit: float
-    accuracy: float
+# Of the population: what any space must have room for, and what a returned density matrix has.
+_TAIL, _DENSITY_TAIL = 1e-7, 1e-12
 
 
 @dataclass(frozen=True)
@@ -71,47 +40,26 @@ class Truncated(Evolution):
         return self.detector.n_means
 
     def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
-        def attempt(cutoffs: Cutoffs, density: Complex, first: int, limit: float) -> Any:
-            equation = _equation(self.modes, self.detector, cutoffs, holds.inputs.shape[1])
-            return equation.evolve(density, holds._replace(inputs=holds.inputs[first:]), limit)
-
-        solver = Solver(
-            attempt, FockSpace.embed, _grown, lindblad.check_dimension, EDGE_LIMIT, ACCURACY
+        placed = self._placed(state)
+        if not len(holds.inputs):
+            return np.empty((0, holds.samples, self.n_means)), state
+        may_move = not self.cutoff and growth.may_move(self.modes, self.detector)
+        hint = occupation.check_room(
+            self.modes, self.cutoff, holds, _TAIL, lindblad.check_dimension, may_move
         )
-        means, density, cutoffs = self.solve(solver, holds, *self._density(state))
+        if self.cutoff:
+            means, after = self._in_fixed_space(holds, placed)
+        else:
+            with Progress("Oscillators", len(holds.inputs)) as progress:
+                run = growth.Growth(self.modes, self.detector, holds, placed, progress)
+                means, after = run.finish(hint)
         if isinstance(self.detector, Ports):
             signed = not self.detector.counts
         else:
             signed = self.detector.measure in ("quadratures", "moments")
-        after = QuantumState(density, cutoffs) if len(means) else state
-        return means if signed else np.maximum(means, 0), after
-
-    def solve(
-        self, solver: Solver, holds: Holds, values: Complex, cutoffs: Cutoffs
-    ) -> tuple[Array, Complex, Cutoffs]:
-        """Run all the holds. Return what is read, and the last state with its space."""
-        hint = occupation.check_room(
-            self.modes, self.cutoff, holds, solver.edge_limit, solver.check
-        )
-        limit = math.inf if self.cutoff else solver.edge_limit
-        means, edges = np.empty((0, holds.samples, self.n_means)), np.zeros(len(cutoffs))
-        while len(means) < len(holds.inputs):
-            pairs = zip(cutoffs, edges / limit, strict=True)
-            larger = tuple(
-                solver.grow(size, excess) if excess > 1 else size for size, excess in pairs
-            )
-            if larger != cutoffs:
-                solver.check(occupation.size_of(larger), hint)
-                old, new = fock.space(cutoffs), fock.space(larger)
-                values, cutoffs = solver.embed(new, values, old), larger
-                if self._measure == "distribution":
-                    n_values = len(holds.inputs) * holds.samples * new.size
-                    checks.memory("The photon numbers' chances", 4 * n_values, "Run in chunks")
-                    means = new.embed_rows(means, old)
-            later, edges, values = solver.attempt(cutoffs, values, len(means), limit)
-            means = np.concatenate([means, later]) if len(means) else later
-        self._warn_if_truncated(edges.max(), solver.accuracy)
-        return means, values, cutoffs
+        frame = (after.center, np.array(after.rival), np.array(after.load)) if after.rival else ()
+        state = QuantumState(after.density, after.cutoffs, frame=frame)
+        return means if signed else np.maximum(means, 0), state
 
     @property
     def first_cutoffs(self) -> Cutoffs:
@@ -124,9 +72,14 @@ class Truncated(Evolution):
         check_state(cutoffs == first if self.cutoff else len(cutoffs) == len(first))
 
     def density_matrix(self, state: QuantumState, cutoff: Cutoffs | None) -> Complex:
-        density, cutoffs = self._density(state)
-        sizes = cutoff or self.cutoff or (max(cutoffs[:-1]),) * self.modes.n_modes
-        return fock.space(cutoffs).in_box(density, sizes)
+        placed = self._placed(state)
+        if not placed.center.size:
+            sizes = cutoff or self.cutoff or (max(placed.cutoffs[:-1]),) * self.modes.n_modes
+            return placed.space.in_box(placed.density, sizes)
+        needed = placed.fixed_cutoffs(np.abs(placed.center) ** 2, _DENSITY_TAIL)
+        fock.check_box(sizes := cutoff or (max(needed),) * self.modes.n_modes)
+        box = FockSpace(fock.box(sizes))
+        return displaced.moved(placed.density, placed.space, placed.center, box)
 
     def count_populated(self, holds: Holds, threshold: float) -> int:
         return FixedSpace(self.modes.terms(self._reached(holds))).count_populated(holds, threshold)
@@ -144,34 +97,11 @@ class Truncated(Evolution):
         one_photon = fock.space((2,) * (modes.n_modes + 1))
         return FixedSpace(cold.terms(one_photon)).memory_time(bias._replace(inputs=0 * bias.inputs))
 
-    @property
-    def _measure(self) -> str:
-        return "records" if isinstance(self.detector, Ports) else self.detector.measure
-
-    def _settled(self, bias: Holds) -> FockSpace:
-        """Return the space that a constant input fills."""
-        time = relaxation.slowest_time(np.linalg.eigvals(self.modes.drift()).astype(complex))
-        settling = bias.duration if math.isinf(time) else _SETTLING_TIMES * time
-        return self._reached(Holds(bias.inputs, settling, 1))
-
-    def _reached(self, holds: Holds) -> FockSpace:
-        """Return the space that a run from rest ends in."""
-        counted = self.replace(detector=fock.counter(self.modes.n_modes))
-        return fock.space(self._density(counted.advance(holds, REST)[1])[1])
-
-    def _density(self, state: QuantumState) -> tuple[Complex, Cutoffs]:
-        """Return the density matrix, less any last rows and columns of zeros, and its space."""
-        if not state.values.size:
-            return np.ones((1, 1), complex), self.first_cutoffs
-        self.check_cutoffs(state.cutoffs)
-        check_state(state.values.shape == (fock.space(state.cutoffs).size,) * 2)
-        return state.values, state.cutoffs
-
-    def _warn_if_truncated(self, edge: float, accuracy: float) -> None:
+    def warn_if_cut_off(self, edge: float, accuracy: float) -> None:
         """A probability is off by about the edge's population, and a moment by cutoff times it."""
         if not self.cutoff:
             return
-        scale = 1 if self._measure == "probabilities" else max(self.cutoff)
+        scale = 1 if self.detector.measure == "probabilities" else max(self.cutoff)
         if (error := scale * min(edge, 1.0)) > accuracy:
             given = self.cutoff if len(set(self.cutoff)) > 1 else self.cutoff[0]
             # One digit, so that Python shows the warning of a stream once and not at each step.
@@ -182,23 +112,36 @@ class Truncated(Evolution):
                 AccuracyWarning,
             )
 
+    def _in_fixed_space(self, holds: Holds, placed: Placed) -> tuple[Array, Placed]:
+        equation = edges.watching(self.modes, self.detector, placed.cutoffs, holds.inputs.shape[1])
+        means, peaks, density = equation.run(placed.density, holds)
+        self.warn_if_cut_off(peaks.max(), ACCURACY)
+        return means, placed._replace(density=density)
 
-def edges_of(modes: Modes, space: FockSpace) -> Array:
-    """Tell for each cutoff which states can be pushed past it. Squeezing adds two photons."""
-    alone = (1 + bool(row[mode]) for mode, row in enumerate(modes.squeezing))
-    return space.edges((*alone, 1 + modes.has_squeezing))
+    def _settled(self, bias: Holds) -> FockSpace:
+        """Return the space that a constant input fills."""
+        time = relaxation.slowest_time(np.linalg.eigvals(self.modes.drift()).astype(complex))
+        settling = bias.duration if math.isinf(time) else _SETTLING_TIMES * time
+        return self._reached(Holds(bias.inputs, settling, 1))
 
+    def _reached(self, holds: Holds) -> FockSpace:
+        """Return the space that a run from rest ends in."""
+        # Only the fixed frame can read a distribution, so the run stays there.
+        counted = self.replace(
+            detector=fock.counter(self.modes.n_modes)._replace(measure="distribution")
+        )
+        return fock.space(self._placed(counted.advance(holds, REST)[1]).cutoffs)
 
-@functools.lru_cache(maxsize=32)
-def _equation(
-    modes: Modes, detector: Detector | Ports, cutoffs: Cutoffs, width: int
-) -> lindblad.Lindblad:
-    terms = modes.terms(space := fock.space(cutoffs)).for_width(width)
-    seen = detector.readout(terms.jumps) if isinstance(detector, Ports) else space.readout(detector)
-    readout = sparse.vstack([fock.diagonal_readout(edges_of(modes, space)), seen])
-    return lindblad.Lindblad(terms, readout, len(cutoffs), averaged=isinstance(detector, Ports))
-
-
-def _grown(cutoff: int, excess: float) -> int:
-    """Take long strides while the edge is far too full, and single levels near the end."""
-    return cutoff + max(1, round(math.log10(excess) * (_STRIDE_BASE + cutoff) / _STRIDE))
+    def _placed(self, state: QuantumState) -> Placed:
+        """At rest, the density matrix lacks its last rows and columns of zeros."""
+        if not state.values.size:
+            return Placed(np.ones((1, 1), complex), self.first_cutoffs)
+        self.check_cutoffs(state.cutoffs)
+        size = min(len(state.values), fock.space(state.cutoffs).size)
+        check_state(state.values.shape == (size, size) and state.values.dtype == complex)
+        if not state.frame:
+            return Placed(state.values, state.cutoffs)
+        center, rival, load = state.frame
+        check_state(rival.shape == (len(state.cutoffs),) and not self.cutoff)
+        check_state(center.shape in ((0,), (self.modes.n_modes,)))
+        return Placed(state.values, state.cutoffs, center, tuple(rival.tolist()), float(load))
