@@ -9,6 +9,8 @@ from . import presets as presets
 from . import states as states
 from . import tasks as tasks
 from . import testing as testing
+from .calibration.fit import calibrate as calibrate
+from .calibration.result import Calibrated as Calibrated
 from .classical.delay_line import DelayLine as DelayLine
 from .classical.echo_state import EchoStateNetwork as EchoStateNetwork
 from .core.composites import Chain as Chain
@@ -54,8 +56,10 @@ from .smoothing.smoother import SmootherStream as SmootherStream
 from .sweeps.comparison import compare as compare
 from .sweeps.experiment_file import run_experiment as run_experiment
 from .sweeps.jobs import trial as trial
-from .sweeps.results import summarize as summarize
+from .sweeps.summary import summarize as summarize
 from .sweeps.sweep import evaluate as evaluate
 from .sweeps.sweep import sweep as sweep
+from .tuning.tune import Tuned as Tuned
+from .tuning.tune import tune as tune
 
 __version__: str

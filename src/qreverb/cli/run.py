@@ -31,9 +31,7 @@ def run(
     given = {"realizations": realizations, "seed": seed, "checkpoint": checkpoint}
     overrides = {name: value for name, value in given.items() if value is not None}
     with options.connect(scheduler) as executor:
-        result = qr.run_experiment(
-            experiment, workers=workers, executor=executor, progress=True, **overrides
-        )
+        result = qr.run_experiment(experiment, workers=workers, executor=executor, **overrides)
     with replacing(out) as draft:
         result.to_netcdf(draft, engine="h5netcdf")
     _print(result, out, as_json)
@@ -49,6 +47,7 @@ def _print(result: Any, out: Path, as_json: bool) -> None:
         summary = {"realizations": count, "seed": seed, "results": tables.records(result)}
         print(json.dumps(summary, indent=2))
     else:
-        title = f"Mean error ± standard error, {count} realizations, seed {seed}"
+        score = result.attrs.get("score", "error")
+        title = f"Mean {score} ± standard error, {count} realizations, seed {seed}"
         tables.print_table(result, title, "model" if "model" in result.dims else None)
         print(f"Saved every realization to {out}")

@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from qreverb.sweeps.results import summarize
+from qreverb.sweeps.summary import summarize
 
 _MAX_CLASSES = 20  # that fit side by side
 
@@ -21,7 +21,7 @@ def score_name(quantity: str) -> str:
     return names.get(quantity, "Squared error over variance")
 
 
-def records(result: xr.Dataset, score: str = "error") -> list[dict[str, Any]]:
+def records(result: xr.Dataset, score: str | None = None) -> list[dict[str, Any]]:
     """Return each point's labels and summary. What JSON cannot hold, NaN and infinity, is None."""
     summary = summarize(result, score)
     frame = (summary if summary.sizes else summary.expand_dims(_=1)).to_dataframe()
@@ -30,12 +30,12 @@ def records(result: xr.Dataset, score: str = "error") -> list[dict[str, Any]]:
 
 
 def print_table(
-    result: xr.Dataset, title: str, across: str | None = None, score: str = "error"
+    result: xr.Dataset, title: str, across: str | None = None, score: str | None = None
 ) -> None:
     """Print mean ± standard error: a row a point, or ``across`` side by side if that fits."""
-    summary = summarize(result)
+    summary = summarize(result, score)
     down = [str(name) for name in summary.sizes if name != across]
-    heads = summary[across].values.tolist() if across else [score]
+    heads = summary[across].values.tolist() if across else [summary.attrs["score"]]
     table = Table(*down, *map(str, heads), box=box.SIMPLE_HEAD)
     rows: dict[tuple[str, ...], list[str]] = {}
     for record in records(result, score):

@@ -22,12 +22,17 @@ Described = TypeVar("Described")
 PLAIN = frozenset({type(None), bool, int, float, complex, str, np.int64, np.float64})
 """The types of most arguments. They have no parts, so a walk over a description stops there."""
 
+_SEQUENCES = tuple, list, np.ndarray
+
 
 class Description:
     """Base of the objects that their constructor's arguments describe in full."""
 
     def replace(self, **changes: Any) -> Self:
-        """Return a copy with some arguments changed. ``a__b`` reaches argument ``b`` of ``a``."""
+        """Return a copy with some arguments changed.
+
+        ``a__b`` reaches argument ``b`` of ``a``, and ``a__0`` the first element of a sequence.
+        """
         return replace(self, **changes)
 
     def export_state(self) -> dict[str, Any]:
@@ -105,21 +110,42 @@ def is_own(thing: Any) -> bool:
 
 def replace(thing: Described, **changes: Any) -> Described:
     """Build ``thing`` again with some arguments changed."""
-    arguments = parameters(thing)
+    parts = _parts(thing)
     nested: dict[str, dict[str, Any]] = {}
     for path, value in changes.items():
         name, _, rest = path.partition("__")
-        if name not in arguments:
-            raise InputError(
-                f"{type(thing).__name__} has no parameter {name!r}. It has: {', '.join(arguments)}"
-            )
+        _check_part(thing, parts, name)
         if rest:
             nested.setdefault(name, {})[rest] = value
         else:
-            arguments[name] = value
+            parts[name] = value
     for name, inner in nested.items():
-        arguments[name] = replace(arguments[name], **inner)
-    return type(thing)(**arguments)
+        parts[name] = replace(parts[name], **inner)
+    kind: Any = np.array if isinstance(thing, np.ndarray) else type(thing)
+    return kind(list(parts.values())) if isinstance(thing, _SEQUENCES) else kind(**parts)
+
+
+def value_at(thing: Any, path: str) -> Any:
+    """Return what ``replace`` would change."""
+    for name in path.split("__"):
+        _check_part(thing, parts := _parts(thing), name)
+        thing = parts[name]
+    return thing
+
+
+def _parts(thing: Any) -> dict[str, Any]:
+    if isinstance(thing, _SEQUENCES):
+        return {str(place): part for place, part in enumerate(thing)}
+    return {} if type(thing) in PLAIN else parameters(thing)
+
+
+def _check_part(thing: Any, parts: dict[str, Any], name: str) -> None:
+    if not parts and type(thing) in PLAIN:
+        raise InputError(f"{thing!r} is one value, with no part {name!r}")
+    if name not in parts:
+        raise InputError(
+            f"{type(thing).__name__} has no parameter {name!r}. It has: {', '.join(parts)}"
+        )
 
 
 def reseed(thing: Described, seed: int, *address: int | str) -> Described:

@@ -94,7 +94,7 @@ def outlook(model: Model | str | None, series: Any, horizon: int, *, seed: int =
     found = {"forecast": forecasts[-1], "low": forecasts[-1] - band, "high": forecasts[-1] + band}
     # Counts that have been down to zero go no lower, and nor does what changes by percentages.
     floor = 0 if values.min() == 0 or forecasters.is_relative else -np.inf
-    results = Results(Grid({"model": list(outcomes)}, 1), task.columns)
+    results = Results(Grid({"model": list(outcomes)}, 1), task)
     results.admit(outcomes.values())
     return (
         results.assemble(list(outcomes.values()), list(outcomes), seed)

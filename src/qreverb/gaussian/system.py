@@ -171,6 +171,26 @@ class GaussianSystem(Staged):
             raise DivergenceError(f"the covariance overflowed at step {state.step + where[0]}")
         return features, ChannelState(covariance, state.noise_key, state.step + len(states), mean)
 
+    def noise(self, inputs: ArrayLike) -> Array | None:
+        """Return the covariance of the features' noise at each step of a run, shape (T, 1, n, n).
+
+        It is None without ``shots``, and with ``lags``, which tie one step's noise to the next's.
+        """
+        if self.detectors.lags or not self.detectors.shots:
+            return None
+        states, shots = check_state_series("inputs", inputs), self.detectors.shots
+        size, first = self.sizes.readings, self.sizes.readings * algebra.has_means(states)
+        width = first + self.n_features
+        checks.memory("The noise's covariance", 4 * len(states) * width**2, "Use fewer steps")
+        exact = propagate(self.optics, algebra.covariances(states), np.eye(self._n_held))[0]
+        whole = np.zeros((len(states), 1, width, width))
+        whole[:, 0, :first, :first] = (
+            algebra.from_elements(exact, (size, size))[:, :first, :first] / shots
+        )
+        products = exact[:, :, None] * exact[:, None]
+        whole[:, 0, first:, first:] = wishart.one_shot_covariance(products) / (shots - bool(first))
+        return whole
+
     def _measure_afresh(
         self, exact: Array, state: ChannelState, displaced: bool
     ) -> tuple[Array, Array | float]:

@@ -24,10 +24,10 @@ def one_shot_covariance(moments: Array) -> Array:
 
     It is the covariance of one shot's x_i x_j and x_k x_l.
     """
-    place = from_elements(np.arange(len(moments), dtype=float)).astype(int)
+    place = from_elements(np.arange(moments.shape[-1], dtype=float)).astype(int)
     i, j = triangle(len(place))
     ii, jj, ij = place[np.ix_(i, i)], place[np.ix_(j, j)], place[np.ix_(i, j)]
-    return moments[ii, jj] + moments[ij, ij.T]
+    return moments[..., ii, jj] + moments[..., ij, ij.T]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The results of sweeps. Failed realizations are counted where they occur."""
+"""Scores over one or two axes, from a sweep or any Dataset. Failures are shown in place."""
 
 from typing import Any
 
@@ -8,61 +8,101 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 
-from qreverb.core import InputError, checks
+from qreverb.core import Array, InputError, checks
 from qreverb.plot.style import axes, plain, styles
-from qreverb.sweeps.results import summarize
+from qreverb.sweeps.summary import chosen_score, summarize
+
+_SCALES = "linear", "log"
 
 
 def curves(
-    result: xr.Dataset,
+    result: xr.Dataset | xr.DataArray,
     x: str,
     hue: str | None = None,
     *,
-    score: str = "error",
+    score: str | None = None,
+    average: str = "mean",
+    xscale: str | None = None,
+    yscale: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the mean score against axis ``x``, with a band of one standard error.
+    """Draw a score against axis ``x``, averaged over any "realization" axis.
 
-    There is one curve for each label of ``hue``, by default the other axis if there is one.
-    An axis is logarithmic if its values are positive and span more than a factor of 10.
+    Args:
+        result: From a sweep, or any Dataset or DataArray.
+        x: The axis to run along.
+        hue: There is a curve for each of its labels. By default the other axis, if there is one.
+        score: By default the task's main one, or the only variable.
+        average: "mean" has a band of one standard error, and "median" one between the quartiles.
+        xscale: "linear" or "log". By default the one that spaces the points more evenly. A
+            logarithmic axis may have zero and negative values.
+        yscale: The same. By default "log" if the values are positive and span a factor of 10.
+        ax: Where to draw.
     """
-    summary = summarize(result, score)
+    summary = _summary(result, score, average)
     checks.choice("an axis to plot", x, [str(each) for each in summary.sizes])
     others = [str(name) for name, size in summary.sizes.items() if name != x and size > 1]
     hue = others[0] if hue is None and others else hue
     summary = _keep_axes(summary, [x] if hue is None else [x, hue])
     ax = axes(ax)
-    summary, places = _place(summary, x, ax)
-    groups = [summary] if hue is None else [summary.sel({hue: each}) for each in summary[hue]]
+    summary, places = _place(summary, x, xscale, ax)
+    groups = (
+        [summary] if hue is None else [summary.isel({hue: at}) for at in range(summary.sizes[hue])]
+    )
     for group, style in zip(groups, styles(len(ax.lines)), strict=False):
-        mean, spread = group["mean"].values, group["standard_error"].values
+        middle, low, high = (group[name].values for name in ("middle", "low", "high"))
         name = "" if hue is None else plain(group[hue].item())
         failed = int(group["failed"].sum())
         label = f"{name} ({failed} failed)".strip() if failed else name
-        ax.plot(places, mean, markersize=4, label=label or None, **style)
-        ax.fill_between(places, mean - spread, mean + spread, color=style["color"], alpha=0.2, lw=0)
-        for place, height, count in np.broadcast(places, mean, group["failed"].values):
+        ax.plot(places, middle, markersize=4, label=label or None, **style)
+        ax.fill_between(places, low, high, color=style["color"], alpha=0.2, lw=0)
+        for place, height, count in np.broadcast(places, middle, group["failed"].values):
             if count and np.isfinite(height):
                 note: dict[str, Any] = {"textcoords": "offset points", "color": style["color"]}
                 ax.annotate(f"×{count}", (place, height), (3, 4), fontsize="small", **note)
-    if _is_wide(summary["mean"].values):
-        ax.set_yscale("log", nonpositive="mask")
-    ax.set(xlabel=plain(x), ylabel=plain(score))
+    if _is_log("yscale", yscale, _is_wide(summary["middle"].values)):
+        ax.set_yscale(**_log_scale(summary["middle"].values))
+    ax.set(xlabel=plain(x), ylabel=plain(summary.attrs["score"]))
     if ax.get_legend_handles_labels()[0]:
         ax.legend(title=hue and plain(hue), frameon=False)
     return ax
 
 
 def heat_map(
-    result: xr.Dataset, x: str, y: str, *, score: str = "error", ax: Axes | None = None
+    result: xr.Dataset | xr.DataArray,
+    x: str,
+    y: str,
+    *,
+    score: str | None = None,
+    average: str = "mean",
+    limits: tuple[float, float] | None = None,
+    scale: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw the mean score over axes ``x`` and ``y``. Cells say how many realizations failed."""
-    summary = _keep_axes(summarize(result, score), [x, y]).broadcast_like(result[y] == result[x])
-    mean, failed = (summary[name].transpose(y, x).values for name in ("mean", "failed"))
-    ax = axes(ax)
-    norm = LogNorm() if _is_wide(mean) else Normalize()
-    image = ax.imshow(mean, origin="lower", aspect="auto", cmap="viridis", norm=norm)
-    ax.figure.colorbar(image, ax=ax, label=plain(score))
+    """Draw a score over axes ``x`` and ``y``, a cell for each point, however they are spaced.
+
+    Args:
+        result: From a sweep, or any Dataset or DataArray.
+        x: The axis to run across.
+        y: The axis to run up.
+        score: By default the task's main one, or the only variable.
+        average: "mean" or "median", over any "realization" axis.
+        limits: The values at the ends of the colors, so that several maps can share them.
+        scale: Of the colors, "linear" or "log". By default "log" if they span a factor of 10.
+        ax: Where to draw.
+    """
+    summary = _keep_axes(_summary(result, score, average), [x, y])
+    middle, failed = (summary[name].transpose(y, x).values for name in ("middle", "failed"))
+    ends: Any = () if limits is None else checks.interval("limits", limits)
+    spanned = np.array(ends) if ends else middle
+    if (is_log := _is_log("scale", scale, _is_wide(spanned))) and (spanned <= 0).any():
+        raise InputError("logarithmic colors need positive values. Give positive limits")
+    ax, norm = axes(ax), (LogNorm if is_log else Normalize)(*ends)
+    shown = middle.clip(ends[0] / 2) if is_log and ends else middle
+    image = ax.imshow(shown, origin="lower", aspect="auto", cmap="viridis", norm=norm)
+    beyond = bool(ends) and (middle < ends[0]).any() + 2 * (middle > ends[1]).any()
+    extend = ("neither", "min", "max", "both")[beyond]
+    ax.figure.colorbar(image, ax=ax, label=plain(summary.attrs["score"]), extend=extend)
     box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
     for row, column in np.argwhere(failed):
         text = f"{failed[row, column]}\nfailed"
@@ -73,6 +113,27 @@ def heat_map(
         axis.set_ticks(ticks, [plain(labels[tick]) for tick in ticks])
         axis.set_label_text(plain(name))
     return ax
+
+
+def _summary(result: Any, score: str | None, average: str) -> xr.Dataset:
+    """Return the "middle" of a score, the "low" and "high" of its band, and how many "failed"."""
+    checks.instance("result", result, xr.Dataset | xr.DataArray, "a Dataset, such as a sweep's")
+    if isinstance(result, xr.DataArray):
+        result = result.to_dataset(name=result.name or "value")
+    if "realization" not in result.dims:
+        kept = [chosen_score(result, score), *{"failure"}.intersection(result)]
+        result = result[kept].drop_vars("realization", errors="ignore").expand_dims("realization")
+    found = summarize(result, score, average)
+    middle = found[average]
+    if average == "mean":
+        low, high = middle - found["standard_error"], middle + found["standard_error"]
+    else:
+        low, high = found["lower_quartile"], found["upper_quartile"]
+    parts = {"middle": middle, "low": low, "high": high, "failed": found["failed"]}
+    summary = xr.Dataset(
+        dict(zip(parts, xr.broadcast(*parts.values()), strict=True)), attrs=found.attrs
+    )
+    return summary.assign_coords({name: summary[name] for name in summary.dims})
 
 
 def _keep_axes(summary: xr.Dataset, names: list[str]) -> xr.Dataset:
@@ -86,7 +147,7 @@ def _keep_axes(summary: xr.Dataset, names: list[str]) -> xr.Dataset:
     return summary.squeeze(rest)
 
 
-def _place(summary: xr.Dataset, x: str, ax: Axes) -> tuple[xr.Dataset, np.ndarray]:
+def _place(summary: xr.Dataset, x: str, scale: str | None, ax: Axes) -> tuple[xr.Dataset, Any]:
     """Set up the x-axis. Labels that are not all finite numbers are spaced evenly."""
     if summary[x].dtype.kind in "iuf":
         summary = summary.sortby(x)
@@ -94,11 +155,36 @@ def _place(summary: xr.Dataset, x: str, ax: Axes) -> tuple[xr.Dataset, np.ndarra
     if labels.dtype.kind not in "iuf" or not np.isfinite(labels).all():
         ax.set_xticks(range(len(labels)), [plain(label) for label in labels.tolist()])
         return summary, np.arange(len(labels))
-    if _is_wide(labels):
-        ax.set_xscale("log")
+    if _is_log("xscale", scale, _is_log_spaced(labels.astype(float))):
+        ax.set_xscale(**_log_scale(labels))
     elif labels.dtype.kind != "f":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return summary, labels
+
+
+def _is_log(name: str, scale: str | None, default: bool) -> bool:
+    return default if scale is None else checks.choice(name, scale, _SCALES) == "log"
+
+
+def _log_scale(values: Array) -> dict[str, Any]:
+    """Return matplotlib's scale. Unless all values are positive, it is linear up to the least."""
+    if not (values <= 0).any():
+        return {"value": "log", "nonpositive": "mask"}
+    return {"value": "symlog", "linthresh": _least_size(values), "linscale": 0.5}
+
+
+def _least_size(values: Array) -> float:
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return float(sizes.min()) if sizes.size else 1.0
+
+
+def _is_log_spaced(labels: Array) -> bool:
+    """Tell whether sorted labels span a factor of 10, and lie more evenly by their logarithms."""
+    if not _is_wide(np.abs(labels[labels != 0])):
+        return False
+    logarithms = np.arcsinh(2 * labels / _least_size(labels))
+    linear, log = (np.diff(each).std() / np.ptp(each) for each in (labels, logarithms))
+    return bool(log <= linear)
 
 
 def _is_wide(values: np.ndarray) -> bool:

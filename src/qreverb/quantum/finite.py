@@ -15,7 +15,7 @@ from qreverb.quantum.copies import Copies, FollowedSites, WeaklyRead
 from qreverb.quantum.evolution import REST, Evolution, Holds, Terms
 from qreverb.quantum.instruments import FreshCopies, Instrument
 from qreverb.quantum.monitors import ContinuousMonitor, Ports
-from qreverb.quantum.observables import Measurement
+from qreverb.quantum.observables import Measurement, Observed
 from qreverb.quantum.paulis import Paulis
 from qreverb.quantum.protocols import Weak
 from qreverb.quantum.sites import Replacement, Reset
@@ -79,10 +79,10 @@ class FiniteSystem(DrivenSystem):
             run = evolution if self._sites else Interrupted(evolution, None)
             return FollowedSites(shots, Copies(run, self._ports))
         is_symmetric = self._sites or paulis.are_names(self._parts.observables)
-        law = laws.steady_frequencies if is_symmetric else laws.frequencies
+        law = laws.Frequencies(rounded=bool(is_symmetric))
         if self._parts.observables is None:
             return FreshCopies(shots, law)
-        return FreshCopies(shots, functools.partial(self._measurement.draw, law))
+        return FreshCopies(shots, Observed(self._measurement.settings, law))
 
     @property
     def _is_online(self) -> bool:

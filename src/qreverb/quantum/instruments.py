@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from qreverb.core import Array
 from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, check_state
+from qreverb.quantum.laws import Law
 from qreverb.quantum.solvers import lindblad
 from qreverb.quantum.solvers.bands import Complex, Indices
 
 Advance = Callable[[Holds, QuantumState], tuple[Array, QuantumState]]
-Law = Callable[[Array, QuantumState, int, np.random.Generator], Array]
-"""Draws readings from an evolution's means, its last state and the shots. See ``laws``."""
 Kept = tuple[NDArray[Any], ...]
 
 
@@ -31,6 +30,10 @@ class Instrument(abc.ABC):
 
         ``advance`` is that of the system's ``Evolution``. A system with no shots has no ``rng``.
         """
+
+    def covariance(self, advance: Advance, holds: Holds) -> Array | None:
+        """Return that of each sample's readings in a run from rest, if samples are independent."""
+        return None
 
     def average(self, state: QuantumState) -> QuantumState:
         """Return the mean state of all the copies, as the evolution would hold it."""
@@ -51,7 +54,10 @@ class FreshCopies(Instrument):
         means, state = advance(holds, self.average(state))
         if rng is None or self.shots is None:
             return means, state
-        return self.law(means, state, self.shots, rng), state
+        return self.law.draw(means, state, self.shots, rng), state
+
+    def covariance(self, advance: Advance, holds: Holds) -> Array | None:
+        return self.law.covariance(*advance(holds, REST)) / self.shots if self.shots else None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Measuring observables shot by shot. Those that commute are read from the same shots."""
 
 import itertools
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qreverb.core import Array, checks
-from qreverb.quantum import fock
+from qreverb.quantum import fock, laws
 from qreverb.quantum.evolution import QuantumState
-from qreverb.quantum.instruments import Law
 from qreverb.quantum.solvers.bands import Complex, Operator
 
 # Gaps and commutators below this share of the operators' size are rounding. So are such elements.
@@ -54,19 +54,42 @@ class Measurement(NamedTuple):
         """Return the readout of all the probes."""
         return sparse.vstack([setting.probes for setting in self.settings], "csr")
 
+
+@dataclass(frozen=True, eq=False)
+class Observed(laws.Law):
+    """The means are those of a measurement's probes, and the readings those of its observables."""
+
+    settings: list[Setting]
+    outcomes: laws.Frequencies
+
     def draw(
-        self, law: Law, means: Array, state: QuantumState, shots: int, rng: np.random.Generator
+        self, means: Array, state: QuantumState, shots: int, rng: np.random.Generator
     ) -> Array:
-        """Return each observable's mean over the shots, from the probes' exact ``means``."""
+        frequencies = self.outcomes.draw(self._chances(means), state, shots, rng)
+        read = np.empty((*means.shape[:-1], self._n_observables))
+        for index, (members, values, _, _) in enumerate(self.settings):
+            read[..., members] = frequencies[..., index, : len(values)] @ values
+        return read
+
+    def covariance(self, means: Array, state: QuantumState) -> Array:
+        chances = self._chances(means)
+        whole = np.zeros((*means.shape[:-1], self._n_observables, self._n_observables))
+        for index, (members, values, _, _) in enumerate(self.settings):
+            own = laws.of_outcomes(chances[..., index, : len(values)], values)
+            whole[..., np.array(members)[:, None], members] = own
+        return whole
+
+    @property
+    def _n_observables(self) -> int:
+        return sum(len(setting.members) for setting in self.settings)
+
+    def _chances(self, means: Array) -> Array:
+        """Return a row for each setting, padded with zeros."""
         counts = [len(setting.values) for setting in self.settings]
         chances = np.zeros((*means.shape[:-1], len(counts), max(counts)))
         for index, part in enumerate(np.split(means, np.cumsum(counts[:-1], dtype=int), axis=-1)):
             chances[..., index, : counts[index]] = part @ self.settings[index].to_chances
-        frequencies = law(chances.clip(0, 1), state, shots, rng)
-        read = np.empty((*means.shape[:-1], sum(len(each.members) for each in self.settings)))
-        for index, (members, values, _, _) in enumerate(self.settings):
-            read[..., members] = frequencies[..., index, : len(values)] @ values
-        return read
+        return chances.clip(0, 1)
 
 
 def _setting(observables: Complex, members: list[int]) -> Setting:

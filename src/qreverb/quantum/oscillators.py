@@ -1,8 +1,8 @@
 """Coherently coupled oscillators, whose Fock states are the neurons."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from qreverb.core import InputError, checks
 from qreverb.core.description import added
 from qreverb.quantum import fock, laws, mode_parameters
 from qreverb.quantum.copies import MonitoredModes
-from qreverb.quantum.instruments import FreshCopies, Instrument, Law
+from qreverb.quantum.instruments import FreshCopies, Instrument
+from qreverb.quantum.laws import Law
 from qreverb.quantum.mode_parameters import PerMode
 from qreverb.quantum.monitors import ContinuousMonitor, Heterodyne, Homodyne, PhotonCounting, Ports
 from qreverb.quantum.protocols import Rewind
@@ -23,9 +24,9 @@ from qreverb.quantum.system import DrivenSystem
 _APPROXIMATIONS = "mean_field", "cumulants"
 # For each measure: what its shots are drawn from, and how, unless the light is coherent.
 _DRAWN: dict[str, tuple[str, Law]] = {
-    "probabilities": ("probabilities", laws.frequencies),
-    "photons": ("distribution", laws.photon_numbers),
-    "quadratures": ("moments", laws.quadratures),
+    "probabilities": ("probabilities", laws.Frequencies()),
+    "photons": ("distribution", laws.PhotonNumbers()),
+    "quadratures": ("moments", laws.Quadratures()),
 }
 
 
@@ -135,10 +136,6 @@ class CoupledOscillators(DrivenSystem):
         cutoff = None if self.cutoff == "auto" else self._each(self.cutoff)
         return Truncated(modes, self._ports or detector, cutoff)
 
-    def mean_field(self) -> Self:
-        """Return the classical twin: the same device and detectors, with no fluctuations."""
-        return self.replace(approximation="mean_field", cutoff="auto")
-
     def _check_approximation(self) -> None:
         checks.choice("approximation, unless it is None,", self.approximation, _APPROXIMATIONS)
         if self.cutoff != "auto":
@@ -151,7 +148,7 @@ class CoupledOscillators(DrivenSystem):
     @property
     def _drawn(self) -> tuple[str, Law]:
         if (self.approximation, self.measure) == ("cumulants", "photons"):
-            return "fluctuations", laws.fluctuating
+            return "fluctuations", laws.Fluctuations()
         return _DRAWN[self.measure]
 
     def _instrument(self, shots: int) -> Instrument:
@@ -162,13 +159,10 @@ class CoupledOscillators(DrivenSystem):
             return FreshCopies(shots, self._drawn[1])
         # Coherent light stays so whatever is measured, and its noise has no memory.
         if ports:
-            law = laws.poisson if ports.counts else partial(laws.white, 1 / ports.window)
+            law = laws.Poisson() if ports.counts else laws.White(1 / ports.window)
             return FreshCopies(shots, law)
-        coherent: dict[str, Law] = {
-            "photons": laws.poisson,
-            "quadratures": partial(laws.white, 1.0),
-        }
-        return FreshCopies(shots, coherent.get(self.measure, laws.frequencies))
+        coherent = {"photons": laws.Poisson(), "quadratures": laws.White(1.0)}
+        return FreshCopies(shots, coherent.get(self.measure, laws.Frequencies()))
 
     @cached_property
     def _ports(self) -> Ports | None:

@@ -60,7 +60,7 @@ class DrivenSystem(Staged):
     @cached_property
     def instrument(self) -> Instrument:
         """What draws the outcomes."""
-        exact = FreshCopies(None, laws.frequencies)
+        exact = FreshCopies(None, laws.Frequencies())
         reader: Any = exact if self.shots is None else self._instrument(self.shots)
         if isinstance(self.monitor, Rewind):
             return Replays(reader, self.evolution, self.monitor.washout)
@@ -83,6 +83,16 @@ class DrivenSystem(Staged):
         cutoffs = np.array(after.cutoffs, int)
         features = readings.reshape(len(readings), self.samples * readings.shape[-1])
         return features, DrivenState(after.values, cutoffs, state.series, noise, *after[2:])
+
+    def noise(self, inputs: ArrayLike) -> Array | None:
+        """Return the covariance of each sample's shot noise in a run, shape (T, samples, n, n).
+
+        It is None without ``shots``, and where a monitor ties one sample's noise to another's.
+        """
+        holds = self._holds(inputs)
+        n_values = len(holds.inputs) * self.samples * self.run(np.empty(0))[0].shape[1] ** 2
+        checks.memory("The noise's covariance", 4 * n_values / self.samples**2, "Use fewer steps")
+        return self.instrument.covariance(self.evolution.advance, holds)
 
     def time_trace(self, inputs: ArrayLike, samples: int = 50) -> tuple[Array, Array]:
         """Return the times of ``samples`` readings a hold, and a row of exact values for each.

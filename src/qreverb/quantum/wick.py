@@ -1,7 +1,7 @@
 """What detectors see of Gaussian states of modes."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,7 +81,7 @@ def _probabilities(moments: Moments, levels: Cutoffs) -> Array:
     return out.clip(0)
 
 
-def _exponent(moments: Moments, levels: Cutoffs) -> tuple[Complex, Complex, Array]:
+def _exponent(moments: Moments, levels: Cutoffs) -> tuple[Any, Any, Array]:
     """Return the A, b and c of exp(|z|²) ⟨z|ρ|z⟩ = c exp(ζᵀ A ζ / 2 + bᵀ ζ), with ζ = (z, z*)."""
     checks.integer("the levels of a Gaussian state", max(levels), 1, MAX_LEVELS)
     means, numbers, pairs = moments

@@ -15,8 +15,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from qreverb.core import InputError
+from qreverb.core import InputError, Reservoir
 from qreverb.learning.model import Model
+from qreverb.learning.reservoir_computer import ReservoirComputer
 from qreverb.sweeps.grid import Grid
 from qreverb.tasks.task import Task
 
@@ -72,7 +73,8 @@ class Builder:
 
 
 def check_case(model: Any, task: Any) -> Case:
-    """Refuse a pair that is not a model and a task."""
+    """Refuse a pair that is not a model and a task. A reservoir gets the default readout."""
+    model = ReservoirComputer(model) if isinstance(model, Reservoir) else model
     if not isinstance(model, Model) or not isinstance(task, Task):
         raise InputError(
             "expected a model and a task, such as presets.hybrid(task) and tasks.Recall(...), "

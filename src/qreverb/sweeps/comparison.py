@@ -6,18 +6,19 @@ from typing import Any
 import xarray as xr
 
 from qreverb.classical.echo_state import MAX_UNITS
-from qreverb.core import Array, checks, seeds
+from qreverb.core import Array, Reservoir, checks, seeds
 from qreverb.core.description import reseed
 from qreverb.learning.data import Data
 from qreverb.learning.model import Model
 from qreverb.sweeps.builder import Case, check_case
 from qreverb.sweeps.sweep import refuse_a_mistake, sweep
+from qreverb.sweeps.twins import mean_field_twin
 from qreverb.tasks.baseline_models import NAMES, baseline, readout_size
 from qreverb.tasks.task import Task, Trial
 
 
 def compare(
-    model: Model,
+    model: Model | Reservoir,
     task: Task,
     *,
     realizations: int = 1,
@@ -28,7 +29,8 @@ def compare(
     """Score a model beside a constant, a memoryless polynomial, a delay line and an ESN.
 
     All get the same data, and the baselines a readout as large as the model's. See ``baselines``.
-    Realizations are those of ``evaluate`` with the same ``seed``.
+    Realizations are those of ``evaluate`` with the same ``seed``. A model with oscillators also
+    meets its "mean_field" twin: the same model, whose oscillators have no fluctuations.
 
     Args:
         model: The model under test.
@@ -47,13 +49,15 @@ def compare(
     >>> compare(model, qr.tasks.DelayedRecall(2))["model"].values.tolist()
     ['model', 'constant', 'polynomial', 'delay_line', 'esn']
     """
-    check_case(model, task)
+    model, task = check_case(model, task)
     seed = checks.integer("seed", seed)
     if n_features is None:
         n_features = readout_size(reseed(model, seed, 0), task, task.data(seeds.for_task(seed, 0)))
     size = checks.integer("n_features", n_features, 1, MAX_UNITS)
     cases: dict[str, Case] = {"model": (model, task)}
     cases |= {name: (Model(), Baseline(name, size, task)) for name in NAMES}
+    if (twin := mean_field_twin(model)) is not model:
+        cases["mean_field"] = twin, task
     options |= {"realizations": realizations, "seed": seed}
     result = sweep(lambda **point: cases[point["model"]], {"model": list(cases)}, **options)
     refuse_a_mistake(result["failure"].sel(model="model").values.tolist())

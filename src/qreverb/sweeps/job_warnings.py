@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from qreverb.core import checks
+
 # A job that warns at each step must not flood the checkpoint, nor a sweep the terminal.
 _MAX_KEPT, _MAX_RAISED = 20, 3
 # Python hides these by default. They are about programs, not about results.
@@ -73,7 +75,7 @@ def joined(raised: list[str]) -> str:
     return "\n".join(list(dict.fromkeys(raised))[:_MAX_KEPT])
 
 
-def raise_again(texts: Iterable[str], stacklevel: int) -> None:
+def raise_again(texts: Iterable[str]) -> None:
     """Warn of the commonest few of each category, given what each job's were ``joined`` to."""
     counts = Counter(line for text in texts for line in text.splitlines())
     raised: Counter[str] = Counter()
@@ -82,11 +84,8 @@ def raise_again(texts: Iterable[str], stacklevel: int) -> None:
         raised[name] += 1
         if raised[name] <= _MAX_RAISED:
             category = next((c for c in _categories(Warning) if c.__name__ == name), None)
-            warnings.warn(
-                f"{message if category else line} (in {count} of the jobs)",
-                category or UserWarning,
-                stacklevel=stacklevel + 1,
-            )
+            text = f"{message if category else line} (in {count} of the jobs)"
+            checks.warn(text, category or UserWarning)
 
 
 def _categories(base: type[Warning]) -> Iterator[type[Warning]]:

@@ -11,9 +11,10 @@ import numpy as np
 import scipy
 
 import qreverb
-from qreverb.core import QreverbError, checks, seeds
+from qreverb.core import QreverbError, Reservoir, checks, seeds
 from qreverb.core.cache import NO_CACHE, Cache
 from qreverb.core.description import reseed
+from qreverb.core.progress import Progress
 from qreverb.core.threads import one_thread
 from qreverb.learning.model import Model
 from qreverb.sweeps import job_warnings
@@ -72,11 +73,10 @@ class Outcome(NamedTuple):
         return mine.shape == theirs.shape and np.allclose(mine, theirs, _SAME, 0, equal_nan=True)
 
 
-def trial(model: Model, task: Task, *, seed: int, realization: int = 0) -> Trial:
+def trial(model: Model | Reservoir, task: Task, *, seed: int, realization: int = 0) -> Trial:
     """Run one realization exactly as ``evaluate`` does, and return its model and series too."""
-    check_case(model, task)
     address = checks.integer("seed", seed), checks.integer("realization", realization)
-    return _trial(model, task, *address, NO_CACHE)
+    return _trial(*check_case(model, task), *address, NO_CACHE)
 
 
 def _trial(model: Model, task: Task, seed: int, realization: int, cache: Cache) -> Trial:
@@ -94,7 +94,8 @@ def run_slice(jobs: Sequence[Job], seed: int, to_the_end: bool = False) -> list[
     builder = builder_of(jobs)
     versions = ", ".join(f"{m.__name__} {m.__version__}" for m in (qreverb, np, scipy, numba))
     outcomes = []
-    with builder.lock() if builder else nullcontext(), one_thread(), job_warnings.redirected:
+    lock, quiet = builder.lock() if builder else nullcontext(), Progress("", 0, shown=False)
+    with lock, quiet, one_thread(), job_warnings.redirected:
         deadline = time.monotonic() + SLICE_SECONDS
         for job in jobs:
             with job_warnings.collected() as raised:

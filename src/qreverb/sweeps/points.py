@@ -25,6 +25,7 @@ from qreverb.core.description import (
 )
 from qreverb.sweeps.builder import Builder, Case
 from qreverb.sweeps.grid import Grid
+from qreverb.tasks.task import Task
 
 _arrays: weakref.WeakValueDictionary[str, np.ndarray] = weakref.WeakValueDictionary()
 """Our copies by their content. An array that many points hold is kept once."""
@@ -67,14 +68,14 @@ class Point(NamedTuple):
         return model, task
 
 
-def survey(case: Callable[..., Any], grid: Grid) -> tuple[list[Point], dict[str, list[Any]]]:
-    """Build each case once, so that a mistake shows at once. Also return the tasks' columns."""
+def survey(case: Callable[..., Any], grid: Grid) -> tuple[list[Point], Task]:
+    """Build each case once, so that a mistake shows at once. Also return the first task."""
     builder = Builder(case, grid)
     points: list[Point] = []
     for number in range(grid.size):
         model, task = builder.build(number)
         if not number:
-            columns = copy.deepcopy(task.columns)
+            first, columns = task, copy.deepcopy(task.columns)
         elif task.columns != columns:
             raise InputError(
                 f"every task of a sweep must score the same columns as the first: {columns}"
@@ -88,7 +89,7 @@ def survey(case: Callable[..., Any], grid: Grid) -> tuple[list[Point], dict[str,
             points.append(Point(number, kept, text, key, code))
         else:
             points.append(Point(number, builder, text, key, code, _outline((model, task))))
-    return points, columns
+    return points, first
 
 
 def key_of(description: str) -> str:

@@ -1,14 +1,16 @@
 """The results of a sweep, as an xarray Dataset."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from qreverb.core import InputError, checks
+from qreverb.core import InputError
 from qreverb.sweeps.grid import Grid
 from qreverb.sweeps.jobs import Outcome
+from qreverb.tasks.task import Task
 
 _TEXTS = {"failure": "failure", "warning": "warnings", "versions": "versions"}
 """The variables of text for each job, and the fields of its outcome that they hold."""
@@ -19,8 +21,9 @@ _NO_AXES = (*_VARIABLES, "error", "mean", "standard_error", "succeeded", "failed
 class Results:
     """The Dataset to be. What it could not hold or save is refused as soon as that is known."""
 
-    def __init__(self, grid: Grid, columns: dict[str, list[Any]]) -> None:
-        self.grid, self.columns = grid, columns
+    def __init__(self, grid: Grid, task: Task) -> None:
+        self.grid, self.columns = grid, (columns := copy.deepcopy(task.columns))
+        self.overall, self.headline = task.overall, task.headline
         self.widths = tuple(map(len, columns.values()))
         self.scores = {"error"}
         for name in grid.labels:
@@ -54,20 +57,22 @@ class Results:
         axes, shape = (*grid.labels, "realization"), (*grid.shape, len(outcomes) // grid.size)
         variables: dict[str, Any] = {}
         for name in sorted(self.scores):
-            values = np.empty((len(outcomes), *self.widths))
+            own = {} if name in self.overall else self.columns
+            values = np.empty((len(outcomes), *map(len, own.values())))
             for row, outcome in enumerate(outcomes):
                 values[row : row + 1] = (
                     np.inf if outcome.failure else outcome.scores.get(name, np.nan)
                 )
-            variables[name] = (*axes, *self.columns), values.reshape(shape + self.widths)
+            variables[name] = (*axes, *own), values.reshape(shape + values.shape[1:])
         for name, field in _TEXTS.items():
             texts = np.array([getattr(outcome, field) for outcome in outcomes], object)
             variables[name] = axes, texts.reshape(shape)
         variables["description"] = axes[:-1], np.array(descriptions, object).reshape(grid.shape)
+        headline = {} if self.headline == "error" else {"score": self.headline}
         return xr.Dataset(
             variables,
             coords={**grid.labels, "realization": np.arange(shape[-1]), **self.columns},
-            attrs={"seed": seed, **_versions(outcomes)},
+            attrs={"seed": seed, **headline, **_versions(outcomes)},
         )
 
 
@@ -90,31 +95,3 @@ def _versions(outcomes: list[Outcome]) -> dict[str, str]:
         library, _, version = pair.partition(" ")
         found.setdefault(f"{library}_version", []).append(version)
     return {name: ", ".join(versions) for name, versions in found.items()}
-
-
-def summarize(result: xr.Dataset, score: str = "error") -> xr.Dataset:
-    """Return the ``mean`` and ``standard_error`` of a score, and how many realizations ``failed``.
-
-    The first two cover the realizations that ``succeeded``, so show the failures beside them.
-    """
-    if not isinstance(result, xr.Dataset) or "realization" not in result.dims:
-        raise InputError("result must be a Dataset from evaluate or sweep, with its realizations")
-    checks.choice("score", score, [str(k) for k, v in result.items() if v.dtype.kind == "f"])
-    good = result["failure"] == ""
-    count = good.sum("realization")
-
-    def total(values: xr.DataArray) -> xr.DataArray:
-        """A score that is undefined in a realization that succeeded has no mean."""
-        return values.where(good, 0).sum("realization", skipna=False)
-
-    mean = total(result[score]) / count.where(count > 0)
-    variance = total((result[score] - mean) ** 2) / (count - 1).where(count > 1)
-    return xr.Dataset(
-        {
-            "mean": mean,
-            "standard_error": (variance / count) ** 0.5,
-            "succeeded": count,
-            "failed": (~good).sum("realization"),
-        },
-        attrs=result.attrs,
-    )

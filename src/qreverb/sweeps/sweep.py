@@ -1,17 +1,13 @@
 """Evaluating models over many random realizations, at one point or over a grid."""
 
-import contextlib
 import os
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import xarray as xr
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import MofNCompleteColumn, Progress
 
-from qreverb.core import DivergenceError, InputError, QreverbError, checks, seeds
+from qreverb.core import DivergenceError, InputError, QreverbError, Reservoir, checks, seeds
+from qreverb.core.progress import Progress
 from qreverb.errors import SweepWarning
 from qreverb.learning.model import Model
 from qreverb.sweeps import job_warnings
@@ -25,7 +21,7 @@ from qreverb.sweeps.workers import run_jobs
 from qreverb.tasks.task import Task
 
 
-def evaluate(model: Model, task: Task, **options: Any) -> xr.Dataset:
+def evaluate(model: Model | Reservoir, task: Task, **options: Any) -> xr.Dataset:
     """Score a model on a task over many realizations: a ``sweep`` of one point, with its options.
 
     >>> import qreverb as qr
@@ -38,7 +34,7 @@ def evaluate(model: Model, task: Task, **options: Any) -> xr.Dataset:
 
 
 def sweep(
-    case: Callable[..., tuple[Model, Task]],
+    case: Callable[..., tuple[Model | Reservoir, Task]],
     grid: Mapping[str, Any],
     *,
     realizations: int = 100,
@@ -46,12 +42,13 @@ def sweep(
     workers: int | None = None,
     executor: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
-    progress: bool | str = False,
+    progress: bool | str = True,
 ) -> xr.Dataset:
     """Score ``case(**point)``, a model and a task, at every point of a grid.
 
     Each realization redraws the task's data and replaces every seed in the model. The draws
-    depend on ``seed`` and the realization alone, so all points are paired.
+    depend on ``seed`` and the realization alone, so all points are paired. A reservoir in place of
+    a model gets the default readout.
 
     Args:
         case: Returns (model, task) for one value of each axis. It is called for each point in this
@@ -62,24 +59,51 @@ def sweep(
         workers: How many jobs run at once. By default all the cores, or all of the executor.
         executor: A Dask client or a ``concurrent.futures`` executor.
         checkpoint: A folder that keeps finished jobs. The same call then resumes.
-        progress: True or a title, to show a progress bar on a terminal.
+        progress: Whether a sweep of over a few seconds shows the time left, or a title for that.
 
     Returns:
         The "error" and other scores of every realization, the reason for each "failure" (whose
         scores are infinite), each job's "warning" and library "versions", and the "description"
         of each point.
     """
+    options: dict[str, Any] = {"workers": workers, "executor": executor, "checkpoint": checkpoint}
+    result, obstacle = run_sweep(
+        case, grid, realizations=realizations, seed=seed, progress=progress, **options
+    )
+    refuse_a_mistake(result["failure"].values.ravel().tolist())
+    if obstacle:
+        checks.warn(f"the sweep could not use every core, since {obstacle}", SweepWarning)
+    if "," in (versions := result.attrs.get("qreverb_version", "")):
+        message = f"the checkpoint mixes jobs of qreverb {versions}. Their results may differ"
+        checks.warn(message, SweepWarning)
+    job_warnings.raise_again(result["warning"].values.ravel())
+    return result
+
+
+def run_sweep(
+    case: Callable[..., Any],
+    grid: Mapping[str, Any],
+    *,
+    realizations: int,
+    seed: int | None,
+    workers: int | None,
+    executor: Any,
+    checkpoint: str | os.PathLike[str] | None,
+    progress: bool | str,
+) -> tuple[xr.Dataset, str]:
+    """Do ``sweep``, but leave failures and warnings in the result. Also say why cores idled."""
     checks.instance("case", case, Callable, "a function that returns (model, task)")
     realizations = checks.integer("realizations", realizations, 1)
     workers = None if workers is None else checks.integer("workers", workers, 1)
     root = checks.integer("seed", seeds.resolve(seed), 0, 2**63 - 1)
     axes = Grid(grid, realizations)
-    points, columns = survey(case, axes)
-    results = Results(axes, columns)
+    points, first_task = survey(case, axes)
+    results = Results(axes, first_task)
+    title = progress if isinstance(progress, str) else "Realizations"
 
     with (
         open_journal(checkpoint) as journal,
-        _progress_bar(progress, axes.size * realizations) as show,
+        Progress(title, axes.size * realizations, bool(progress)) as shown,
     ):
         root = journal.drawn_seed(root) if seed is None else root
         ledger = Ledger(journal, points, root, realizations)
@@ -92,23 +116,13 @@ def sweep(
         def report(finished: list[tuple[Job, Outcome]]) -> None:
             ledger.record(finished)
             results.admit(outcome for _, outcome in finished)
-            show(ledger.n_done)
+            shown.reach(ledger.n_done)
 
-        show(ledger.n_done)
+        shown.reach(ledger.n_done)
         obstacle = run_jobs(ledger.missing(), root, workers, executor, report)
 
     outcomes = [point[index] for point in ledger.outcomes for index in range(realizations)]
-    refuse_a_mistake([outcome.failure for outcome in outcomes])
-    if obstacle:
-        warnings.warn(
-            f"the sweep could not use every core, since {obstacle}", SweepWarning, stacklevel=2
-        )
-    result = results.assemble(outcomes, [point.description for point in points], root)
-    if "," in (versions := result.attrs.get("qreverb_version", "")):
-        message = f"the checkpoint mixes jobs of qreverb {versions}. Their results may differ"
-        warnings.warn(message, SweepWarning, stacklevel=2)
-    job_warnings.raise_again((outcome.warnings for outcome in outcomes), stacklevel=2)
-    return result
+    return results.assemble(outcomes, [point.description for point in points], root), obstacle
 
 
 def _tell_of_changes(changed: list[Point], axes: Grid, from_format_1: bool) -> None:
@@ -119,8 +133,7 @@ def _tell_of_changes(changed: list[Point], axes: Grid, from_format_1: bool) -> N
         reason = "its format, 1, has nothing to check your own code against"
     else:
         return
-    message = f"jobs of the checkpoint are computed again, since {reason}"
-    warnings.warn(message, SweepWarning, stacklevel=3)
+    checks.warn(f"jobs of the checkpoint are computed again, since {reason}", SweepWarning)
 
 
 def refuse_a_mistake(failures: list[str]) -> None:
@@ -130,14 +143,3 @@ def refuse_a_mistake(failures: list[str]) -> None:
         if kind == InputError.__name__:
             raise InputError(reason)
         raise QreverbError(f"every realization failed, the first with {failures[0]}")
-
-
-@contextlib.contextmanager
-def _progress_bar(title: bool | str, total: int) -> Iterator[Callable[[int], None]]:
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    hidden = not (title and (console.is_terminal or console.is_jupyter))
-    with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
-        name = escape(title) if isinstance(title, str) else "realizations"
-        row = bar.add_task(name, total=total)
-        yield lambda count: bar.update(row, completed=count)

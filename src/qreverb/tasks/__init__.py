@@ -2,6 +2,7 @@
 
 from qreverb.learning.data import Data
 from qreverb.tasks.baseline_models import baselines
+from qreverb.tasks.capacity import Capacity
 from qreverb.tasks.classify import Classify
 from qreverb.tasks.forecast import Forecast, Lorenz, MackeyGlass, ahead
 from qreverb.tasks.generated import (
@@ -17,6 +18,7 @@ from qreverb.tasks.series import Series
 from qreverb.tasks.task import Task, Trial
 
 __all__ = [
+    "Capacity",
     "ChannelEqualization",
     "Classify",
     "Data",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qreverb.core import Array, InputError, checks, seeds
+from qreverb.core.description import added
 from qreverb.learning.classifier import Classifier, check_labels, classes_of
 from qreverb.learning.columns import Columns
 from qreverb.learning.data import Data, TrainingSet
@@ -29,6 +30,7 @@ class Classify(Task):
         records: A list of series, whose lengths may differ, or an array with one in each row.
         labels: A number or a string for each.
         test: The share of the records to score.
+        split: A seed, to hold out the same records in every realization.
 
     >>> import qreverb as qr
     >>> task = Classify([[0, 1, 0], [1, 1, 0]] * 20, ["short", "long"] * 20)
@@ -40,6 +42,7 @@ class Classify(Task):
     labels: Any
     _: KW_ONLY
     test: float = 0.25
+    split: int | None = added(None)
 
     def __post_init__(self) -> None:
         checks.instance("records", self.records, list | tuple | np.ndarray, "a list of series")
@@ -55,10 +58,12 @@ class Classify(Task):
             records=tuple(TrainingSet.of(given, 0, Columns()).inputs),
             labels=labels,
             test=checks.positive("test, a share of the records,", self.test, 0.99),
+            split=None if self.split is None else checks.integer("split", self.split),
         )
 
     def data(self, seed: int | None = None) -> Data:
-        order = seeds.generator(seeds.resolve(seed), "split").permutation(len(self.labels))
+        seed = seeds.resolve(seed) if self.split is None else self.split
+        order = seeds.generator(seed, "split").permutation(len(self.labels))
         is_held = np.zeros(len(order), bool)
         for label in np.unique(self.labels):
             members = order[self.labels[order] == label]
@@ -67,6 +72,11 @@ class Classify(Task):
         for chosen in order[~is_held[order]], order[is_held[order]]:
             parts += [self.records[index] for index in chosen], self.labels[chosen]
         return Data(*parts)
+
+    def split_for_tuning(self, seed: int) -> tuple[Task, Task]:
+        fixed = self.replace(split=seed if self.split is None else self.split)
+        data = fixed.data()
+        return self.replace(records=data.x_train, labels=data.y_train, split=None), fixed
 
     def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
         wrong = np.mean(truth != estimate)

@@ -148,6 +148,11 @@ class Forecast(Forecasting):
     def draw(self, steps: int, seed: int) -> Array:
         return self.series[:steps]
 
+    def split_for_tuning(self, seed: int) -> tuple[Task, Task]:
+        washout, train, _ = self.lengths
+        seen = self.series[: washout + train + self._gap + 1]
+        return self.replace(series=seen, washout=washout, test=None), self
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Chaotic(Forecasting):

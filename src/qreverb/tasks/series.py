@@ -51,6 +51,11 @@ class Series(Task):
         link = None if self.link is None else self.link[:split]
         return Data(x[:split], y[:split], x[split:], y[split:], link, washout)
 
+    def split_for_tuning(self, seed: int) -> tuple[Task, Task]:
+        data = self.data()
+        seen = {"inputs": data.x_train, "targets": data.y_train, "link": data.link_train}
+        return self.replace(**seen, washout=data.washout, test=None), self
+
     def score(self, truth: Array, estimate: Array) -> dict[str, Any]:
         return {"error": 1 - r_squared(truth, estimate)}
 

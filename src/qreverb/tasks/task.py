@@ -2,7 +2,9 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from qreverb.core import Array, Description, InputError, checks
 from qreverb.learning.data import Data
@@ -23,6 +25,11 @@ class Trial(NamedTuple):
 
 class Task(Description, abc.ABC):
     """A source of data and a score. To write your own, subclass this as a frozen dataclass."""
+
+    headline: ClassVar[str] = "error"
+    """The score that summaries and plots show by default."""
+    overall: ClassVar[tuple[str, ...]] = ()
+    """The scores that do not run along the ``columns``."""
 
     @abc.abstractmethod
     def data(self, seed: int | None = None) -> Data:
@@ -55,6 +62,20 @@ class Task(Description, abc.ABC):
         truth, scored = data.y_test[data.gap :], slice(data.gap, None)
         scores = self.score(truth, estimate[scored]) | self.score_raw(truth, raw[scored])
         return Trial(model, data, estimate, scores)
+
+    def split_for_tuning(self, seed: int) -> tuple["Task", "Task"]:
+        """Return the task that a search may see, and the one for its final score.
+
+        A task that draws new data from each seed serves for both. One that holds fixed data must
+        return a task made of its training part alone.
+        """
+        first, second = (self.data(seed + other) for other in range(2))
+        if not checks.is_several(first.x_test) and np.array_equal(first.x_test, second.x_test):
+            raise InputError(
+                f"{type(self).__name__} has the same test data for every seed, so a search would "
+                "see them. Use tasks.Series, or give the task a split_for_tuning method"
+            )
+        return self, self
 
     def trained(self, model: Model, data: Data) -> Model:
         """Return a copy of ``model``, trained on one realization."""

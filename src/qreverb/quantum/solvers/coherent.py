@@ -62,7 +62,7 @@ class Coherent(Evolution):
         return _count_populated(photons.reshape(-1, self.modes.n_modes), threshold)
 
     def memory_time(self, bias: Holds) -> float:
-        return relaxation.slowest_time(np.linalg.eigvals(self.modes.drift()).astype(complex))
+        return relaxation.slowest_time(np.linalg.eigvals(self.modes.drift()))
 
     def _means(self, start: Complex, holds: Holds) -> tuple[Array, Complex]:
         """Return the means and the amplitudes, a row for each sample."""

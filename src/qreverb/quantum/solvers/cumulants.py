@@ -26,8 +26,7 @@ from qreverb.quantum.solvers import mean_field
 from qreverb.quantum.solvers.bands import Complex
 from qreverb.quantum.solvers.runge_kutta import Stepper
 
-MOST_SKEW = 0.1
-"""Third cumulants of this size, in units of the vacuum's noise, change features by a percent."""
+_MOST_ERROR = 0.02  # as a share of the features' size
 
 
 @dataclass(frozen=True)
@@ -42,17 +41,19 @@ class Cumulants(Evolution):
         return self.detector.n_means
 
     def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
-        start, skew = self._values(state), 0.0
+        start, error = self._values(state), 0.0
         means = [np.empty((0, self.n_means))]
         with one_thread():
             for states in sampled(self.modes, start, holds):
-                means.append(wick.read(self.detector, moments_in(states, self.modes.n_modes)))
-                skew, state = max(skew, states[:, -1].real.max()), QuantumState(states[-1].copy())
-        if skew > MOST_SKEW:
+                moments = moments_in(states, self.modes.n_modes)
+                means.append(wick.read(self.detector, moments))
+                error = max(error, self._relative_error(states[:, -1].real, moments))
+                state = QuantumState(states[-1].copy())
+        if error > _MOST_ERROR:
             # One digit, so that Python shows the warning of a stream once and not at each step.
             checks.warn(
-                f"approximation='cumulants' has left its range of validity: the third cumulants "
-                f"that it drops would reach about {skew:.0e}, and should stay under {MOST_SKEW}. "
+                "approximation='cumulants' has left its range of validity: the third cumulants "
+                f"that it drops may change the features by {min(error, 1):.0e} of their size. "
                 "The Kerr terms or the dephasing are too strong. Leave out the approximation",
                 AccuracyWarning,
             )
@@ -68,6 +69,11 @@ class Cumulants(Evolution):
 
     def memory_time(self, bias: Holds) -> float:
         return mean_field.MeanField(self.modes, self.detector).memory_time(bias)
+
+    def _relative_error(self, skews: Array, moments: wick.Moments) -> float:
+        """Probabilities feel the third cumulants directly, and moments beside the amplitudes."""
+        is_moment = self.detector.measure != "probabilities"
+        return skews.max() / max(1, is_moment * np.abs(moments.means).max())
 
     def _values(self, state: QuantumState) -> Complex:
         vacuum = at_rest(self.modes.n_modes)

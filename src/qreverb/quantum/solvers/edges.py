@@ -17,10 +17,13 @@ from qreverb.quantum.solvers.lindblad import Lindblad
 
 # Where damping is strong, a probability errs by about the edge's population, and a moment by some
 # times more. Where it is weak, the amplitude lost there lives to interfere, and that is the root of
-# a population. So the limit falls with the square of the "swings": the cutoff, times the rate at
-# which photons are pushed, over the rate at which they leave. ``benchmarks.cutoff`` tests the rule.
+# a population. So the limit falls with the cutoff and the "swings": the rate at which photons are
+# pushed, over the rate at which they leave. The numbers are empirical: see ``benchmarks.cutoff``.
 PROBABILITY_LIMIT, _MOMENT_LIMIT, _LEAST_LIMIT = 5e-8, 1e-8, 1e-14
-_HARMLESS_SWINGS = 40
+_PROBABILITY_POWER, _MOMENT_POWER = 2, 3
+_HARMLESS_CUTOFF, _HARMLESS_SWINGS = 7.5, 4.0
+# Below this cutoff, what is lost lies so near the rest of the state that they interfere anyhow.
+_FAR_CUTOFF, _NEARNESS_POWER = 14, 5
 # Each decade of excess on an edge adds (base + cutoff) / stride levels. That is fewer than the tail
 # of a Poisson law needs, since too large a space costs more than one more attempt.
 _STRIDE_BASE, _STRIDE = 12, 40
@@ -42,12 +45,21 @@ def watching(modes: Modes, detector: Detector | Ports, cutoffs: Cutoffs, width: 
 
 
 def limits(modes: Modes, detector: Detector | Ports, cutoffs: Cutoffs, inputs: Array) -> Array:
-    """Return the population that an edge may hold, for each input."""
-    forces, steady, decay = _rates(modes)
-    pushes = np.abs(inputs * forces).max(axis=1) + steady
-    swings = np.minimum(cutoffs[-1] * pushes / decay / _HARMLESS_SWINGS, 1e100)
-    most = PROBABILITY_LIMIT if detector.measure == "probabilities" else _MOMENT_LIMIT
-    return np.maximum(most / (1 + swings**2), _LEAST_LIMIT)
+    """Return the population that an edge may hold, for each input.
+
+    What is lost under a weak input comes to light under the next strong one. So no input counts as
+    weaker than 1, the most that a model gives.
+    """
+    (forces, squeezing, decay), total = _rates(modes), cutoffs[-1]
+    pushes = (np.maximum(np.abs(inputs), 1) * forces).max(axis=1) + squeezing
+    swings = np.minimum(pushes / decay / _HARMLESS_SWINGS, 1e50)
+    most, power = (
+        (PROBABILITY_LIMIT, _PROBABILITY_POWER)
+        if detector.measure == "probabilities"
+        else (_MOMENT_LIMIT, _MOMENT_POWER)
+    )
+    most *= min(total / _FAR_CUTOFF, 1) ** _NEARNESS_POWER
+    return np.maximum(most / (1 + (total / _HARMLESS_CUTOFF) ** 2 * swings**power), _LEAST_LIMIT)
 
 
 def grown(cutoffs: Cutoffs, excess: Array) -> Cutoffs:
@@ -58,9 +70,6 @@ def grown(cutoffs: Cutoffs, excess: Array) -> Cutoffs:
 
 @functools.lru_cache(maxsize=32)
 def _rates(modes: Modes) -> tuple[Array, float, float]:
-    """Return the drives' rates, that of the other terms that move photons, and the least decay."""
-    steady = G * np.abs(modes.coupling).max() + np.abs(modes.squeezing).max()
-    return np.abs(modes.forces()), steady, max(modes.slowest_decay(), 1e-100)
-
-
-G = 0
+    """Return the rates of the drives, of the squeezing and of the slowest decay."""
+    squeezing = np.abs(modes.squeezing).max()
+    return np.abs(modes.forces()), squeezing, max(modes.slowest_decay(), 1e-100)

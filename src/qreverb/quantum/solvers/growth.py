@@ -23,17 +23,16 @@ from qreverb.quantum.solvers import coherent, edges, lindblad, moving_frame, occ
 from qreverb.quantum.solvers.bands import Complex
 from qreverb.quantum.solvers.occupation import size_of
 
-# A moving space takes as long as a fixed one that is so many times larger, and so many states more.
-_MOVING_COST, _MOVING_OVERHEAD = 2.0, 60
+_MOVING_COST = 2.0  # A moving space takes as long as a fixed one that is so many times larger.
+_SMALL = 200  # A fixed space of so few states is quick, and never given up for the moving frame.
 _COST_POWER = 2.5  # of the states: the elements, and the range of energies
 _LATEST_SHARE = 0.1  # of the load, which is the last hold's
-_SMALL = 200  # The moving frame is never left for so few states. The return might not succeed.
+_MOVING_GROWTH = 1.5  # Its empty shells cost next to nothing.
 _ROUNDING = 1e-12  # in the trace of a displaced density matrix
-_MOVING_GROWTH = 1.5  # Its empty shells cost nothing but memory.
 # Fluctuations that fill n shells reach this much times √n beyond the mean field's amplitude.
 _REACH = 0.6
-# Kerr terms are weak below this share of the decay rate. No reservoir needs less than one decay in
-# so many holds.
+# Kerr terms above this share of the decay rate spread a state as widely as its amplitude does.
+# Where there is next to no decay, the rate of one in so many holds stands in for it.
 _WEAK_KERR, _LONG_MEMORY = 0.2, 10
 
 _moving_equation = functools.lru_cache(maxsize=16)(moving_frame.MovingFrame)
@@ -67,9 +66,13 @@ class Placed(NamedTuple):
         return tuple(map(math.ceil, levels))
 
 
-def may_move(modes: Modes, detector: Detector | Ports) -> bool:
-    """Tell whether the moving frame can do the job. In it, dephasing would depend on the time."""
-    return detector.measure not in ("records", "distribution") and not any(modes.dephasing)
+@functools.lru_cache(maxsize=32)
+def may_move(modes: Modes, detector: Detector | Ports, duration: float) -> bool:
+    """Tell whether the moving frame can be of use. In it, dephasing would depend on the time."""
+    if detector.measure in ("records", "distribution") or any(modes.dephasing):
+        return False
+    decay = max(modes.slowest_decay(), 1 / (_LONG_MEMORY * duration))
+    return bool(np.abs(modes.interactions()).max() <= _WEAK_KERR * decay)
 
 
 class Growth:
@@ -85,6 +88,7 @@ class Growth:
     ) -> None:
         self.modes, self.detector, self.holds, self.progress = modes, detector, holds, progress
         self.placed, self.load, self.done = placed, placed.load, 0
+        self.may_move = may_move(modes, detector, holds.duration)
         self.values: list[Array] = []
         needs = placed.cutoffs, placed.rival or (moving_frame.FIRST_CUTOFF,) * len(placed.cutoffs)
         self.fixed_need, self.moving_need = needs[::-1] if placed.center.size else needs
@@ -92,29 +96,24 @@ class Growth:
     def finish(self, hint: str) -> tuple[Array, Placed]:
         """Return what is read, and the last state. ``hint`` goes with a space that is too large."""
         moves = bool(self.placed.center.size) and self._has_paid()
-        moves = moves or (len(self.placed.density) == 1 and self._suits_moving())
+        if self.may_move and self.placed.density.size == 1:
+            # It pays to begin there: later, the fixed frame's error would fill many shells.
+            moves = self._is_moving_cheaper(self._expected_need())
         while self.done < len(self.holds.inputs):
             moves = self._in_moving_frame() if moves else self._in_fixed_frame(hint)
         rival = self.fixed_need if self.placed.center.size else self.moving_need
         return np.concatenate(self.values), self.placed._replace(rival=rival, load=self.load)
 
-    def _suits_moving(self) -> bool:
-        """Tell weak Kerr terms under a drive that, at an input of 1, fills a large space.
-
-        It pays to begin there: later, the fixed frame's error would fill many moving shells.
-        """
-        modes, duration = self.modes, self.holds.duration
-        decay = max(modes.slowest_decay(), 1 / (_LONG_MEMORY * duration))
-        if np.abs(modes.interactions()).max() > _WEAK_KERR * decay:
-            return False
-        photons = occupation.linear_peak(modes, Holds(np.ones((_LONG_MEMORY, 1)), duration, 1))
+    def _expected_need(self) -> Cutoffs:
+        """Return the fixed space that the linear modes would fill at an input of 1."""
+        steady = Holds(np.ones((_LONG_MEMORY, 1)), self.holds.duration, 1)
+        photons = occupation.linear_peak(self.modes, steady)
         levels = coherent.levels_needed(np.append(photons, photons.sum()), edges.PROBABILITY_LIMIT)
-        return self._is_moving_cheaper(tuple(map(int, levels)))
+        return tuple(map(int, levels))
 
     def _is_moving_cheaper(self, fixed: Cutoffs) -> bool:
         size = size_of(self.moving_need)
-        is_cheaper = _MOVING_COST * size + _MOVING_OVERHEAD < size_of(fixed)
-        return is_cheaper and may_move(self.modes, self.detector) and moving_frame.fits(size)
+        return max(_MOVING_COST * size, _SMALL) < size_of(fixed) and moving_frame.fits(size)
 
     def _has_paid(self) -> bool:
         """Tell whether the last holds were cheaper than the fixed frame would be."""
@@ -146,7 +145,7 @@ class Growth:
         if self.done == len(inputs):
             return False
         self.fixed_need = edges.grown(cutoffs, peaks / limits[self.done])
-        return self._is_moving_cheaper(self.fixed_need)
+        return self.may_move and self._is_moving_cheaper(self.fixed_need)
 
     def _in_moving_frame(self) -> bool:
         """Run until the space is full or the fixed frame looks cheaper. Return whether to stay."""
@@ -171,7 +170,7 @@ class Growth:
                 if self.done == len(self.holds.inputs) or not self._has_paid():
                     return False
         self.moving_need = (math.ceil(cutoffs[-1] * _MOVING_GROWTH),) * len(cutoffs)
-        is_smaller = size_of(cutoffs) < max(_MOVING_COST * size_of(self.fixed_need), _SMALL)
+        is_smaller = size_of(cutoffs) < max(size_of(self.fixed_need), _SMALL)
         return is_smaller and moving_frame.fits(size_of(self.moving_need))
 
     def _keep(self, values: Array, placed: Placed) -> None:

@@ -101,8 +101,11 @@ def follow_holds(
             clock[0] = times[0]
             state[len(state) - system.n_summed :] = 0.0
             while clock[0] > 0:
-                if not runge_kutta.take_step(slope, system, stepper):
+                if runge_kutta.is_stuck(stepper):
                     return step
+                length = runge_kutta.try_step(slope, system, stepper)
+                if length:
+                    runge_kutta.accept(stepper, length)
             for index in range(len(state)):
                 out[step, sample, index] = state[index]
     return len(inputs)

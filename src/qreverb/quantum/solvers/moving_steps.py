@@ -58,20 +58,34 @@ class System(NamedTuple):
 @kernel
 def advance(system: System, stepper: Stepper) -> int:
     """Take steps until the clock has run down or a moment has passed, or say why none can be."""
-    work, alpha = 0, stepper.rows[0, system.generator.layout.size :]
-    while work < _BATCH_TILES and stepper.clock[0] > 0:
-        populated, coherent = _filled_shells(system, stepper.rows[0])
-        if coherent + _EMPTY_SHELLS > len(system.ends):
+    work, filled = 0, _filled_shells(system, stepper.rows[0])
+    while not runge_kutta.is_stuck(stepper):
+        diagonal, first_row = filled[0] + _EMPTY_SHELLS, filled[1] + _EMPTY_SHELLS
+        if first_row > len(system.ends):
             return FULL
-        work += _use(system, stepper, populated + _EMPTY_SHELLS, coherent + _EMPTY_SHELLS)
-        if not runge_kutta.take_step(_slopes, system, stepper):
-            return RAN_AWAY
-        total = 0.0
-        for mode in range(len(system.peaks) - 1):
-            photons = alpha[2 * mode] ** 2 + alpha[2 * mode + 1] ** 2
-            system.peaks[mode], total = max(system.peaks[mode], photons), total + photons
-        system.peaks[-1] = max(system.peaks[-1], total)
-    return GOING
+        work += _use(system, stepper, diagonal, first_row)
+        length = runge_kutta.try_step(_slopes, system, stepper)
+        if not length:
+            continue
+        after = _filled_shells(system, stepper.rows[runge_kutta.TRIAL])
+        if after[0] >= diagonal or after[1] >= first_row:  # The step outran the empty shells.
+            filled = max(filled[0], after[0]), max(filled[1], after[1])
+            continue
+        runge_kutta.accept(stepper, length)
+        _raise_peaks(system.peaks, stepper.rows[0, system.generator.layout.size :])
+        if work > _BATCH_TILES or stepper.clock[0] <= 0:
+            return GOING
+        filled = after
+    return RAN_AWAY
+
+
+@uncounted
+def _raise_peaks(peaks: Array, alpha: Array) -> None:
+    total = 0.0
+    for mode in range(len(peaks) - 1):
+        photons = alpha[2 * mode] ** 2 + alpha[2 * mode + 1] ** 2
+        peaks[mode], total = max(peaks[mode], photons), total + photons
+    peaks[-1] = max(peaks[-1], total)
 
 
 @uncounted

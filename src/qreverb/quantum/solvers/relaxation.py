@@ -3,8 +3,10 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigs
 
@@ -20,7 +22,7 @@ _TINY = 8  # The same, for a channel that must be run on every basis matrix.
 _FORGOTTEN = 1e-12  # A smaller eigenvalue is rounding.
 
 
-def slowest_time(eigenvalues: Complex) -> float:
+def slowest_time(eigenvalues: NDArray[Any]) -> float:
     """Return the longest decay time, which is infinite if a rate is zero to rounding."""
     rate = -eigenvalues.real.max()
     return float(1 / rate) if rate > 1e-13 * np.abs(eigenvalues).max() else math.inf

@@ -26,11 +26,11 @@ N_STAGES = 12
 N_ROWS = N_STAGES + 2
 """How many copies of the state are kept."""
 TRIAL = 1
-"""The row whose slope is asked for."""
+"""The row that holds each stage, and then the result of a step."""
 
 _SLOPES = 2
 _SAFETY, _MOST_SHRINK, _MOST_GROWTH = 0.85, 0.2, 4.0
-_MOST_STEPS = 1e8  # in one window. More means that the state is running away.
+_MOST_STEPS = 1e8  # in one window
 
 
 class Stepper(NamedTuple):
@@ -58,15 +58,15 @@ def stepper(n_floats: int, n_spans: int = 1) -> Stepper:
 
 
 def ran_away(step: int) -> DivergenceError:
-    """Return the error for a hold in which ``take_step`` failed."""
+    """Return the error for a hold in which the stepper ``is_stuck``."""
     return DivergenceError(f"The amplitudes ran away at step {step}. {UNITS_HINT}")
 
 
 @subroutine
-def take_step(slope: Any, system: Any, stepper: Stepper) -> bool:
+def try_step(slope: Any, system: Any, stepper: Stepper) -> float:
     """Try one step, where ``slope(system, state, out)`` writes the derivative.
 
-    The clock runs down if the step was accurate. Returns False if no step ever will be.
+    Returns its length, with its result in the row ``TRIAL``, or 0 if it was not accurate.
     """
     rows, clock = stepper.rows, stepper.clock
     step = clock[0] / math.ceil(clock[0] / clock[1])
@@ -76,12 +76,28 @@ def take_step(slope: Any, system: Any, stepper: Stepper) -> bool:
         slope(system, rows[TRIAL if stage else 0], rows[_SLOPES + stage])
     fifth, third = _squared_error(stepper, N_STAGES + 1), _squared_error(stepper, N_STAGES + 2)
     error = step * fifth / math.sqrt(fifth + third / 100 + 1e-300) / clock[2]
-    if error <= 1:
-        _combine(stepper, N_STAGES, step, 1.0, 0)
-        clock[0] -= step
     change = _SAFETY * (error + 1e-300) ** -0.125 if error < math.inf else 0.0
     clock[1] = step * min(max(change, _MOST_SHRINK), _MOST_GROWTH)
-    return clock[0] < _MOST_STEPS * clock[1]
+    _combine(stepper, N_STAGES, step, 1.0, TRIAL)
+    return step if error <= 1 else 0.0
+
+
+@uncounted
+def accept(stepper: Stepper, step: float) -> None:
+    """Make the result of a step the state, and run the clock down."""
+    rows, spans = stepper.rows, stepper.spans
+    for span in range(len(spans)):
+        for index in range(spans[span, 0], spans[span, 1], WIDTH):
+            store_lanes(
+                pointer(rows), index, load_lanes(pointer(rows), TRIAL * rows.shape[1] + index)
+            )
+    stepper.clock[0] -= step
+
+
+@uncounted
+def is_stuck(stepper: Stepper) -> bool:
+    """Tell whether the steps have become so short that the state must be running away."""
+    return not stepper.clock[0] < _MOST_STEPS * stepper.clock[1]
 
 
 @uncounted

@@ -43,7 +43,7 @@ class Truncated(Evolution):
         placed = self._placed(state)
         if not len(holds.inputs):
             return np.empty((0, holds.samples, self.n_means)), state
-        may_move = not self.cutoff and growth.may_move(self.modes, self.detector)
+        may_move = not self.cutoff and growth.may_move(self.modes, self.detector, holds.duration)
         hint = occupation.check_room(
             self.modes, self.cutoff, holds, _TAIL, lindblad.check_dimension, may_move
         )
@@ -86,7 +86,7 @@ class Truncated(Evolution):
 
     def memory_time(self, bias: Holds) -> float:
         modes = self.modes
-        time = relaxation.slowest_time(np.linalg.eigvals(modes.squeezed_drift()).astype(complex))
+        time = relaxation.slowest_time(np.linalg.eigvals(modes.squeezed_drift()))
         dephases = any(modes.dephasing)
         if self.cutoff or modes.has_kerr or (dephases and modes.has_squeezing and time < math.inf):
             return FixedSpace(modes.terms(self._settled(bias))).memory_time(bias)
@@ -120,7 +120,7 @@ class Truncated(Evolution):
 
     def _settled(self, bias: Holds) -> FockSpace:
         """Return the space that a constant input fills."""
-        time = relaxation.slowest_time(np.linalg.eigvals(self.modes.drift()).astype(complex))
+        time = relaxation.slowest_time(np.linalg.eigvals(self.modes.drift()))
         settling = bias.duration if math.isinf(time) else _SETTLING_TIMES * time
         return self._reached(Holds(bias.inputs, settling, 1))
 

@@ -1,0 +1,1 @@
+"""Fitting the physical parameters of a reservoir to a measured record."""

@@ -1,0 +1,48 @@
+"""The measurements that a reservoir is fitted to."""
+
+from typing import Any
+
+import numpy as np
+
+from qreverb.analysis.sources import with_shots
+from qreverb.core import Array, InputError, Reservoir, checks
+
+
+class Record:
+    """Measured features, and the inputs behind them. Each run begins at rest."""
+
+    def __init__(self, inputs: list[Any], features: list[Array], washout: int) -> None:
+        self.inputs, self.features, self.washout = inputs, features, washout
+        self.measured = self.joined(features)
+
+    def joined(self, runs: list[Array]) -> Array:
+        """Return the rows of all runs that count."""
+        return np.concatenate([run[self.washout :] for run in runs])
+
+    def beginning(self, steps: int) -> "Record":
+        """Return so many steps of each run after the washout."""
+        end = self.washout + steps
+        cut = ([run[:end] for run in runs] for runs in (self.inputs, self.features))
+        return Record(next(cut), next(cut), self.washout)
+
+    def expected(self, reservoir: Reservoir) -> Array:
+        """Return those rows with no noise."""
+        return self.joined(with_shots(reservoir, None).transform(self.inputs))
+
+
+def checked_record(guess: Reservoir, inputs: Any, features: Any, washout: Any) -> Record:
+    """Return one run or a list of them as a record that the guess could have made."""
+    runs, tables = ((each if checks.is_several(each) else [each]) for each in (inputs, features))
+    tables = [checks.table("features", table) for table in tables]
+    if len(runs) != len(tables):
+        raise InputError(f"got {len(runs)} runs of inputs, but {len(tables)} of features")
+    runs = [checks.as_numpy("inputs", run) for run in runs]
+    for table, expected in zip(tables, with_shots(guess, None).transform(runs), strict=True):
+        if table.shape != expected.shape:
+            raise InputError(
+                f"features must have shape {expected.shape}, as the guess gives for these inputs, "
+                f"got {table.shape}"
+            )
+    shortest = min(map(len, tables))
+    name = f"washout, in a run of {shortest} steps,"
+    return Record(runs, tables, checks.integer(name, washout, 0, shortest - 1))

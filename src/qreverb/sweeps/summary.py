@@ -1,0 +1,56 @@
+"""A score's average over the realizations, with its spread and its failures."""
+
+import warnings
+from typing import Any
+
+import xarray as xr
+
+from qreverb.core import InputError, checks
+
+AVERAGES = "mean", "median"
+
+
+def summarize(result: xr.Dataset, score: str | None = None, average: str = "mean") -> xr.Dataset:
+    """Return the ``mean`` and ``standard_error`` of a score, and how many realizations ``failed``.
+
+    The first two cover the realizations that ``succeeded``, so show the failures beside them.
+
+    Args:
+        result: From a sweep, or any Dataset with a "realization" axis.
+        score: By default the task's main one, which is "error" for all but ``Capacity``.
+        average: "median" gives the ``median``, ``lower_quartile`` and ``upper_quartile`` instead.
+    """
+    if not isinstance(result, xr.Dataset) or "realization" not in result.dims:
+        raise InputError("result must be a Dataset from evaluate or sweep, with its realizations")
+    values = result[score := chosen_score(result, score)]
+    good = result["failure"] == "" if "failure" in result else xr.ones_like(values, bool)
+    count = good.sum("realization")
+    is_mean = checks.choice("average", average, AVERAGES) == "mean"
+    averages = _mean(values, good, count) if is_mean else _quartiles(values, good)
+    counts = {"succeeded": count, "failed": (~good).sum("realization")}
+    return xr.Dataset(averages | counts, attrs=result.attrs | {"score": score})
+
+
+def chosen_score(result: xr.Dataset, score: str | None) -> str:
+    """Return the score that was named, or else the main or the only one."""
+    names = [str(name) for name, values in result.items() if values.dtype.kind in "biuf"]
+    main = names[0] if len(names) == 1 else result.attrs.get("score", "error")
+    return checks.choice("score", main if score is None else score, names)
+
+
+def _mean(values: xr.DataArray, good: xr.DataArray, count: xr.DataArray) -> dict[str, Any]:
+    def total(values: xr.DataArray) -> xr.DataArray:
+        """A score that is undefined in a realization that succeeded has no mean."""
+        return values.where(good, 0).sum("realization", skipna=False)
+
+    mean = total(values) / count.where(count > 0)
+    variance = total((values - mean) ** 2) / (count - 1).where(count > 1)
+    return {"mean": mean, "standard_error": (variance / count) ** 0.5}
+
+
+def _quartiles(values: xr.DataArray, good: xr.DataArray) -> dict[str, Any]:
+    is_defined = ~(values.isnull() & good).any("realization")
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # where all failed
+        found = values.where(good).quantile([0.5, 0.25, 0.75], "realization").where(is_defined)
+    names = "median", "lower_quartile", "upper_quartile"
+    return {name: found.isel(quantile=place, drop=True) for place, name in enumerate(names)}
