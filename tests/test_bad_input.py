@@ -75,6 +75,8 @@ def use(thing):
             return SPINS.replace(monitor=built).transform(NUMBERS[:5])
         if isinstance(built, qr.Homodyne | qr.PhotonCounting):
             return WATCHED.replace(monitor=built).transform(NUMBERS[:5])
+        if isinstance(built, qr.tasks.Capacity):
+            return qr.trial(NETWORK, built, seed=0)
         if isinstance(built, qr.tasks.Task):
             return built.data(0)
         if isinstance(built, qr.Smoother):
@@ -94,6 +96,8 @@ DESCRIPTIONS = [
     *(WATCHED.replace(kerr=0, monitor=qr.PhotonCounting()), qr.Feedback(SPINS), qr.Feedback(PAIR)),
     *(qr.Reset(0, to="input"), qr.Weak(1), qr.Rewind(1), qr.Homodyne(), qr.PhotonCounting()),
     *(qr.tasks.QubitRecall(1, **SHORT), qr.tasks.Classify([[0], [1]] * 2, [0, 1] * 2)),
+    *(PAIR.replace(kerr=-1, approximation=each) for each in ("mean_field", "cumulants")),
+    *(PAIR.replace(kerr=1e-4, drive=1), qr.tasks.Capacity(1, steps=200)),
     *(qr.Chain([NETWORK]), qr.SideBySide([NETWORK]), qr.Ridge(), qr.ValidatedRidge()),
     *(qr.ReservoirComputer(NETWORK), qr.Cascade(PAIR, NETWORK), qr.Classifier(NETWORK)),
     *(qr.Smoother(LOOP), TASK, qr.tasks.Series(NUMBERS, NUMBERS), qr.tasks.Forecast(NUMBERS)),
@@ -276,8 +280,47 @@ CALLS = {
     "save": lambda: (qr.save, {"thing": LOOP, "path": "a"}),
     "load": lambda: (qr.load, {"path": None}),
     "register": lambda: (qr.register, {"thing": None}),
-    "curves": lambda: (qr.plot.curves, {"result": result(), "x": "a", "hue": "b"} | ax),
-    "heat_map": lambda: (qr.plot.heat_map, {"result": result(), "x": "a", "y": "b"} | ax),
+    "curves": lambda: (
+        qr.plot.curves,
+        {
+            "result": result(),
+            "x": "a",
+            "hue": "b",
+            "score": None,
+            "average": "median",
+            "xscale": "log",
+            "yscale": None,
+        }
+        | ax,
+    ),
+    "heat_map": lambda: (
+        qr.plot.heat_map,
+        {"result": result(), "x": "a", "y": "b", "limits": (1, 2), "scale": None} | ax,
+    ),
+    "noise": lambda: (PAIR.noise, {"inputs": [1]}),
+    "calibrate": lambda: (
+        qr.calibrate,
+        {
+            "guess": PAIR,
+            "inputs": NUMBERS[:3],
+            "features": PAIR.transform(NUMBERS[:3]),
+            "vary": "drive",
+            "washout": 0,
+        },
+    ),
+    "tune": lambda: (
+        qr.tune,
+        {
+            "model": NETWORK,
+            "task": qr.tasks.Narma(**SHORT),
+            "space": {"bias": (0, 1)},
+            "baselines": False,
+            "objective": None,
+        }
+        | dict.fromkeys(
+            ["trials", "realizations", "test_realizations", "seed", "batch", "workers"], 1
+        ),
+    ),
     "series": lambda: (
         qr.plot.series,
         {"truth": NUMBERS, "estimate": NUMBERS, "interval": None} | ax,
@@ -287,7 +330,7 @@ CALLS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:More than 20 figures")
+@pytest.mark.filterwarnings("ignore:More than 20 figures", "ignore:.*(validity|record)")
 @pytest.mark.parametrize("name", CALLS)
 def test_nonsense_gets_a_result_or_an_error_of_ours(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -8,10 +8,17 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
+import qreverb as qr
 from qreverb.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def short_searches(monkeypatch):
+    tune, budget = qr.tune, {"trials": 2, "realizations": 1, "test_realizations": 2}
+    monkeypatch.setattr(qr, "tune", lambda *given, **options: tune(*given, **options | budget))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -36,7 +43,6 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_optuna_example_runs(monkeypatch, capsys):
-    monkeypatch.setattr("sys.argv", ["tune_cascade.py", "1"])
+def test_the_tuning_example_runs(capsys):
     runpy.run_path(str(ROOT / "examples" / "tune_cascade.py"), run_name="__main__")
     assert capsys.readouterr().out.count("RMSE over range") == 2

@@ -55,6 +55,8 @@ watched = mode.replace(frequencies=(0, 1), kerr=-1, drive=0.3, shots=1, seed=0)
 records = [watched.replace(monitor=each) for each in (qr.Homodyne(), qr.PhotonCounting())]
 for each in *records, qr.IsingSpins(n_spins=2, monitor=qr.Weak(1), shots=2, seed=0):
     found += each.transform([1, 0.5]).ravel().tolist()
+for each in "mean_field", "cumulants", None:
+    found += mode.replace(kerr=1e-4, drive=12, approximation=each).transform([0.1])[0].tolist()
 print(json.dumps([*found, *np.ravel(parts), *model.fit(series[:-1], series[1:]).forecast(3)]))
 """
 

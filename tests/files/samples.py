@@ -63,5 +63,9 @@ def fitted():
     ]
     model = qr.ReservoirComputer(qr.SideBySide(members), washout=10)
     yield "back-action", model.fit(u[-150:-1], u[-149:]), NUMBERS[SPLIT - 1 :]
+    bright = qr.CoupledOscillators(**MODES | {"drive": 1.5}, kerr=-1e-3, measure="quadratures")
+    limits = [bright.replace(approximation=each) for each in (None, "mean_field", "cumulants")]
+    model = qr.ReservoirComputer(qr.SideBySide(limits), readout=qr.Ridge(1.0), washout=5)
+    yield "limits", model.fit(u[-31:-1], u[-30:]), NUMBERS[SPLIT - 1 :]
     qubits = qr.states.qubit(np.c_[NUMBERS, NUMBERS[::-1], NUMBERS**2])
     yield "spins", qr.ReservoirComputer(SPINS).fit(qubits[:SPLIT], u), qubits[SPLIT:]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from matplotlib.figure import Figure
 
 import qreverb as qr
@@ -88,3 +89,59 @@ def test_curves_run_along_a_tasks_own_axis(ax):
     result = qr.evaluate(qr.ReservoirComputer(qr.DelayLine(2, 1)), task, realizations=2, seed=0)
     (line,) = qr.plot.curves(result, "delay", ax=ax).lines
     np.testing.assert_allclose(line.get_ydata(), result["error"].mean("realization"))
+
+
+def test_medians_have_a_band_between_the_quartiles(result, ax):
+    qr.plot.curves(result, "delay", average="median", ax=ax)
+    errors = result["error"].sel(feedback_gain=0.3).sortby("delay").values
+    np.testing.assert_allclose(ax.lines[1].get_ydata(), np.median(errors, axis=1))
+    band = ax.collections[1].get_paths()[0].vertices[:, 1]
+    assert band.max() == pytest.approx(np.quantile(errors, 0.75, axis=1).max())
+    survivors = result["error"].where(result["failure"] == "").median("realization")
+    np.testing.assert_allclose(qr.summarize(result, average="median")["median"], survivors)
+
+
+@pytest.mark.parametrize(
+    ("labels", "scale"),
+    [
+        ([1, 10, 100], "log"),
+        ([1, 2, 4, 8, 16], "log"),
+        (range(1, 30), "linear"),
+        ([-0.001, -0.01, -0.1, -1], "symlog"),
+        ([0, 1e-3, 1e-2, 1e-1], "symlog"),
+        ([-10, -1, -0.1, 0, 0.1, 1, 10], "symlog"),
+        (np.linspace(-2, 0, 21), "linear"),
+        (np.linspace(-0.3, 0.7, 11), "linear"),
+        ([0], "linear"),
+    ],
+)
+def test_the_axis_is_the_one_that_spaces_the_points_evenly(labels, scale, ax):
+    values = xr.DataArray(np.arange(len(labels)), {"kerr": list(labels)})
+    assert qr.plot.curves(values, "kerr", ax=ax).get_xscale() == scale
+    ax.figure.draw_without_rendering()
+    assert ax.get_xlim()[0] <= min(labels) <= max(labels) <= ax.get_xlim()[1]
+
+
+def test_any_dataset_of_the_right_shape_is_drawn(ax):
+    values = np.arange(-2, 4).reshape(2, 3)
+    table = xr.Dataset({"gain": (("a", "b"), values), "other": ("a", [1, 2])})
+    qr.plot.curves(table, "b", score="gain", xscale="log", yscale="log", ax=ax)
+    np.testing.assert_array_equal([line.get_ydata() for line in ax.lines], values)
+    assert (ax.get_xscale(), ax.get_yscale()) == ("symlog", "symlog")
+    repeated = table[["gain"]].expand_dims(realization=3)
+    image = qr.plot.heat_map(repeated, "b", "a", limits=(0, 2), ax=ax.figure.add_subplot()).images[
+        0
+    ]
+    np.testing.assert_array_equal(image.get_array(), values)
+    assert (image.get_clim(), image.colorbar.extend) == ((0, 2), "both")
+    with pytest.raises(InputError, match="score must be one of gain, other"):
+        qr.plot.curves(table, "b", ax=ax)
+    with pytest.raises(InputError, match="positive values"):
+        qr.plot.heat_map(repeated, "b", "a", scale="log", ax=ax)
+
+
+def test_one_realization_of_a_sweep_is_drawn_without_its_failures(result, ax):
+    qr.plot.curves(one := result.isel(realization=0), "delay", ax=ax)
+    np.testing.assert_allclose(
+        ax.lines[1].get_ydata(), one["error"].sel(feedback_gain=0.3).sortby("delay")
+    )

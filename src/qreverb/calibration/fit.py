@@ -49,12 +49,12 @@ def calibrate(
             raise InputError(
                 f"{record.measured.size} values cannot fix {len(unknowns.labels)} unknowns"
             )
-        with one_thread(), Progress("Calibrating", 1) as progress:
+        with one_thread(), Progress("Calibrating", 0) as progress:
             problem, vector = search(unknowns, record, progress)
             residuals, jacobian = problem.residuals(vector), problem.jacobian(vector, central=True)
             scatter = problem.weights.scatter(jacobian, residuals)
+            chi_squared, p_value = problem.goodness(vector)
     record.expected(unknowns.reservoir(vector))  # Only the fitted reservoir's own warnings count.
-    chi_squared, p_value = problem.goodness(residuals)
     found = precision.of(jacobian, scatter * np.fmax(chi_squared, 1), problem.signal)
     groups = tuple(tuple(unknowns.labels[at] for at in group) for group in found.confounded)
     if p_value < BAD_FIT:

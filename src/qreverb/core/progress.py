@@ -25,7 +25,7 @@ class Progress:
     """
 
     def __init__(self, title: str, total: float, shown: bool = True) -> None:
-        self.title, self.total = title, total
+        self.title, self.total, self.done = title, total, 0.0
         self.due = PATIENCE if shown and not _is_watched.get() else math.inf
         self.first: tuple[float, float] | None = None
         self.bar: Any = None
@@ -48,12 +48,17 @@ class Progress:
         text = f"{self.title}: {done / self.total:.0%} done, about {left} left"
         logger = logging.getLogger("qreverb")
         if self.bar is None and logger.isEnabledFor(logging.WARNING):
-            self.bar = _started_bar(self.total)
+            self.bar = _started_bar()
         if self.bar is None:
             logger.warning("qreverb: %s", text)
             self.due = 2 * age
         else:
-            self.bar.update(self.bar.task_ids[0], description=text, completed=done)
+            self.bar.update(self.bar.task_ids[0], description=text, completed=done / self.total)
+
+    def advance(self, amount: float) -> None:
+        """Say how much more is done."""
+        self.done += amount
+        self.reach(self.done)
 
     def batches(self, first: int = 0, most: int = 2**14) -> Iterator[slice]:
         """Cut the steps from ``first`` on into slices that each take a moment, and report them."""
@@ -74,7 +79,7 @@ def counted(title: str, steps: Collection[Step]) -> Iterator[Step]:
             yield step
 
 
-def _started_bar(total: float) -> Any:
+def _started_bar() -> Any:
     """Return a bar on the screen, or None if there is no screen."""
     from rich import console, progress
 
@@ -83,6 +88,6 @@ def _started_bar(total: float) -> Any:
         return None
     columns = progress.BarColumn(), progress.TextColumn("{task.description}", markup=False)
     bar = progress.Progress(*columns, console=screen, transient=True)
-    bar.add_task("", total=total)
+    bar.add_task("", total=1)
     bar.start()
     return bar

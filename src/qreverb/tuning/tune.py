@@ -14,6 +14,7 @@ from qreverb.core import checks, seeds
 from qreverb.core.description import is_described, reseed
 from qreverb.learning.reservoir_computer import ReservoirComputer
 from qreverb.sweeps.builder import check_case
+from qreverb.sweeps.grid import MAX_JOBS
 from qreverb.sweeps.sweep import evaluate
 from qreverb.sweeps.twins import mean_field_twin
 from qreverb.tasks.baseline_models import readout_size
@@ -130,7 +131,9 @@ def tune(
     if is_described(model) or not isinstance(model, Callable):  # type: ignore[arg-type]
         check_case(model, task)
     names, seed = _baseline_names(baselines), checks.integer("seed", seed)
-    held_out = checks.integer("test_realizations", test_realizations, 1)
+    objective = _mean_error if objective is None else objective
+    checks.instance("objective", objective, Callable, "a function of a result")
+    held_out = checks.integer("test_realizations", test_realizations, 1, MAX_JOBS)
     searched, tested = task.split_for_tuning(seed)
     options = {
         "workers": workers,
@@ -142,7 +145,7 @@ def tune(
         searched,
         checks.integer("trials", trials, 1, 10**6),
         checks.integer("batch", batch, 1),
-        objective or _mean_error,
+        objective,
         options | {"seed": seeds.derive(seed, "search"), "realizations": realizations},
     )
 

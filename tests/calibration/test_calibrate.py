@@ -1,0 +1,187 @@
+import numpy as np
+import pytest
+
+import qreverb as qr
+from qreverb.errors import AccuracyWarning, InputError
+from tests.reference import measurements
+
+MODE = qr.CoupledOscillators(frequencies=0.3, decay=0.5, drive=0.4, hold=1.5, shots=10_000, seed=0)
+PAIR = MODE.replace(frequencies=(0.1, -0.2), coupling=0.3, drive=(0.4, 0.1), measure="quadratures")
+INPUTS = np.random.default_rng(0).random(80)
+STATES = np.multiply.outer(1 + 3 * INPUTS, np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("device", "count"),
+    [
+        (lambda: measurements.of_oscillators(25), 2),
+        (lambda: measurements.of_spins(25), 3),
+        (measurements.of_a_loop, 20),
+        (lambda: measurements.of_a_loop(30, lags=1), 3),
+        (lambda: measurements.of_a_monitored_qubit(12, 40), 1),
+    ],
+    ids=["oscillators", "spins", "loop", "lags", "clicks"],
+)
+def test_records_made_elsewhere_are_fitted_within_the_errors(device, count):
+    scores, chi_squared = measurements.coverage(device(), count)
+    assert np.abs(scores).max() < 4
+    assert scores.size < 30 or 0.75 < scores.std() < 1.3
+    assert chi_squared.mean() == pytest.approx(1, abs=0.5 / count**0.5)
+
+
+@pytest.mark.parametrize("shots", [3, 10_000])
+def test_intervals_cover_and_p_values_are_uniform(shots):
+    covered, p_values = [], []
+    for seed in range(60):
+        device = MODE.replace(shots=shots, seed=seed, samples=4)
+        guess = device.replace(decay=0.6, frequencies=0.24)
+        found = qr.calibrate(guess, INPUTS, device.transform(INPUTS), ["decay", "frequencies__0"])
+        ends = found.intervals().values()
+        covered += [low < true < high for (low, high), true in zip(ends, (0.5, 0.3), strict=True)]
+        p_values.append(found.p_value)
+    assert 0.9 <= np.mean(covered) < 1
+    assert np.mean(p_values) == pytest.approx(0.5, abs=0.12)
+
+
+def test_the_error_is_the_cramer_rao_bound():
+    """Poisson counts of mean c ε² fix ε to a share of 1 / (2 √counts)."""
+    device = MODE.replace(measure="photons")
+    counts = (features := device.transform(INPUTS)).sum() * device.shots
+    found = qr.calibrate(device.replace(drive=0.5), INPUTS, features, "drive")
+    widening = max(found.chi_squared, 1) ** 0.5
+    assert found.standard_errors["drive"] == pytest.approx(widening * 0.2 / counts**0.5, rel=0.01)
+    assert found.reservoir.drive == found.values["drive"]
+    assert str(found).startswith("drive = 0.")
+
+
+@pytest.mark.parametrize(
+    ("system", "inputs"),
+    [
+        (PAIR, INPUTS),
+        (MODE.replace(kerr=-0.5, efficiency=0.7), INPUTS),
+        (PAIR.replace(kerr=-1, squeezing=0.05, measure="photons"), INPUTS),
+        (PAIR.replace(kerr=-1, squeezing=0.05), INPUTS),
+        (PAIR.replace(squeezing=0.1, measure="photons", approximation="cumulants"), INPUTS),
+        (PAIR.replace(monitor=qr.Heterodyne(), samples=2), INPUTS),
+        (PAIR.replace(monitor=qr.PhotonCounting()), INPUTS),
+        (
+            qr.IsingSpins(n_spins=2, observables=("x", "z", "zz"), samples=2, shots=9, seed=0),
+            INPUTS,
+        ),
+        (qr.GaussianLoop(n_modes=2, shots=30, seed=0), STATES),
+        (qr.GaussianLoop(n_modes=2, shots=30, seed=0), np.dstack([STATES, np.ones((80, 2))])),
+    ],
+)
+def test_the_stated_noise_is_that_which_is_drawn(system, inputs):
+    stated, exact = system.noise(inputs[:2])[-1, -1], system.replace(shots=None)
+    drawn = np.array(system.transform([inputs[:2]] * 700))[:, -1, -len(stated) :]
+    drawn -= exact.transform(inputs[:2])[-1, -len(stated) :]
+    scales = np.sqrt(np.outer(stated.diagonal(), stated.diagonal()))
+    assert np.abs((drawn.T @ drawn / len(drawn) - stated) / scales).max() < 0.3
+    assert exact.noise(inputs) is None
+
+
+def test_si_units_complex_values_and_matrices():
+    hops = np.array([[0, 3e7j, 0], [-3e7j, 0, 2e7], [0, 2e7, 0]])
+    device = qr.CoupledOscillators(
+        frequencies=(1e7, 0, -2e7), coupling=hops, decay=5e7, drive=(4e3 + 1e3j, 0, 1e3), hold=2e-8,
+        measure="quadratures",
+    )  # fmt: skip
+    guess = device.replace(coupling=1.2 * hops, frequencies=(1e7, 3e6, -1.6e7), drive__0=3e3 + 1e3j)
+    found = qr.calibrate(
+        guess, INPUTS, device.transform(INPUTS), ["coupling", "frequencies", "drive__0"]
+    )
+    np.testing.assert_allclose(found.reservoir.coupling, hops, atol=100)
+    assert found.values["frequencies"] == pytest.approx(device.frequencies, abs=100)
+    assert found.reservoir.drive == pytest.approx(device.drive, abs=0.1)
+    assert found.correlation["parameter"][:2].values.tolist() == [
+        "coupling[0, 1].real",
+        "coupling[0, 1].imag",
+    ]
+    assert np.isnan(found.chi_squared)
+
+
+def test_with_no_shots_stated_the_errors_come_from_residuals_that_are_tied_in_time():
+    exact, scores = (
+        (device := MODE.replace(shots=None, measure="quadratures")).transform(
+            long := np.tile(INPUTS, 10)
+        ),
+        [],
+    )
+    for seed in range(12):
+        noise = np.random.default_rng(seed).normal(0, 0.02, exact.shape)
+        found = qr.calibrate(device, long, exact + noise + np.roll(noise, 1, 0), ["drive", "decay"])
+        scores += [
+            (found.values[n] - getattr(device, n)) / found.standard_errors[n] for n in found.values
+        ]
+    assert 0.6 < np.std(scores) < 1.5
+
+
+def test_several_runs_that_do_not_begin_at_rest():
+    runs = [INPUTS, INPUTS[::-1][:60]]
+    features = [MODE.transform(np.append(np.full(5, 2), run))[5:] for run in runs]
+    found = qr.calibrate(MODE.replace(decay=0.6), runs, features, "decay", washout=25)
+    assert abs(found.values["decay"] - 0.5) < 4 * found.standard_errors["decay"]
+    with pytest.warns(AccuracyWarning, match="does not fit"):
+        qr.calibrate(MODE, runs, features, "decay")
+
+
+def test_a_model_that_lacks_a_term_is_rejected_and_its_errors_are_widened():
+    features = MODE.replace(kerr=-0.3).transform(INPUTS)
+    with pytest.warns(AccuracyWarning, match="does not fit the record"):
+        found = qr.calibrate(MODE, INPUTS, features, "decay")
+    honest = qr.calibrate(MODE, INPUTS, MODE.transform(INPUTS), "decay")
+    assert found.p_value < 1e-9
+    assert found.standard_errors["decay"] > 2 * honest.standard_errors["decay"]
+
+
+def test_what_the_record_cannot_tell_apart_is_named():
+    """Coherent light shows only η ε², and one mode has no use for a coupling."""
+    guess, names = (
+        MODE.replace(efficiency=0.8, coupling=1),
+        ["drive", "decay", "efficiency", "coupling"],
+    )
+    with pytest.warns(AccuracyWarning) as caught:
+        found = qr.calibrate(guess, INPUTS, MODE.transform(INPUTS), names)
+    assert "cannot tell drive and efficiency apart" in str(caught[0].message)
+    assert "does not depend on coupling" in str(found)
+    assert found.confounded == (("drive", "efficiency"), ("coupling",))
+    assert found.intervals()["drive"] == (-np.inf, np.inf)
+    assert abs(found.values["decay"] - 0.5) < 4 * found.standard_errors["decay"] < 0.05
+
+
+def test_a_parameter_may_begin_or_end_at_its_limit():
+    loop = qr.GaussianLoop(n_modes=2, loss=0.1, seed=0)
+    found = qr.calibrate(
+        loop.replace(loss=0, efficiency=0.9), STATES, loop.transform(STATES), ["loss", "efficiency"]
+    )
+    assert found.values == pytest.approx({"loss": 0.1, "efficiency": 1}, abs=0.01)
+
+
+def test_a_reservoir_inside_another():
+    wrapped = qr.Encoded(qr.GaussianLoop(n_modes=2, loss=0.2, seed=0))
+    guess = wrapped.replace(loop__loss=0.1)
+    found = qr.calibrate(guess, INPUTS, wrapped.transform(INPUTS), "loop__loss")
+    assert abs(found.reservoir.loop.loss - 0.2) < 4 * found.standard_errors["loop__loss"] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"vary": "kappa"}, "no parameter 'kappa'"),
+        ({"vary": "levels"}, "real or complex"),
+        ({"vary": "kerr"}, "kerr is 0, which gives no scale"),
+        ({"vary": "decay__0"}, "one value"),
+        ({"vary": ["frequencies", "frequencies__0"]}, "each once"),
+        ({"vary": []}, "one or more"),
+        ({"features": np.ones((80, 4))}, r"shape \(80, 3\)"),
+        ({"features": np.full((80, 3), np.nan)}, "finite"),
+        ({"features": [np.ones((80, 3))] * 2}, "1 runs of inputs, but 2"),
+        ({"washout": 80}, "washout"),
+        ({"guess": qr.ReservoirComputer(MODE)}, "must be a reservoir"),
+    ],
+)
+def test_mistakes_are_named(changes, message):
+    given = {"guess": MODE, "inputs": INPUTS, "features": np.ones((80, 3)), "vary": "decay"}
+    with pytest.raises(InputError, match=message):
+        qr.calibrate(**given | changes)
