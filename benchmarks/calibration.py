@@ -4,6 +4,7 @@ python -m benchmarks.calibration [RECORDS]
 """
 
 import functools
+import logging
 import sys
 import time
 
@@ -13,16 +14,17 @@ from tests.reference import measurements
 
 DEVICES = {
     "two Kerr modes, 10,000 shots": measurements.of_oscillators,
-    "two Kerr modes, 10 shots": functools.partial(measurements.of_oscillators, 200, 10),
+    "two Kerr modes, 30 shots": functools.partial(measurements.of_oscillators, 60, 30),
     "three spins": measurements.of_spins,
-    "five spins": functools.partial(measurements.of_spins, n_spins=5),
+    "five spins": functools.partial(measurements.of_spins, 30, n_spins=5),
     "loop": measurements.of_a_loop,
     "loop with lags": functools.partial(measurements.of_a_loop, lags=1),
     "clicks of a qubit": measurements.of_a_monitored_qubit,
 }
 
 
-def main(count=100, names=DEVICES):
+def main(count=60, names=DEVICES):
+    logging.getLogger("qreverb").setLevel("ERROR")
     for name in names:
         device, started = DEVICES[name](), time.process_time()
         scores, chi_squared = measurements.coverage(device, count)

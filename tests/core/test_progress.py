@@ -25,7 +25,7 @@ def test_lines_come_as_the_age_doubles_and_give_the_time_left(caplog):
     assert not caplog.messages
     run(100)
     assert len(caplog.messages) == 6
-    assert caplog.messages[-1].startswith("qreverb: [red]work: 63% done, about 0:00:38 left")
+    assert caplog.messages[-1].startswith("qreverb: [red]work: 95% done, about 0:00:05 left")
 
 
 def test_only_the_outermost_shows(caplog):

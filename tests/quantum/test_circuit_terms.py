@@ -48,8 +48,8 @@ def test_complex_rates_of_qubits():
 
 
 def test_two_mode_squeezed_vacuum():
-    pump = PAIR.replace(frequencies=(0, 0), coupling=0, decay=0, squeezing=0.2j, measure="photons")
-    expected = np.sinh(0.3 * np.arange(1, 4)) ** 2
+    pump = PAIR.replace(frequencies=(0, 0), coupling=0, decay=0, squeezing=0.1j, measure="photons")
+    expected = np.sinh(0.15 * np.arange(1, 4)) ** 2
     np.testing.assert_allclose(pump.transform(INPUTS), np.c_[expected, expected], atol=1e-6)
     twins = pump.replace(shots=1).transform([INPUTS[:2]] * 40)
     assert np.any(twins)

@@ -151,3 +151,8 @@ def test_a_long_run_tells_the_time_left(system, monkeypatch, caplog):
         system.transform(inputs)
     assert "% done, about 0:00:" in caplog.messages[0]
     assert len(caplog.messages) < 25
+
+
+def test_an_oscillator_far_above_its_threshold_is_refused_at_once():
+    with pytest.raises(SizeError, match="squeezing amplifies"):
+        BRIGHT.replace(kerr=1e-4, squeezing=1).transform(INPUTS)

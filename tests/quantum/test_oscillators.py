@@ -298,7 +298,7 @@ def test_bad_inputs_and_states_are_named(system):
         system.replace(drive=1e50).run([1e119])
 
 
-@pytest.mark.parametrize("changes", [{"dephasing": 1e6}, {"kerr": 1.0}, {"cutoff": 400}])
+@pytest.mark.parametrize("changes", [{"dephasing": 1e6}, {"thermal": 100}, {"cutoff": 400}])
 def test_too_many_photons_are_refused_at_once(changes):
     resonant = qr.CoupledOscillators(frequencies=(0, 0), decay=1e8, drive=1e6, hold=1e-7, **changes)
     with pytest.raises(SizeError, match=r"about 1\.\d+e\+05 photons.*2π.*frame"):

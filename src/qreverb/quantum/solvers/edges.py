@@ -26,7 +26,7 @@ _HARMLESS_CUTOFF, _HARMLESS_SWINGS = 7.5, 4.0
 _FAR_CUTOFF, _NEARNESS_POWER = 14, 5
 # Each decade of excess on an edge adds (base + cutoff) / stride levels. That is fewer than the tail
 # of a Poisson law needs, since too large a space costs more than one more attempt.
-_STRIDE_BASE, _STRIDE = 12, 40
+_STRIDE_BASE, _STRIDE = 12, 28
 
 
 def of(modes: Modes, space: FockSpace) -> Array:

@@ -40,15 +40,16 @@ def check_room(
         return ""
     photons = _coherent_photons(modes, holds)
     warm = np.array(modes.thermal) * -np.expm1(-np.array(modes.decay) * time)
-    amplified = _amplified_vacuum(modes, time)
-    hint = f"The modes would hold about {(photons + warm + amplified).sum():.3g} photons. "
-    hint += "The squeezing amplifies them. " * bool(amplified.max() > 1) + lindblad.UNITS_HINT
+    amplified, ceiling = _amplified_vacuum(modes, time), _kerr_ceiling(modes)
+    noise = warm + np.minimum(amplified, ceiling)
+    hint = f"The modes would hold about {(photons + noise).sum():.3g} photons. "
+    hint += "The squeezing amplifies them. " * bool((noise - warm).max() > 1) + lindblad.UNITS_HINT
     check(fixed_size, hint)
-    noise = warm + amplified
-    levels = coherent.levels_needed(np.append(photons, photons.sum()), tail)
-    size = size_of(
-        tuple(map(int, np.maximum(levels, np.minimum(_thermal_levels(noise, tail), 1e9))))
+    noisy = np.minimum(
+        _thermal_levels(warm + amplified, tail), _thermal_levels(warm, tail) + ceiling
     )
+    levels = np.maximum(coherent.levels_needed(np.append(photons, photons.sum()), tail), noisy)
+    size = size_of(tuple(map(int, np.minimum(levels, 1e9))))
     if not cutoff and not (may_move and not lindblad.fits(size) and _is_narrow(modes, holds, tail)):
         check(size, hint)
     return hint
@@ -105,9 +106,17 @@ def linear_peak(modes: Modes, holds: Holds) -> Array:
     return np.fmin(np.abs(amplitudes).max(axis=0, initial=0), coherent.MAX_AMPLITUDE) ** 2
 
 
+def _kerr_ceiling(modes: Modes) -> float:
+    """Estimate, rather too low, the photons at which Kerr terms detune an amplifier."""
+    if not (modes.has_kerr and modes.has_squeezing):
+        return math.inf
+    gain = max(np.linalg.eigvals(modes.squeezed_drift()).real.max(), 0)
+    return gain / np.abs(modes.interactions()).sum(axis=1).max() / 2
+
+
 def _amplified_vacuum(modes: Modes, time: float) -> Array:
     """Return the photons that squeezing makes of the first vacuum, if no Kerr term stops it."""
-    if modes.has_kerr or not modes.has_squeezing:
+    if not modes.has_squeezing:
         return np.zeros(modes.n_modes)
     drift = modes.squeezed_drift()
     time /= max(1, np.linalg.eigvals(drift).real.max() * time / _MAX_GAIN)
