@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import signal
 
 import qreverb as qr
 from qreverb.errors import AccuracyWarning, InputError
@@ -185,3 +186,61 @@ def test_mistakes_are_named(changes, message):
     given = {"guess": MODE, "inputs": INPUTS, "features": np.ones((80, 3)), "vary": "decay"}
     with pytest.raises(InputError, match=message):
         qr.calibrate(**given | changes)
+
+
+def test_with_no_shots_a_wrong_model_shows_in_what_is_unexplained():
+    exact = MODE.replace(shots=None)
+    with pytest.warns(AccuracyWarning, match="unexplained"):
+        qr.calibrate(exact, INPUTS[::-1], MODE.transform(INPUTS), "decay")
+    assert qr.calibrate(exact, INPUTS, MODE.transform(INPUTS), "decay").unexplained < 0.005
+    with pytest.raises(InputError, match="need 20 steps"):
+        qr.calibrate(exact, INPUTS[:2], MODE.transform(INPUTS[:2]), "decay")
+
+
+@pytest.mark.parametrize("guessed", [2.4, 3.6])
+def test_a_dark_baseline_does_not_hide_the_side_valleys(guessed):
+    device = MODE.replace(frequencies=3, decay=0.05, drive=1, hold=2, measure="quadratures")
+    inputs = np.r_[np.zeros(50), INPUTS]
+    found = qr.calibrate(
+        device.replace(frequencies=guessed), inputs, device.transform(inputs), "frequencies"
+    )
+    assert found.values["frequencies"] == pytest.approx(3, abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore:the model does not fit")
+def test_a_slow_drift_below_the_shot_noise_is_found_and_widens_the_errors():
+    device, inputs, fits = MODE.replace(measure="quadratures"), np.tile(INPUTS, 5), []
+    steady = qr.calibrate(device, inputs, device.transform(inputs), "drive")
+    for seed in range(10):
+        kicks = np.random.default_rng(seed).normal(0, 0.004 * (1 - 0.98**2) ** 0.5, (600, 2))
+        offset = signal.lfilter([1], [1, -0.98], kicks, axis=0)[200:]
+        features = device.replace(seed=seed).transform(inputs) + offset
+        fits.append(qr.calibrate(device, inputs, features, "drive"))
+    assert np.median([each.chi_squared for each in fits]) < 1.2
+    assert np.median([each.p_value for each in fits]) < 1e-3
+    widths = [each.standard_errors["drive"] / steady.standard_errors["drive"] for each in fits]
+    assert np.median(widths) > 2
+
+
+def test_frequencies_that_do_not_sum_to_one_are_noticed_unless_by_rounding():
+    qubit = qr.CoupledQubits(frequencies=0.3, decay=0.5, drive=0.4, hold=1.5, shots=9999, seed=0)
+    assert qr.calibrate(qubit, INPUTS, qubit.transform(INPUTS).round(3), "decay").p_value > 0.01
+    with pytest.warns(AccuracyWarning, match="does not fit"):
+        qr.calibrate(qubit, INPUTS, 0.98 * qubit.transform(INPUTS), "decay")
+
+
+@pytest.mark.parametrize(("true", "guessed"), [(0.02, 1e-6), (3000.0, 3000.01)])
+def test_the_error_does_not_depend_on_the_size_of_the_guess(true, guessed):
+    device = MODE.replace(frequencies=true, drive=0.4 * max(true, 1), measure="quadratures")
+    features = device.transform(INPUTS)
+    found = qr.calibrate(device.replace(frequencies=guessed), INPUTS, features, "frequencies")
+    up, down = (
+        device.replace(frequencies=true + d, shots=None).transform(INPUTS) for d in (1e-6, -1e-6)
+    )
+    bound = 2e-6 / np.linalg.norm(up - down) / device.shots**0.5
+    assert found.standard_errors["frequencies"] == pytest.approx(bound, rel=0.15)
+
+
+def test_a_record_with_no_light_determines_nothing():
+    with pytest.warns(AccuracyWarning, match="does not depend on decay"):
+        qr.calibrate(MODE, 0 * INPUTS, MODE.transform(0 * INPUTS), "decay")

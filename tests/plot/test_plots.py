@@ -145,3 +145,17 @@ def test_one_realization_of_a_sweep_is_drawn_without_its_failures(result, ax):
     np.testing.assert_allclose(
         ax.lines[1].get_ydata(), one["error"].sel(feedback_gain=0.3).sortby("delay")
     )
+
+
+def test_close_labels_and_dates_can_be_read(ax):
+    days = np.array(["2020-01-01", "2020-01-02"], "datetime64[ns]")
+    values = xr.DataArray(np.ones((2, 2)), {"day": days, "frequency": [3.14161e10, 3.14162e10]})
+    qr.plot.heat_map(values, "frequency", "day", ax=ax)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["3.14161e+10", "3.14162e+10"]
+    assert ax.get_yticklabels()[1].get_text() == "2020-01-02"
+
+
+def test_a_median_survives_an_infinite_score():
+    scores = xr.Dataset({"error": ("realization", [1, 1, np.inf])})
+    summary = qr.summarize(scores, average="median")
+    assert (summary["median"], summary["upper_quartile"]) == (1, np.inf)

@@ -176,6 +176,9 @@ def test_cumulants_warn_when_they_fail_and_are_close_when_they_do_not():
     silent = [error for warned, error in outcomes if not warned]
     assert 15 < len(silent) < 50
     assert max(silent) < 0.02
+    transmon = {"drive": 0.003, "thermal": 0.01, "kerr": -20, "measure": "quadratures"}
+    with pytest.warns(AccuracyWarning, match="left its range of validity"):
+        PAIR.replace(**transmon, approximation="cumulants").transform(INPUTS)
     with pytest.warns(AccuracyWarning, match="left its range of validity"):
         NONLINEAR.replace(approximation="cumulants", drive=1).transform(INPUTS)
 

@@ -54,6 +54,14 @@ def test_a_barely_damped_mode_whose_lost_tail_returns():
     assert mode.transform(inputs) == pytest.approx(converged(mode, inputs, 30), abs=1e-6)
 
 
+def test_a_mode_near_bistability():
+    mode = qr.CoupledOscillators(
+        frequencies=1.5, decay=1, drive=2.15, kerr=-0.05, hold=20, measure="photons"
+    )
+    wanted = mode.replace(cutoff=100).transform(np.ones(40))
+    assert mode.transform(np.ones(40)) == pytest.approx(wanted, abs=1e-6)
+
+
 @pytest.mark.parametrize(
     "terms",
     [

@@ -89,7 +89,7 @@ def test_a_task_of_your_own_with_fixed_data_is_refused():
         def data(self, seed=None):
             return super().data(0)
 
-    with pytest.raises(InputError, match="same test data for every seed"):
+    with pytest.raises(InputError, match="same test data for other seeds"):
         qr.tune(MODEL, Fixed(), SPACE, **QUICK)
 
 
@@ -136,7 +136,7 @@ def test_a_function_builds_the_model_and_the_task_has_parameters_too():
 
 def test_trials_that_fail_are_recorded_and_lose():
     space = {"reservoir__leak_rate": [2.0, 0.5], "reservoir__feedback_gain": [0.5, 1e3]}
-    model = MODEL.replace(reservoir__scaling="radius")
+    model = MODEL.replace(reservoir__scaling="radius", reservoir__activation="softplus")
     found = qr.tune(model, TASK, space, **QUICK | {"trials": 16})
     assert found.parameters == {"reservoir__leak_rate": 0.5, "reservoir__feedback_gain": 0.5}
     assert {text.partition(":")[0] for text in found.history["failure"].values} == {
@@ -161,7 +161,7 @@ def test_a_capacity_is_raised():
         ({"task__lag": (0, 1)}, "no parameter 'lag'"),
         ({"reservoir__bias": 3}, r"\(low, high\)"),
         ({"reservoir__bias": (2, 1)}, "smallest, largest"),
-        ({"reservoir__bias": (0, 1, "log")}, "must be positive"),
+        ({"reservoir__bias": (0, 1, "log")}, "cannot reach 0"),
         ({"reservoir__seed": (0, 9)}, "cannot be tuned"),
         ({"reservoir__leak_rate": (2, 3)}, "leak_rate must be"),
     ],
@@ -169,3 +169,40 @@ def test_a_capacity_is_raised():
 def test_mistakes_are_named(space, message):
     with pytest.raises(InputError, match=message):
         qr.tune(MODEL, TASK, space, **QUICK)
+
+
+def test_the_error_on_your_own_data_counts_the_luck_of_the_test_set():
+    """The labels are coin flips, so the true error is a half."""
+    scores = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        task = qr.tasks.Classify(rng.random((96, 4)), rng.permutation([0, 1] * 48))
+        found = qr.tune(MODEL, task, SPACE, **QUICK | {"trials": 1, "realizations": 1})
+        scores.append((found.score - 0.5) / found.standard_error)
+    assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.8
+
+
+def test_a_range_for_a_value_of_each_mode_is_one_for_each():
+    pair = qr.CoupledOscillators(frequencies=(0.3, -0.4), coupling=0.2, decay=1, drive=0.3, hold=1)
+    space = {"frequencies": (-1, 1), "coupling": (-1, -0.01, "log"), "hold": np.array([1.0, 2.0])}
+    found = qr.tune(pair, TASK, space, **QUICK)
+    assert found.model.frequencies == found.parameters["frequencies"]
+    assert len(set(found.model.frequencies)) == 2
+    assert (found.history["coupling"] < 0).all()
+
+
+def test_baselines_are_scored_on_the_models_own_task():
+    found = qr.tune(MODEL, TASK, {"task__train": (50, 400)}, baselines="delay_line", **QUICK)
+    assert found.baselines["delay_line"].task.train == found.task.train != TASK.train
+
+
+def test_further_mistakes_are_named_before_any_search(monkeypatch):
+    with pytest.raises(InputError, match="one number"):
+        qr.tune(MODEL, TASK, SPACE, objective=lambda result: result["error"], **QUICK)
+    monkeypatch.setattr("qreverb.tuning.search.run_sweep", None)
+    with pytest.raises(InputError, match="would change your test data"):
+        qr.tune(MODEL, qr.tasks.Forecast(WAVE), {"task__test": [150]})
+    with pytest.raises(InputError, match="no targets"):
+        qr.tune(MODEL, qr.tasks.Capacity(), SPACE, baselines=True)
+    with pytest.raises(InputError, match="does not fit the model's function"):
+        qr.tune(lambda size: MODEL, TASK, {"units": (1, 9)})

@@ -1,21 +1,30 @@
 """Fitting a reservoir to a record, and judging the fit."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from qreverb.calibration import precision
-from qreverb.calibration.record import checked_record
+from qreverb.calibration.problem import BAD_FIT, Goodness
+from qreverb.calibration.record import Record, checked_record
 from qreverb.calibration.result import Calibrated, confusion
-from qreverb.calibration.search import BAD_FIT, search
+from qreverb.calibration.search import search
 from qreverb.calibration.unknowns import Unknowns
+from qreverb.calibration.weights import has_shots, n_stretches
 from qreverb.core import InputError, Reservoir, checks
 from qreverb.core.progress import Progress
 from qreverb.core.reservoir import check_is_reservoir
 from qreverb.core.threads import one_thread
 from qreverb.errors import AccuracyWarning
+
+_MOST_UNEXPLAINED = 0.02
+_REMEDIES = (
+    "Vary more parameters or start from a better guess. Check the washout, the order of the steps "
+    "and the features, and that these are means over the shots and not counts"
+)
 
 
 def calibrate(
@@ -32,8 +41,8 @@ def calibrate(
             for each, and ``"decay__0"`` fits the first alone. A matrix keeps its zeros.
         washout: The steps to leave out, if the device was not at rest when a run began.
 
-    It warns if the fit is worse than shot noise allows, and widens the errors to match. It also
-    warns if the record cannot tell parameters apart.
+    It warns if the residuals are larger than shot noise or drift, and widens the errors to match.
+    It also warns if the record cannot tell parameters apart.
 
     >>> import qreverb as qr
     >>> device = qr.CoupledOscillators(frequencies=0.3, decay=1, drive=0.5, hold=1, shots=10**6)
@@ -45,34 +54,52 @@ def calibrate(
     unknowns = Unknowns(check_is_reservoir("guess", guess), vary)
     with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
         record = checked_record(guess, inputs, features, washout)
-        if record.measured.size <= len(unknowns.labels):
-            raise InputError(
-                f"{record.measured.size} values cannot fix {len(unknowns.labels)} unknowns"
-            )
+        _check_length(record, len(unknowns.labels), has_shots(guess))
         with one_thread(), Progress("Calibrating", 0) as progress:
             problem, vector = search(unknowns, record, progress)
-            residuals, jacobian = problem.residuals(vector), problem.jacobian(vector, central=True)
-            scatter = problem.weights.scatter(jacobian, residuals)
-            chi_squared, p_value = problem.goodness(vector)
-    record.expected(unknowns.reservoir(vector))  # Only the fitted reservoir's own warnings count.
-    found = precision.of(jacobian, scatter * np.fmax(chi_squared, 1), problem.signal)
-    groups = tuple(tuple(unknowns.labels[at] for at in group) for group in found.confounded)
-    if p_value < BAD_FIT:
-        checks.warn(
-            f"the model does not fit the record: its residuals are {chi_squared**0.5:.3g} times "
-            "the shot noise, and the errors are widened by as much. Vary more parameters, start "
-            "from a better guess, or check shots, washout and the order of the features",
-            AccuracyWarning,
-        )
-    for group in groups:
-        checks.warn(f"{confusion(group)}. Fix one, or measure more", AccuracyWarning)
+            goodness, jacobian = problem.goodness(vector), problem.jacobian(vector, central=True)
+            scatter = problem.weights.scatter(jacobian, problem.residuals(vector))
+            found = precision.of(jacobian, scatter * goodness.widening**2)
+            deviations = found.deviations * problem.flattening(vector, jacobian, found.ends)
+    # Only the fitted reservoir's own warnings count.
+    left = record.expected(fitted := unknowns.reservoir(vector)) - record.measured
     labels = {"parameter": unknowns.labels, "other": unknowns.labels}
-    return Calibrated(
-        reservoir=unknowns.reservoir(vector),
+    result = Calibrated(
+        reservoir=fitted,
         values=unknowns.values(vector),
-        standard_errors=unknowns.errors(found.deviations),
+        standard_errors=unknowns.errors(deviations),
         correlation=xr.DataArray(found.correlation, labels),
-        chi_squared=chi_squared,
-        p_value=p_value,
-        confounded=groups,
+        chi_squared=goodness.chi_squared,
+        p_value=goodness.p_value,
+        unexplained=float(np.mean(left**2) / (record.measured.var(axis=0).mean() or np.inf)),
+        confounded=tuple(tuple(unknowns.labels[at] for at in each) for each in found.confounded),
     )
+    for doubt in _doubts(result, goodness):
+        checks.warn(doubt, AccuracyWarning)
+    return result
+
+
+def _check_length(record: Record, n_unknowns: int, knows_noise: bool) -> None:
+    if record.measured.size <= n_unknowns:
+        raise InputError(f"{record.measured.size} values cannot fix {n_unknowns} unknowns")
+    if not knows_noise and len(record.measured) < n_stretches(n_unknowns):
+        raise InputError(
+            f"with no shots in the guess, the errors need {n_stretches(n_unknowns)} steps or more, "
+            f"got {len(record.measured)}"
+        )
+
+
+def _doubts(result: Calibrated, goodness: Goodness) -> Iterator[str]:
+    if result.p_value < BAD_FIT:
+        yield (
+            "the model does not fit the record: its residuals are "
+            f"{goodness.chi_squared**0.5:.3g} times the shot noise, and their slow part "
+            f"{goodness.drift**0.5:.3g} times. The errors are widened to match, which does not "
+            f"cover all of the bias. {_REMEDIES}"
+        )
+    if np.isnan(result.p_value) and result.unexplained > _MOST_UNEXPLAINED:
+        yield (
+            f"the fit leaves {result.unexplained:.0%} of the record's variance unexplained. "
+            f"To tell noise from a wrong model, give the guess its shots. {_REMEDIES}"
+        )
+    yield from (f"{confusion(group)}. Fix one, or measure more" for group in result.confounded)

@@ -7,8 +7,7 @@ from scipy.sparse import csgraph
 
 from qreverb.core import Array
 
-# The differences are good to this share of a slope, and of the features. Less is no effect at all.
-_NO_DIFFERENCE, _NO_EFFECT = 2e-4, 1e-7
+_NO_DIFFERENCE = 2e-4  # The slopes are good to this share.
 # Effects that differ by less than the first share are confounded, if the record then leaves the
 # unknowns open by more than the second share of their size.
 _ALIKE, _OPEN = 0.05, 0.25
@@ -16,17 +15,25 @@ _INVOLVED = 0.02  # An unknown's least part in such a combination.
 
 
 class Precision(NamedTuple):
-    """Each unknown's standard deviation, their correlations, and the groups that are confounded."""
+    """How well each unknown is known.
+
+    Attributes:
+        deviations: Its standard error.
+        ends: The change of all unknowns that takes it two of those away, and fits best.
+        correlation: With the others.
+        confounded: The groups that cannot be told apart.
+    """
 
     deviations: Array
+    ends: Array
     correlation: Array
     confounded: list[list[int]]
 
 
-def of(jacobian: Array, scatter: Array, signal: Array) -> Precision:
-    """Return that of a fit to ``signal``, whose Jᵀ r has the covariance ``scatter``."""
+def of(jacobian: Array, scatter: Array) -> Precision:
+    """Return that of a fit whose Jᵀ r has the covariance ``scatter``."""
     effects = np.linalg.norm(jacobian, axis=0)
-    effects = np.where(effects > _NO_EFFECT * np.linalg.norm(signal), effects, np.inf)
+    effects = np.where(effects > 0, effects, np.inf)
     squares, directions = np.linalg.eigh((jacobian / effects).T @ (jacobian / effects))
     is_seen = squares > _NO_DIFFERENCE**2
     moves = directions / effects[:, None]
@@ -43,4 +50,5 @@ def of(jacobian: Array, scatter: Array, signal: Array) -> Precision:
     is_tied = np.abs(weak @ weak.T) > _INVOLVED
     labels = csgraph.connected_components(is_tied)[1]
     groups = [np.flatnonzero(labels == each).tolist() for each in np.unique(labels[is_tied.any(1)])]
-    return Precision(np.where(is_free, np.inf, deviations), correlation, groups)
+    ends = 2 * covariance / np.where(is_free | (deviations == 0), np.inf, deviations)[:, None]
+    return Precision(np.where(is_free, np.inf, deviations), ends, correlation, groups)

@@ -20,14 +20,23 @@ class Record:
         return np.concatenate([run[self.washout :] for run in runs])
 
     def beginning(self, steps: int) -> "Record":
-        """Return so many steps of each run after the washout."""
-        end = self.washout + steps
-        cut = ([run[:end] for run in runs] for runs in (self.inputs, self.features))
-        return Record(next(cut), next(cut), self.washout)
+        """Return so many steps of each run, after the washout and any idling at its first input."""
+        ends = [max(self.washout, _idle_steps(run) - 1) + steps for run in self.inputs]
+        inputs, features = (
+            [run[:end] for run, end in zip(runs, ends, strict=True)]
+            for runs in (self.inputs, self.features)
+        )
+        return Record(inputs, features, self.washout)
 
     def expected(self, reservoir: Reservoir) -> Array:
         """Return those rows with no noise."""
         return self.joined(with_shots(reservoir, None).transform(self.inputs))
+
+
+def _idle_steps(inputs: Any) -> int:
+    """Count the steps until the input has first moved by a tenth of what it ever does."""
+    moves = np.abs(inputs * 1.0 - inputs[0]).reshape(len(inputs), -1).max(axis=1, initial=0)
+    return int(np.argmax(moves > moves.max() / 10))
 
 
 def checked_record(guess: Reservoir, inputs: Any, features: Any, washout: Any) -> Record:

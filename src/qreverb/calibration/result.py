@@ -22,7 +22,8 @@ class Calibrated:
         correlation: Between the errors of all the numbers that were fitted.
         chi_squared: The weighted squared residuals, over what shot noise alone gives. About 1 is a
             good fit. NaN if the guess has no ``shots``.
-        p_value: The chance that shot noise alone would give so much.
+        p_value: The chance that shot noise alone would give residuals so large, or drifting so.
+        unexplained: The share of the features' variance that is left in the residuals.
         confounded: The groups of numbers that the record cannot tell apart. A group of one has no
             effect on the record.
     """
@@ -33,6 +34,7 @@ class Calibrated:
     correlation: xr.DataArray = field(repr=False)
     chi_squared: float
     p_value: float
+    unexplained: float
     confounded: tuple[tuple[str, ...], ...]
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
@@ -51,6 +53,7 @@ class Calibrated:
         ]
         if np.isfinite(self.chi_squared):
             lines.append(f"reduced χ² = {self.chi_squared:.3g}, p = {self.p_value:.2g}")
+        lines.append(f"{self.unexplained:.2%} of the variance is unexplained")
         return "\n".join(lines + list(map(confusion, self.confounded)))
 
 

@@ -71,7 +71,9 @@ class Unknowns:
 def _unknown(guess: Reservoir, name: str) -> _Unknown:
     given = value_at(guess, name)
     start = np.asarray(given if isinstance(given, float | complex | tuple | np.ndarray) else None)
-    if start.dtype.kind not in "fc" or start.ndim > 2:
+    if start.ndim > 2:
+        raise InputError(f"{name} is a list of matrices. Name one, as in {name}__0")
+    if start.dtype.kind not in "fc":
         raise InputError(f"vary must name real or complex parameters, but {name} is {given!r}")
     # Physical limits are 0 and 1. The reservoir's own checks tell where they apply.
     size, is_plain = float(np.abs(start).max()), start.dtype.kind == "f" and start.ndim < 2

@@ -17,9 +17,10 @@ _REPLICAS = 200  # They fix a standard error to 5%.
 _FEW_COPIES = 16  # The noise of more is that of these, scaled down.
 # An outcome that is expected less often than this gets the weight of one that is expected so often.
 _FEW_COUNTS = 4
-_STRETCHES = 40
 _ASSUMED_NOISE = 0.01  # of the largest feature. It only guides the search.
-_ROUNDING = 1e-10  # of the largest variance. A direction with less has none, such as a sum of 1.
+# A direction with less than the first share of a shot's variance has no noise, such as a sum of 1.
+# The record may miss it by the second, as one that is written with three digits does.
+_ROUNDING, _FEW_DIGITS = 1e-12, 2e-3
 
 
 class Weights(abc.ABC):
@@ -27,20 +28,34 @@ class Weights(abc.ABC):
 
     @abc.abstractmethod
     def whiten(self, residuals: Array) -> Array:
-        """Return one vector, whose entries have variances of 1 or less."""
+        """Return a row for each step, whose entries have variances of 1 or less."""
 
     @abc.abstractmethod
     def scatter(self, jacobian: Array, whitened: Array) -> Array:
         """Return the covariance of Jᵀ r, for the ``whitened`` residuals r of the fit."""
 
     @abc.abstractmethod
-    def chance(self) -> tuple[float, float]:
-        """Return the mean and the variance of the sum of their squares, for a true model."""
+    def chance(self, length: int) -> tuple[float, float]:
+        """Return the mean and the variance of their ``summed_squares``, for a true model."""
+
+
+def summed_squares(whitened: Array, length: int) -> Array:
+    """Sum the residuals over stretches of so many steps, and then their squares. At 1, it is χ²."""
+    return (_by_stretch(whitened, length) ** 2).sum(axis=(-2, -1))
+
+
+def n_stretches(n_unknowns: int) -> int:
+    """Return how many stretches the errors of a record with no stated shots are taken from."""
+    return max(20, 3 * n_unknowns)
+
+
+def _by_stretch(rows: Array, length: int) -> Array:
+    return np.add.reduceat(rows, np.arange(0, rows.shape[-2], length), axis=-2)
 
 
 def weights_of(reservoir: Reservoir, record: Record) -> Weights:
     """Return the best that the reservoir's ``shots`` allow."""
-    if not any(_shots_in(reservoir)):
+    if not has_shots(reservoir):
         return Unstated(record.measured)
     blocks: Any = (
         [reservoir.noise(run) for run in record.inputs] if hasattr(reservoir, "noise") else [None]
@@ -48,6 +63,11 @@ def weights_of(reservoir: Reservoir, record: Record) -> Weights:
     if blocks[0] is None:
         return Simulated(reservoir, record)
     return Independent(record.joined(blocks), next(filter(None, _shots_in(reservoir))))
+
+
+def has_shots(reservoir: Reservoir) -> bool:
+    """Tell whether a reservoir states its noise."""
+    return any(_shots_in(reservoir))
 
 
 def _shots_in(part: Any) -> Iterator[int | None]:
@@ -67,22 +87,25 @@ class Independent(Weights):
 
     def __init__(self, covariances: Array, shots: int) -> None:
         variances, vectors = np.linalg.eigh(covariances)
-        largest = variances[..., -1].mean()
-        is_noisy = variances > _ROUNDING * largest
-        assumed = np.where(is_noisy, variances + _FEW_COUNTS * largest / shots, np.inf)
-        self.roots = np.ascontiguousarray(vectors.mT / np.sqrt(assumed)[..., None])
-        self.variances = (variances / assumed).ravel()
+        shot = max(variances.max() * shots, 1)  # One count, unless the features are larger.
+        is_noisy = variances * shots > _ROUNDING * shot
+        assumed = variances + _FEW_COUNTS * shot / shots**2 + ~is_noisy * _FEW_DIGITS**2 * shot
+        # The symmetric root keeps each feature in its place, so that steps can be summed.
+        self.roots = vectors / np.sqrt(assumed)[..., None, :] @ vectors.mT
+        self.variances = variances.clip(0) / assumed
+        self.spreads = vectors.mT * np.sqrt(self.variances)[..., None]
 
     def whiten(self, residuals: Array) -> Array:
-        return (self.roots @ residuals.reshape(*self.roots.shape[:-1], 1)).ravel()
+        return (self.roots @ residuals.reshape(*self.roots.shape[:-1], 1)).reshape(residuals.shape)
 
     def scatter(self, jacobian: Array, whitened: Array) -> Array:
-        return jacobian.T * self.variances @ jacobian
+        pulls = self.spreads @ jacobian.reshape(*self.variances.shape, -1)
+        return np.tensordot(pulls, pulls, ([0, 1, 2], [0, 1, 2]))
 
-    def chance(self) -> tuple[float, float]:
+    def chance(self, length: int) -> tuple[float, float]:
         """Rare counts scatter more than normal noise does, by the second term."""
         variances = self.variances
-        return variances.sum(), (2 * variances**2 + variances * (1 - variances)).sum()
+        return variances.sum(), (2 * length * variances**2 + variances * (1 - variances)).sum()
 
 
 class Simulated(Weights):
@@ -102,18 +125,18 @@ class Simulated(Weights):
         count = -(-20 * expected.shape[1] // len(expected))
         sample = np.concatenate([self._noise(_REPLICAS + index) for index in range(count)])
         variances, vectors = linalg.eigh(sample.T @ sample / len(sample))
-        is_noisy = variances > _ROUNDING * variances[-1]
+        is_noisy = variances > 100 * _ROUNDING * variances[-1]
         self.root = vectors[:, is_noisy] / np.sqrt(variances[is_noisy])
 
     def whiten(self, residuals: Array) -> Array:
-        return (residuals @ self.root).ravel()
+        return residuals @ self.root
 
     def scatter(self, jacobian: Array, whitened: Array) -> Array:
-        pulls = self._replicas @ jacobian
+        pulls = self._replicas.reshape(_REPLICAS, -1) @ jacobian
         return pulls.T @ pulls / _REPLICAS
 
-    def chance(self) -> tuple[float, float]:
-        sums = (self._replicas**2).sum(axis=1)
+    def chance(self, length: int) -> tuple[float, float]:
+        sums = summed_squares(self._replicas, length)
         return sums.mean(), sums.var()
 
     @functools.cached_property
@@ -138,14 +161,13 @@ class Unstated(Weights):
         self.n_steps, self.size = len(measured), _ASSUMED_NOISE * (np.abs(measured).max() or 1.0)
 
     def whiten(self, residuals: Array) -> Array:
-        return residuals.ravel() / self.size
+        return residuals / self.size
 
     def scatter(self, jacobian: Array, whitened: Array) -> Array:
         """Sum over stretches of steps, so that noise which is tied over a few counts whole."""
         pulls = (jacobian * whitened[:, None]).reshape(self.n_steps, -1, jacobian.shape[1]).sum(1)
-        firsts = np.arange(0, self.n_steps, max(1, self.n_steps // _STRETCHES))
-        sums = np.add.reduceat(pulls, firsts)
-        return sums.T @ sums * len(sums) / max(len(sums) - jacobian.shape[1], 1)
+        sums = _by_stretch(pulls, self.n_steps // n_stretches(jacobian.shape[1]))
+        return sums.T @ sums * len(sums) / (len(sums) - jacobian.shape[1])
 
-    def chance(self) -> tuple[float, float]:
+    def chance(self, length: int) -> tuple[float, float]:
         return np.nan, np.nan

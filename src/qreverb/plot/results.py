@@ -49,9 +49,10 @@ def curves(
     groups = (
         [summary] if hue is None else [summary.isel({hue: at}) for at in range(summary.sizes[hue])]
     )
+    names = iter(_texts(summary[hue]) if hue else [])
     for group, style in zip(groups, styles(len(ax.lines)), strict=False):
         middle, low, high = (group[name].values for name in ("middle", "low", "high"))
-        name = "" if hue is None else plain(group[hue].item())
+        name = "" if hue is None else next(names)
         failed = int(group["failed"].sum())
         label = f"{name} ({failed} failed)".strip() if failed else name
         ax.plot(places, middle, markersize=4, label=label or None, **style)
@@ -108,9 +109,9 @@ def heat_map(
         text = f"{failed[row, column]}\nfailed"
         ax.text(column, row, text, ha="center", va="center", fontsize="x-small", bbox=box)
     for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
-        labels = summary[name].values.tolist()
+        labels = _texts(summary[name])
         ticks = range(0, len(labels), len(labels) // 12 + 1)
-        axis.set_ticks(ticks, [plain(labels[tick]) for tick in ticks])
+        axis.set_ticks(ticks, [labels[tick] for tick in ticks])
         axis.set_label_text(plain(name))
     return ax
 
@@ -153,13 +154,20 @@ def _place(summary: xr.Dataset, x: str, scale: str | None, ax: Axes) -> tuple[xr
         summary = summary.sortby(x)
     labels = summary[x].values
     if labels.dtype.kind not in "iuf" or not np.isfinite(labels).all():
-        ax.set_xticks(range(len(labels)), [plain(label) for label in labels.tolist()])
+        ax.set_xticks(range(len(labels)), _texts(summary[x]))
         return summary, np.arange(len(labels))
     if _is_log("xscale", scale, _is_log_spaced(labels.astype(float))):
         ax.set_xscale(**_log_scale(labels))
     elif labels.dtype.kind != "f":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return summary, labels
+
+
+def _texts(axis: xr.DataArray) -> list[str]:
+    """Return the labels of an axis, with as many digits as tell them apart."""
+    labels = list(axis.to_index().astype(str) if axis.dtype.kind in "Mm" else axis.values.tolist())
+    spellings = ([plain(label, digits) for label in labels] for digits in range(4, 18))
+    return next(texts for texts in spellings if len(set(texts)) == len(set(map(str, labels))))
 
 
 def _is_log(name: str, scale: str | None, default: bool) -> bool:

@@ -30,10 +30,10 @@ def styles(skip: int = 0) -> Iterator[dict[str, Any]]:
     return ({"color": c, "marker": m} for c, m in itertools.islice(pairs, skip, None))
 
 
-def plain(label: object) -> str:
+def plain(label: object, digits: int = 4) -> str:
     """Return a label that matplotlib shows as written, not as mathematics or not at all."""
     text = str(label)
     if isinstance(label, float):
-        text = f"{label:,.0f}" if 1e3 <= label <= 1e7 and label % 1 == 0 else f"{label:.4g}"
+        text = f"{label:,.0f}" if 1e3 <= label <= 1e7 and label % 1 == 0 else f"{label:.{digits}g}"
         text = text.replace("inf", "∞")
     return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + text.replace("$", r"\$")

@@ -1,5 +1,6 @@
 """A score's average over the realizations, with its spread and its failures."""
 
+import math
 import warnings
 from typing import Any
 
@@ -8,6 +9,8 @@ import xarray as xr
 from qreverb.core import InputError, checks
 
 AVERAGES = "mean", "median"
+
+_HUGE = 1e300  # It stands for infinity, between which and itself NumPy cannot interpolate.
 
 
 def summarize(result: xr.Dataset, score: str | None = None, average: str = "mean") -> xr.Dataset:
@@ -34,6 +37,8 @@ def summarize(result: xr.Dataset, score: str | None = None, average: str = "mean
 def chosen_score(result: xr.Dataset, score: str | None) -> str:
     """Return the score that was named, or else the main or the only one."""
     names = [str(name) for name, values in result.items() if values.dtype.kind in "biuf"]
+    if not names:
+        raise InputError("result has no variable of real numbers")
     main = names[0] if len(names) == 1 else result.attrs.get("score", "error")
     return checks.choice("score", main if score is None else score, names)
 
@@ -51,6 +56,7 @@ def _mean(values: xr.DataArray, good: xr.DataArray, count: xr.DataArray) -> dict
 def _quartiles(values: xr.DataArray, good: xr.DataArray) -> dict[str, Any]:
     is_defined = ~(values.isnull() & good).any("realization")
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # where all failed
-        found = values.where(good).quantile([0.5, 0.25, 0.75], "realization").where(is_defined)
+        found = values.where(good).clip(-_HUGE, _HUGE).quantile([0.5, 0.25, 0.75], "realization")
+    found = found.where(abs(found) < _HUGE**0.5, found * math.inf).where(is_defined)
     names = "median", "lower_quartile", "upper_quartile"
     return {name: found.isel(quantile=place, drop=True) for place, name in enumerate(names)}

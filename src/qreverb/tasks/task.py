@@ -66,13 +66,14 @@ class Task(Description, abc.ABC):
     def split_for_tuning(self, seed: int) -> tuple["Task", "Task"]:
         """Return the task that a search may see, and the one for its final score.
 
-        A task that draws new data from each seed serves for both. One that holds fixed data must
-        return a task made of its training part alone.
+        A task that draws all its data anew from each seed serves for both. One that holds fixed
+        data must return a task made of its training part alone, even if it adds noise to them.
         """
-        first, second = (self.data(seed + other) for other in range(2))
-        if not checks.is_several(first.x_test) and np.array_equal(first.x_test, second.x_test):
+        tests = (self.data(seed + other).x_test for other in range(2))
+        first, second = (each if checks.is_several(each) else [each] for each in tests)
+        if any(np.array_equal(first[0], each) for each in second):
             raise InputError(
-                f"{type(self).__name__} has the same test data for every seed, so a search would "
+                f"{type(self).__name__} has the same test data for other seeds, so a search would "
                 "see them. Use tasks.Series, or give the task a split_for_tuning method"
             )
         return self, self

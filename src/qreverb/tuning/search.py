@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from qreverb.core import InputError, seeds
+from qreverb.core import InputError, checks, seeds
 from qreverb.core.progress import Progress
 from qreverb.sweeps.sweep import refuse_a_mistake, run_sweep
 from qreverb.tasks.task import Task
+from qreverb.tuning.space import Space
 
 Objective = Callable[[xr.Dataset], Any]
 Build = Callable[[dict[str, Any], Task], tuple[Any, Task]]
@@ -34,7 +35,7 @@ class Search(NamedTuple):
     objective: Objective
     options: dict[str, Any]
 
-    def run(self, space: Any, build: Build, title: str) -> tuple[dict[str, Any], xr.Dataset]:
+    def run(self, space: Space, build: Build, title: str) -> tuple[dict[str, Any], xr.Dataset]:
         """Return the best values, and the history of all.
 
         The proposals depend on the seed and the scores alone. So a search that is run again takes
@@ -76,11 +77,18 @@ class Search(NamedTuple):
             for number in grid:
                 own = result.sel(trial=number, drop=True)
                 failure = next(filter(None, own["failure"].values), "")
-                value = math.inf if failure else float(self.objective(own))
+                value = math.inf if failure else value_of(self.objective, own)
                 scores[number] = (
                     (math.inf, "an undefined objective") if math.isnan(value) else (value, failure)
                 )
         return [scores[number] for number in trials]
+
+
+def value_of(objective: Objective, result: xr.Dataset) -> float:
+    """Apply an objective."""
+    if (value := checks.array("the objective", objective(result), finite=False)).size != 1:
+        raise InputError(f"objective must return one number, got shape {value.shape}")
+    return value.item()
 
 
 def require_optuna() -> None:

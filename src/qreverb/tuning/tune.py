@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from qreverb.classical.delay_line import DelayLine
 from qreverb.classical.echo_state import MAX_UNITS, EchoStateNetwork
-from qreverb.core import checks, seeds
+from qreverb.core import InputError, checks, seeds
 from qreverb.core.description import is_described, reseed
 from qreverb.learning.reservoir_computer import ReservoirComputer
 from qreverb.sweeps.builder import check_case
@@ -19,8 +19,9 @@ from qreverb.sweeps.sweep import evaluate
 from qreverb.sweeps.twins import mean_field_twin
 from qreverb.tasks.baseline_models import readout_size
 from qreverb.tasks.task import Task
-from qreverb.tuning.search import Build, Objective, Search, require_optuna
-from qreverb.tuning.space import Space
+from qreverb.tuning.held_out import across_data, across_realizations
+from qreverb.tuning.search import Build, Objective, Search, require_optuna, value_of
+from qreverb.tuning.space import Space, split
 
 BASELINES = "mean_field", "delay_line", "esn"
 
@@ -42,7 +43,7 @@ class Tuned:
         parameters: Those values, by name.
         result: Its scores on the held-out realizations, as from ``evaluate``.
         score: The objective there: by default the mean error.
-        standard_error: Of that score, over those realizations.
+        standard_error: Of that score, from the luck of those realizations and their test data.
         history: Along "trial", the values tried, their ``objective`` and any ``failure``. The best
             objective here is too good, since it was chosen for its luck too.
         baselines: The same for each baseline.
@@ -67,6 +68,8 @@ class Tuned:
             lines.append(
                 f"{name}: {one.score:.4g} ± {one.standard_error:.2g} at {', '.join(values)}"
             )
+            if failed := int((one.history["failure"] != "").sum()):
+                lines[-1] += f" ({failed} trials failed)"
         return "\n".join(lines)
 
     @property
@@ -104,6 +107,7 @@ def tune(
         task: Any task.
         space: For each parameter, ``(low, high)``, ``(low, high, "log")`` or a list of choices.
             ``a__b`` is argument b of a, ``a__0`` its first element, and ``task__a`` the task's.
+            A range has whole numbers if its parameter is one or, for a function, if its ends are.
         trials: How many sets of values to try.
         realizations: How many score each trial.
         test_realizations: How many score the best.
@@ -135,7 +139,7 @@ def tune(
     checks.instance("objective", objective, Callable, "a function of a result")
     held_out = checks.integer("test_realizations", test_realizations, 1, MAX_JOBS)
     searched, tested = task.split_for_tuning(seed)
-    options = {
+    options: dict[str, Any] = {
         "workers": workers,
         "executor": executor,
         "checkpoint": checkpoint,
@@ -149,25 +153,39 @@ def tune(
         options | {"seed": seeds.derive(seed, "search"), "realizations": realizations},
     )
 
+    final: dict[str, Any] = options | {"seed": seed, "realizations": held_out}
+
     def tuned(name: str, space: Space, build: Build) -> Tuned:
         best, history = search.run(space, build, f"Tuning {name}")
         case = build(best, tested)
-        result = evaluate(*case, seed=seed, realizations=held_out, **options)
-        return Tuned(*case, best, result, *_jackknife(search.objective, result), history)
+        result = evaluate(*case, **final)
+        variance = across_realizations(objective, result)
+        variance += 0 if searched is tested else across_data(objective, *case, final)
+        score = value_of(objective, result)
+        return Tuned(*case, space.parameters(best), result, score, variance**0.5, history)
 
     own = Space(model, task, space)
+    changes = split(space)[1]
+    if searched is not tested and (moving := [n for n in changes if not n.startswith("link")]):
+        raise InputError(f"task__{moving[0]} cannot be tuned: it would change your test data")
+    if set(names) - {"mean_field"}:
+        searched.data(seed)  # A task with no targets says so now.
     found = tuned("model", own, own.build)
+    changes = split(found.parameters)[1]
     for name in names:
         if name != "mean_field":
-            other = _classical(name, found, searched, seed)
-            found.baselines[name] = tuned(name, other, other.build)
+            other = _classical(name, found.model, searched.replace(**changes), seed)
+            found.baselines[name] = tuned(name, other, partial(_on_task, other, changes))
         elif mean_field_twin(found.model) is not found.model:
             found.baselines[name] = tuned(name, own, lambda *at: mean_field_twin(own.build(*at)))
         elif baselines is not True:
-            checks.warn(
-                "the model has no quantum oscillators, and so no mean-field twin", UserWarning
-            )
+            checks.warn("the model has no quantum oscillators, and so no twin", UserWarning)
     return found
+
+
+def _on_task(space: Space, changes: dict[str, Any], values: Any, task: Task) -> tuple[Any, Task]:
+    """Build a baseline on the task as it was tuned for the model."""
+    return space.build(values, task.replace(**changes))
 
 
 def _baseline_names(given: Any) -> Sequence[str]:
@@ -178,9 +196,9 @@ def _baseline_names(given: Any) -> Sequence[str]:
     return [checks.choice("each of baselines", name, BASELINES) for name in names]
 
 
-def _classical(name: str, found: Tuned, task: Task, seed: int) -> Space:
+def _classical(name: str, tuned: Any, task: Task, seed: int) -> Space:
     """Return the space of a baseline whose readout is as large as the tuned model's."""
-    model = reseed(check_case(found.model, task)[0], seed, 0)
+    model = reseed(check_case(tuned, task)[0], seed, 0)
     size = min(readout_size(model, task, task.data(seed)), MAX_UNITS)
     if name == "esn":
         return Space(ReservoirComputer(EchoStateNetwork(n_units=size)), task, _NETWORK)
@@ -194,12 +212,3 @@ def _classical(name: str, found: Tuned, task: Task, seed: int) -> Space:
 
 def _mean_error(result: xr.Dataset) -> float:
     return float(result["error"].values.mean())
-
-
-def _jackknife(objective: Objective, result: xr.Dataset) -> tuple[float, float]:
-    """Return the objective and its standard error. For a mean, that is the usual one."""
-    count, whole = result.sizes["realization"], float(objective(result))
-    if count < 2 or not np.isfinite(whole):
-        return whole, np.nan
-    without = [float(objective(result.drop_isel(realization=index))) for index in range(count)]
-    return whole, float(np.std(without) * np.sqrt(count - 1))

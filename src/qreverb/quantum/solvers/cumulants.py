@@ -26,7 +26,7 @@ from qreverb.quantum.solvers import mean_field
 from qreverb.quantum.solvers.bands import Complex
 from qreverb.quantum.solvers.runge_kutta import Stepper
 
-_MOST_ERROR = 0.02  # as a share of the features' size
+_MOST_ERROR = 0.02  # as a share of the largest feature
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Cumulants(Evolution):
             # One digit, so that Python shows the warning of a stream once and not at each step.
             checks.warn(
                 "approximation='cumulants' has left its range of validity: the third cumulants "
-                f"that it drops may change the features by {min(error, 1):.0e} of their size. "
+                f"that it drops may change the features by {min(error, 1):.0e} of the largest. "
                 "The Kerr terms or the dephasing are too strong. Leave out the approximation",
                 AccuracyWarning,
             )
@@ -71,9 +71,10 @@ class Cumulants(Evolution):
         return mean_field.MeanField(self.modes, self.detector).memory_time(bias)
 
     def _relative_error(self, skews: Array, moments: wick.Moments) -> float:
-        """Probabilities feel the third cumulants directly, and moments beside the amplitudes."""
+        """Probabilities feel the third cumulants directly, and moments beside the light's field."""
         is_moment = self.detector.measure != "probabilities"
-        return skews.max() / max(1, is_moment * np.abs(moments.means).max())
+        field = math.sqrt(np.abs(moments.photons()).max()) if is_moment else 1.0
+        return skews.max() / field if field else 0.0
 
     def _values(self, state: QuantumState) -> Complex:
         vacuum = at_rest(self.modes.n_modes)

@@ -20,7 +20,6 @@ from qreverb.quantum.solvers.lindblad import Lindblad
 # a population. So the limit falls with the cutoff and the "swings": the rate at which photons are
 # pushed, over the rate at which they leave. The numbers are empirical: see ``benchmarks.cutoff``.
 PROBABILITY_LIMIT, _MOMENT_LIMIT, _LEAST_LIMIT = 5e-8, 1e-8, 1e-14
-_PROBABILITY_POWER, _MOMENT_POWER = 2, 3
 _HARMLESS_CUTOFF, _HARMLESS_SWINGS = 7.5, 4.0
 # Below this cutoff, what is lost lies so near the rest of the state that they interfere anyhow.
 _FAR_CUTOFF, _NEARNESS_POWER = 14, 5
@@ -53,13 +52,12 @@ def limits(modes: Modes, detector: Detector | Ports, cutoffs: Cutoffs, inputs: A
     (forces, squeezing, decay), total = _rates(modes), cutoffs[-1]
     pushes = (np.maximum(np.abs(inputs), 1) * forces).max(axis=1) + squeezing
     swings = np.minimum(pushes / decay / _HARMLESS_SWINGS, 1e50)
-    most, power = (
-        (PROBABILITY_LIMIT, _PROBABILITY_POWER)
-        if detector.measure == "probabilities"
-        else (_MOMENT_LIMIT, _MOMENT_POWER)
-    )
+    if detector.measure == "probabilities":
+        most, growth = PROBABILITY_LIMIT, swings**2
+    else:  # A moment weighs the edge by its photons, however strong the damping.
+        most, growth = _MOMENT_LIMIT, np.maximum(swings, 1) ** 3
     most *= min(total / _FAR_CUTOFF, 1) ** _NEARNESS_POWER
-    return np.maximum(most / (1 + (total / _HARMLESS_CUTOFF) ** 2 * swings**power), _LEAST_LIMIT)
+    return np.maximum(most / (1 + (total / _HARMLESS_CUTOFF) ** 2 * growth), _LEAST_LIMIT)
 
 
 def grown(cutoffs: Cutoffs, excess: Array) -> Cutoffs:

@@ -8,7 +8,7 @@ whole run.
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,12 +95,14 @@ class Growth:
 
     def finish(self, hint: str) -> tuple[Array, Placed]:
         """Return what is read, and the last state. ``hint`` goes with a space that is too large."""
+        self.hint = hint
         moves = bool(self.placed.center.size) and self._has_paid()
         if self.may_move and self.placed.density.size == 1:
             # It pays to begin there: later, the fixed frame's error would fill many shells.
             moves = self._is_moving_cheaper(self._expected_need())
+        attempt = self._in_moving_frame if moves else self._in_fixed_frame
         while self.done < len(self.holds.inputs):
-            moves = self._in_moving_frame() if moves else self._in_fixed_frame(hint)
+            attempt = attempt()
         rival = self.fixed_need if self.placed.center.size else self.moving_need
         return np.concatenate(self.values), self.placed._replace(rival=rival, load=self.load)
 
@@ -120,10 +122,10 @@ class Growth:
         fixed_size = size_of(self.fixed_need)
         return _MOVING_COST * self.load < max(fixed_size, _SMALL) or not lindblad.fits(fixed_size)
 
-    def _in_fixed_frame(self, hint: str) -> bool:
-        """Run until an edge passes its limit. Return whether to go on in the moving frame."""
+    def _in_fixed_frame(self) -> Any:
+        """Run until an edge passes its limit. Return the attempt to make next."""
         modes, cutoffs, placed, inputs = self.modes, self.fixed_need, self.placed, self.holds.inputs
-        lindblad.check_dimension(size_of(cutoffs), hint)
+        lindblad.check_dimension(size_of(cutoffs), self.hint)
         limits, space = edges.limits(modes, self.detector, cutoffs, inputs), fock.space(cutoffs)
         density, peaks = placed.density, np.zeros(len(cutoffs))
         if placed.center.size:
@@ -143,12 +145,13 @@ class Growth:
             if len(values):
                 self._keep(values, Placed(density, cutoffs))
         if self.done == len(inputs):
-            return False
+            return None
         self.fixed_need = edges.grown(cutoffs, peaks / limits[self.done])
-        return self.may_move and self._is_moving_cheaper(self.fixed_need)
+        moves = self.may_move and self._is_moving_cheaper(self.fixed_need)
+        return self._in_moving_frame if moves else self._in_fixed_frame
 
-    def _in_moving_frame(self) -> bool:
-        """Run until the space is full or the fixed frame looks cheaper. Return whether to stay."""
+    def _in_moving_frame(self) -> Any:
+        """Run until the space is full or the fixed frame looks cheaper, and return the same."""
         cutoffs, (density, _, center, _, _) = self.moving_need, self.placed
         if not center.size:
             source, space = self.placed.space, moving_frame.space_of(cutoffs)
@@ -163,15 +166,15 @@ class Growth:
                 if moved.values is None:
                     break
                 self._keep(moved.values[None], placed)
-                latest = _LATEST_SHARE * moved.size**_COST_POWER
-                self.load = ((1 - _LATEST_SHARE) * self.load**_COST_POWER + latest) ** (
-                    1 / _COST_POWER
-                )
+                cost = self.load**_COST_POWER
+                cost += _LATEST_SHARE * (moved.size**_COST_POWER - cost)
+                self.load = cost ** (1 / _COST_POWER)
                 if self.done == len(self.holds.inputs) or not self._has_paid():
-                    return False
+                    return self._in_fixed_frame
         self.moving_need = (math.ceil(cutoffs[-1] * _MOVING_GROWTH),) * len(cutoffs)
         is_smaller = size_of(cutoffs) < max(size_of(self.fixed_need), _SMALL)
-        return is_smaller and moving_frame.fits(size_of(self.moving_need))
+        stays = is_smaller and moving_frame.fits(size_of(self.moving_need))
+        return self._in_moving_frame if stays else self._in_fixed_frame
 
     def _keep(self, values: Array, placed: Placed) -> None:
         if self.values and self.values[0].shape[-1] < values.shape[-1]:  # a distribution

@@ -44,6 +44,7 @@ def check_room(
     noise = warm + np.minimum(amplified, ceiling)
     hint = f"The modes would hold about {(photons + noise).sum():.3g} photons. "
     hint += "The squeezing amplifies them. " * bool((noise - warm).max() > 1) + lindblad.UNITS_HINT
+    hint += ". If the photons are meant, try approximation='cumulants'"
     check(fixed_size, hint)
     noisy = np.minimum(
         _thermal_levels(warm + amplified, tail), _thermal_levels(warm, tail) + ceiling

@@ -22,8 +22,8 @@ _SHORTEST = 1e-3  # A piece that fails at this length has overflowed.
 _SPREAD_MARGIN = 1.02  # Lanczos's estimate of the spectrum's width is a little low.
 # Uneven, so that no periodic motion hides between them.
 _WATCH_TIMES = np.sqrt(np.arange(1, 7) / 7) ** 3
-# Terms are summed until they are this small, or a tenth of a watched value's limit if that is less.
-_NEGLIGIBLE, _NEGLIGIBLE_IF_WATCHED = 1e-11, 1e-9
+# Terms are summed until they are this small, and under a quarter of any watched value's limit.
+_NEGLIGIBLE, _NEGLIGIBLE_IF_WATCHED = 1e-11, 4e-9
 
 
 class Plan(NamedTuple):
@@ -98,7 +98,9 @@ def run(add: Any, work: Work, plan: Plan, first: int, end: int, out: Array) -> i
     for step in range(first, end):
         weigh(work.weights, plan.inputs[step], work.generator.drift.weights)
         weigh(work.diagonal, plan.inputs[step], work.generator.diagonal)
-        speed = max(_SPREAD_MARGIN * plan.spreads[step] + decay / 2, _SHORTEST / plan.duration)
+        # The ellipse needs some height for the modes that both decay and turn.
+        spread = max(_SPREAD_MARGIN * plan.spreads[step], _SHORTEST / plan.duration)
+        speed = spread + decay / 2 * decay / (decay + spread)
         n_pieces = math.ceil(plan.duration * max(decay / PIECE_DECAY, speed / PIECE_RADIANS))
         limit, state, piece, turn = plan.limits[step], work.series.start, 0, 0
         if limit < math.inf:
@@ -143,7 +145,7 @@ def _series(
         room.coefficients[:count],
         axes[0],
         axes[1],
-        _NEGLIGIBLE if limit == math.inf else min(limit / 10, _NEGLIGIBLE_IF_WATCHED),
+        _NEGLIGIBLE if limit == math.inf else min(limit / 4, _NEGLIGIBLE_IF_WATCHED),
         room.norms,
         room.readings,
         len(room.final) if is_read else len(work.peaks),
