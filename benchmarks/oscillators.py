@@ -40,6 +40,7 @@ def cases():
         "kerr-16": (modes(**PAIR, kerr=-0.06, cutoff=16), 16, 6),
         "kerr-3x6": (modes(**TRIPLE, kerr=-0.06, cutoff=6), 6, 6),
         "kerr-auto": (modes(**PAIR, kerr=-0.06), None, 10),
+        "kerr-auto-50": (modes(**PAIR, kerr=-0.06), None, 50),
         "lab-frame": (modes(**LAB, dephasing=5e6, hold=100e-9, cutoff=9), 9, 2),
         "qubits-6": (qr.CoupledQubits(**SIX, coupling=0.3, hold=10), 2, 30),
         "qubits-2": (qr.CoupledQubits(**PAIR, coupling=0.3, hold=10), 2, 200),

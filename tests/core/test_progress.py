@@ -11,6 +11,7 @@ from qreverb.core.progress import Progress
 def clock(monkeypatch):
     """Each reading of it takes a second."""
     monkeypatch.setattr(progress, "monotonic", itertools.count().__next__)
+    monkeypatch.setattr(Progress, "compiled_at", -1)
 
 
 def run(total, **options):
@@ -45,6 +46,8 @@ def test_a_terminal_gets_a_bar_with_the_title_as_text(monkeypatch, capsys, caplo
 def test_a_sweep_shows_its_own_progress_and_not_that_of_its_jobs(caplog, monkeypatch):
     qubit = qr.CoupledQubits(frequencies=0, decay=1, drive=1, hold=1)
     task = qr.tasks.DelayedRecall(1, train=50, test=10)
+    qr.trial(qubit, task, seed=0)
+    monkeypatch.setattr(Progress, "compiled_at", -1)
     monkeypatch.setattr("qreverb.sweeps.jobs.SLICE_SECONDS", 0)
     qr.evaluate(qubit, task, realizations=9, workers=1)
     told = [line for line in caplog.messages if "done" in line]

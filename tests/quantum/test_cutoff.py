@@ -110,6 +110,16 @@ def test_the_moving_frame_is_left_once_the_state_has_spread(monkeypatch):
     np.testing.assert_allclose(rows, features, atol=1e-12)
 
 
+def test_a_moving_state_goes_on_in_a_system_that_cannot_move():
+    mode = qr.CoupledOscillators(
+        frequencies=0, decay=1, drive=5, kerr=1e-3, hold=1, measure="photons"
+    )
+    state, fixed = mode.run([0.5])[1], mode.replace(cutoff=50)
+    assert is_moving(state)
+    wanted = fixed.replace(dephasing=1).run([0.3], fixed.run([0.5])[1])[0]
+    assert mode.replace(dephasing=1).run([0.3], state)[0] == pytest.approx(wanted, abs=1e-6)
+
+
 def test_the_moving_frame_is_entered_when_the_inputs_grow():
     mode = qr.CoupledOscillators(
         frequencies=0.2, decay=1, drive=0.1, kerr=1e-4, hold=4, measure="quadratures"

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +13,8 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
+
+from qreverb.core.progress import Progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -73,7 +76,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
             )
 
     def on_end(self, ended: Any) -> None:
-        pass
+        Progress.compiled_at = time.monotonic()
 
 
 event.register("numba:compile", _Announcer())

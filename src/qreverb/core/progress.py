@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextvars import ContextVar
 from datetime import timedelta
 from time import monotonic
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 Step = TypeVar("Step")
 
@@ -24,6 +24,8 @@ class Progress:
     time the run has doubled its age. Setting that logger's level to ERROR stops both.
     """
 
+    compiled_at: ClassVar[float] = -math.inf
+
     def __init__(self, title: str, total: float, shown: bool = True) -> None:
         self.title, self.total, self.done = title, total, 0.0
         self.due = PATIENCE if shown and not _is_watched.get() else math.inf
@@ -40,8 +42,10 @@ class Progress:
             self.bar.stop()
 
     def reach(self, done: float) -> None:
-        """Say how much of the total is done. The clock starts here, after any compiling."""
-        began, done_then = self.first = self.first or (monotonic(), done)
+        """Say how much of the total is done. The clock starts here, and again after compiling."""
+        if self.first is None or self.first[0] < Progress.compiled_at:
+            self.first = monotonic(), done
+        began, done_then = self.first
         if (age := monotonic() - began) < self.due or not done_then < done < self.total:
             return
         left = timedelta(seconds=round(age * (self.total - done) / (done - done_then)))

@@ -96,7 +96,7 @@ class Growth:
     def finish(self, hint: str) -> tuple[Array, Placed]:
         """Return what is read, and the last state. ``hint`` goes with a space that is too large."""
         self.hint = hint
-        moves = bool(self.placed.center.size) and self._has_paid()
+        moves = self.may_move and bool(self.placed.center.size) and self._has_paid()
         if self.may_move and self.placed.density.size == 1:
             # It pays to begin there: later, the fixed frame's error would fill many shells.
             moves = self._is_moving_cheaper(self._expected_need())

@@ -127,9 +127,8 @@ class Truncated(Evolution):
     def _reached(self, holds: Holds) -> FockSpace:
         """Return the space that a run from rest ends in."""
         # Only the fixed frame can read a distribution, so the run stays there.
-        counted = self.replace(
-            detector=fock.counter(self.modes.n_modes)._replace(measure="distribution")
-        )
+        detector = fock.counter(self.modes.n_modes)._replace(measure="distribution")
+        counted = self.replace(detector=detector)
         return fock.space(self._placed(counted.advance(holds, REST)[1]).cutoffs)
 
     def _placed(self, state: QuantumState) -> Placed:
