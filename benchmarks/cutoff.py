@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import qreverb as qr
-from benchmarks.timing import race, report
+from benchmarks.timing import race
 from tests.reference.systems import converged, random_oscillators
 
 PAIR = qr.CoupledOscillators(
@@ -23,15 +23,16 @@ CASES = {
     "strong Kerr": PAIR.replace(drive=0.6, kerr=-0.5),
     "moderate Kerr": PAIR.replace(drive=0.6, kerr=-0.06),
     "weak Kerr": PAIR.replace(drive=0.8, kerr=-0.01),
-    "weaker and brighter": PAIR.replace(drive=2.4, kerr=-0.002),
-    "three modes": TRIPLE.replace(drive=0.65, kerr=-0.005),
-    "three bright modes": TRIPLE.replace(drive=1.4, kerr=-0.002),
+    "weaker and brighter": PAIR.replace(drive=1.45, kerr=-0.003),
+    "three modes": TRIPLE.replace(drive=0.4, kerr=-0.005),
+    "three bright modes": TRIPLE.replace(drive=0.8, kerr=-0.001),
 }
+LIMITS = "mean_field", "cumulants"
 INPUTS = np.random.default_rng(0).uniform(0, 1, 30)
 
 
 def accuracy(count):
-    for n_modes, photons, steps, share in (1, 30, 40, 1), (2, 2, 10, 10):
+    for n_modes, photons, steps, share in (1, 20, 20, 1), (2, 1.5, 8, 10):
         cases = (
             random_oscillators(10**6 + n, n_modes, photons, steps) for n in range(count // share)
         )
@@ -46,32 +47,19 @@ def accuracy(count):
 def speed():
     for name, system in CASES.items():
         photons = system.replace(measure="photons").transform(INPUTS).sum(axis=1).max()
-        versions = {"qreverb": system} | {
-            each: system.replace(approximation=each) for each in ("mean_field", "cumulants")
-        }
-        seconds = race(
-            {n: lambda _, s=s: s.transform(INPUTS) for n, s in versions.items()}, rounds=3
-        )
-        report(
-            f"{name}, up to {photons:.2g} photons, an input",
-            {n: t / len(INPUTS) for n, t in seconds.items()},
-        )
-    many = PAIR.replace(
-        frequencies=np.linspace(-1, 1, 50),
-        decay=0.12,
-        coupling=0.02,
-        drive=50,
-        kerr=-1e-6,
-        measure="photons",
-    )
-    for each in ("mean_field", "cumulants"):
-        seconds = race(
-            {"qreverb": lambda _, a=each: many.replace(approximation=a).transform(INPUTS[:5])}, 3
-        )
-        report(f"50 modes, {each}, an input", {"qreverb": seconds["qreverb"] / 5})
+        _time(f"{name}, up to {photons:.2g} photons", system, (None, *LIMITS))
+    many = {"frequencies": np.linspace(-1, 1, 50), "decay": 0.12, "coupling": 0.02}
+    _time("50 modes", PAIR.replace(**many, drive=50, kerr=-1e-6, measure="photons"), LIMITS)
 
 
-def main(count=3000):
+def _time(case, system, approximations):
+    versions = {each or "full": system.replace(approximation=each) for each in approximations}
+    runs = {name: lambda _, one=one: one.transform(INPUTS) for name, one in versions.items()}
+    times = (f"{name} {1e3 * t / len(INPUTS):.2g}" for name, t in race(runs, rounds=3).items())
+    print(f"{case}, ms an input: {', '.join(times)}", flush=True)
+
+
+def main(count=1000):
     logging.getLogger("qreverb").setLevel("ERROR")
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         speed()

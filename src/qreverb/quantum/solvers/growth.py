@@ -171,7 +171,9 @@ class Growth:
                 self.load = cost ** (1 / _COST_POWER)
                 if self.done == len(self.holds.inputs) or not self._has_paid():
                     return self._in_fixed_frame
-        self.moving_need = (math.ceil(cutoffs[-1] * _MOVING_GROWTH),) * len(cutoffs)
+        wanted = range(math.ceil(cutoffs[-1] * _MOVING_GROWTH), cutoffs[-1], -1)
+        larger = [(each,) * len(cutoffs) for each in wanted]
+        self.moving_need = next((c for c in larger if moving_frame.fits(size_of(c))), larger[-1])
         is_smaller = size_of(cutoffs) < max(size_of(self.fixed_need), _SMALL)
         stays = is_smaller and moving_frame.fits(size_of(self.moving_need))
         return self._in_moving_frame if stays else self._in_fixed_frame

@@ -33,7 +33,7 @@ POPULATION_LIMIT = 3e-10
 """What a shell may hold and count as empty. A moment errs by up to a thousand times that."""
 
 # Probabilities err by a tenth of a shell's coherence with the lowest states, which is far larger.
-_PROBABILITY_LIMITS = 3e-8, 1.5e-6
+_PROBABILITY_LIMITS = 1e-8, 1e-6
 _TOLERANCE = 5e-9  # of a step
 _FIRST_RADIANS = 4.0  # of the linear terms' fastest motion in a hold's first step, which is stable
 _FLOATS_AN_ELEMENT = 2 * (runge_kutta.N_ROWS + 3)
