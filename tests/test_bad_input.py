@@ -330,7 +330,9 @@ CALLS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:More than 20 figures", "ignore:.*(validity|record)")
+@pytest.mark.filterwarnings(
+    "ignore:More than 20 figures", "ignore:.*(validity|record|still has capacity|non-positive)"
+)
 @pytest.mark.parametrize("name", CALLS)
 def test_nonsense_gets_a_result_or_an_error_of_ours(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -47,6 +47,7 @@ def test_a_sweep_shows_its_own_progress_and_not_that_of_its_jobs(caplog, monkeyp
     qubit = qr.CoupledQubits(frequencies=0, decay=1, drive=1, hold=1)
     task = qr.tasks.DelayedRecall(1, train=50, test=10)
     qr.trial(qubit, task, seed=0)
+    caplog.clear()
     monkeypatch.setattr(Progress, "compiled_at", -1)
     monkeypatch.setattr("qreverb.sweeps.jobs.SLICE_SECONDS", 0)
     qr.evaluate(qubit, task, realizations=9, workers=1)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from qreverb.core import Array, DivergenceError, InputError, Reservoir, checks, qubit_states, seeds
 from qreverb.core.description import seeds_in
 from qreverb.core.noise import fill_normal
+from qreverb.core.progress import counted
 from qreverb.core.reservoir import check_is_reservoir
 from qreverb.gaussian.encoding import Encoded
 
@@ -73,7 +74,7 @@ class Feedback(Reservoir):
         features, weights = np.empty((len(series), n_features)), self._gains(n_features, width)
         sizes = np.abs(series).reshape(len(series), width).max(axis=1, initial=1)
         limits = np.minimum(_RUNAWAY * sizes, checks.MAX_VALUE)
-        for step, given in enumerate(series[:, None]):
+        for step, given in enumerate(counted("Feedback", series[:, None])):
             fed = given + (last @ weights).reshape(given.shape) if last.size else given
             if not np.abs(fed).max(initial=0) < limits[step]:
                 raise DivergenceError(f"the feedback ran away at step {step}. Lower the gain")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qreverb.core import Array
+from qreverb.core.progress import counted
 from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, check_state
 from qreverb.quantum.laws import Law
 from qreverb.quantum.solvers import lindblad
@@ -74,7 +75,7 @@ class Replays(Instrument):
         check_state(bool(state.kept) or not state.values.size)
         (past,) = state.kept[:1] or (holds.inputs[:0],)
         readings = [self.reader.measure(advance, holds._replace(inputs=past[:0]), REST, rng)[0]]
-        for row in holds.inputs:
+        for row in counted("Replays", holds.inputs):
             check_state(past.dtype == row.dtype and past.shape[1:] == row.shape)
             past = np.vstack([past[max(len(past) - self.washout, 0) :], row])
             read, state = self.reader.measure(self._last, holds._replace(inputs=past), REST, rng)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from qreverb.core import Array, checks
+from qreverb.core.progress import counted
 from qreverb.core.threads import one_thread
 from qreverb.quantum.evolution import Holds, QuantumState
 from qreverb.quantum.sites import Replacement
@@ -68,7 +69,7 @@ class Closed(Interrupted):
         elements = self._elements(not table, True)
         batch = min(len(roots), _MOST_STEPS, max(1, _BATCH // places.size**2))
         states = np.empty((batch + 1, *packed.shape))
-        for first in range(0, len(roots), batch):
+        for first in counted("Spins", range(0, len(roots), batch)):
             part, out = roots[first : first + batch], means[first : first + batch]
             states[0] = packed
             kraus.advance(blocks, part, self._kept, elements, states, out)
