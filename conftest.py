@@ -1,0 +1,15 @@
+"""Docstring examples run as a user's would: with qr and np at hand, in a folder of their own."""
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+import qreverb as qr
+
+
+@pytest.fixture(autouse=True)
+def _doctest_setting(request, doctest_namespace):
+    if isinstance(request.node, pytest.DoctestItem):
+        doctest_namespace.update(qr=qr, np=np)
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+        request.addfinalizer(lambda: pyplot.close("all"))
