@@ -12,4 +12,5 @@ def _doctest_setting(request, doctest_namespace):
     if isinstance(request.node, pytest.DoctestItem):
         doctest_namespace.update(qr=qr, np=np)
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
-        request.addfinalizer(lambda: pyplot.close("all"))
+    yield
+    pyplot.close("all")
