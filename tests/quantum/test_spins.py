@@ -6,6 +6,7 @@ import qutip
 
 import qreverb as qr
 from qreverb.errors import InputError
+from qreverb.quantum.solvers import kraus, products
 from tests.reference import spins as reference
 
 RNG = np.random.default_rng(0)
@@ -33,6 +34,18 @@ def test_features_are_the_definitions(changes, inputs):
     np.testing.assert_allclose(features, reference.features(spins, inputs), atol=1e-11)
     last = reference.run(spins, inputs)[-1]
     np.testing.assert_allclose(spins.density_matrix(state), last, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "inputs", [NUMBERS, STATES[:4]]
+)  # with a table of observables, and without
+def test_the_steps_of_large_systems_are_the_definitions(monkeypatch, inputs):
+    monkeypatch.setattr(products, "_LARGE", 8)
+    monkeypatch.delattr(kraus, "advance")
+    spins = SPINS.replace(samples=10)
+    np.testing.assert_allclose(
+        spins.transform(inputs), reference.features(spins, inputs), atol=1e-11
+    )
 
 
 @pytest.mark.parametrize("samples", [1, 3])

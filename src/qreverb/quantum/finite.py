@@ -107,7 +107,7 @@ class FiniteSystem(DrivenSystem):
         """Refuse a reset, observables and a monitor that do not go together."""
         observables, is_weak = self._parts.observables, isinstance(self.monitor, Weak)
         if self._parts.reset:
-            self._parts.reset.within(self._parts.dims)
+            Replacement.of(self._parts.reset, self._parts.dims)
         if self._ports and observables is not None:
             raise InputError(
                 f"the features of a {type(self.monitor).__name__} monitor are its records, so "
@@ -167,7 +167,7 @@ class FiniteSystem(DrivenSystem):
 
     @cached_property
     def _sites(self) -> Replacement | None:
-        return self._parts.reset.within(self._parts.dims) if self._parts.reset else None
+        return Replacement.of(self._parts.reset, self._parts.dims) if self._parts.reset else None
 
     @cached_property
     def _ports(self) -> Ports | None:

@@ -50,7 +50,7 @@ class OpenSystem(FiniteSystem):
             drives or jumps, and so take its inputs through a ``reset``.
 
     >>> flip = np.array([[0, 1], [1, 0]])
-    >>> qubit = OpenSystem(hamiltonian=np.zeros((2, 2)), drives=flip, hold=np.pi / 4)
+    >>> qubit = qr.OpenSystem(hamiltonian=np.zeros((2, 2)), drives=flip, hold=np.pi / 4)
     >>> qubit.transform([1, 1]).round(6)
     array([[0.5, 0.5],
            [0. , 1. ]])

@@ -20,9 +20,12 @@ class Weak(Description):
         strength: g. Each reading shrinks a qubit's coherences by exp(−g² / 2), and adds 1 / g² to
             the variance of one shot. From about 10 it is a projective measurement.
 
-    >>> import qreverb as qr
-    >>> qr.IsingSpins(samples=1, monitor=Weak(0.3), shots=1000).transform([0.2, 0.9]).shape
-    (2, 15)
+    A spin that is written along x, and read there, gives 1 in one shot. Its noise is 1 / g:
+
+    >>> spin = qr.IsingSpins(n_spins=1, field=0, samples=1, observables="x", shots=1, seed=0)
+    >>> record = spin.replace(monitor=qr.Weak(2)).transform(np.full(500, 0.5))
+    >>> print(record.mean().round(1), record.std().round(1))
+    1.0 0.5
     """
 
     strength: float
@@ -38,8 +41,10 @@ class Rewind(Description):
     Nothing is disturbed and nothing older is remembered. It takes ``washout`` + 1 times as long to
     simulate as a plain run.
 
-    >>> import qreverb as qr
-    >>> spins = qr.IsingSpins(monitor=Rewind(washout=1))
+    Args:
+        washout: How many earlier inputs reach each step.
+
+    >>> spins = qr.IsingSpins(monitor=qr.Rewind(washout=1))
     >>> np.allclose(spins.transform([0.9, 0.2, 0.4])[-1], spins.transform([0.2, 0.4])[-1])
     True
     """

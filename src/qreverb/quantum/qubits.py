@@ -18,12 +18,26 @@ class CoupledQubits(FiniteSystem):
 
         H = Σ ω_j σ_j† σ_j + Σ_(j<k) (g_jk σ_j† σ_k + h.c.) + i Σ u_j √(2κ_j) (ε_j* σ_j − ε_j σ_j†)
 
-    This is ``CoupledOscillators`` in the limit of infinite Kerr terms, and the arguments mean the
-    same. The qubits start in their ground states. The features are the probabilities of
-    the bits 0...00, 0...01, ..., 1...11, or a monitor's records. Those of ``Weak`` are each
-    qubit's ⟨Z⟩. For other terms or measurements, use ``OpenSystem``.
+    This is ``CoupledOscillators`` in the limit of infinite Kerr terms. The qubits start in their
+    ground states. Inputs u have shape (T,), or (T, n_qubits) for one to each. The features are the
+    probabilities of the bits 0...00, 0...01, ..., 1...11, or a monitor's records. Those of ``Weak``
+    are each qubit's ⟨Z⟩. For other terms or measurements, use ``OpenSystem``.
 
-    >>> pair = CoupledQubits(frequencies=(0, 0.2), coupling=0.3, decay=0.1, drive=0.5, hold=5)
+    Args:
+        frequencies: Each ω_j, in the frame of the drive. Their number is that of the qubits.
+        coupling: g, as for ``CoupledOscillators``.
+        decay: κ, one number or one for each qubit.
+        drive: ε, likewise.
+        hold: How long each input lasts.
+        dephasing: Its rate, as for ``CoupledOscillators``.
+        thermal: The photons in each qubit's bath.
+        shared_loss: Whether all decay into one bath.
+        samples: How many times a hold the qubits are read, evenly and last at its end.
+        monitor: ``Homodyne``, ``Heterodyne``, ``PhotonCounting``, ``Weak`` or ``Rewind``.
+        shots: The repetitions behind each sample. None gives exact values.
+        seed: Fixes the shot noise.
+
+    >>> pair = qr.CoupledQubits(frequencies=(0, 0.2), coupling=0.3, decay=0.1, drive=0.5, hold=5)
     >>> pair.transform([1.0, 0.2]).sum(axis=1).round(9)
     array([1., 1.])
     """

@@ -26,9 +26,10 @@ class Reset(Description):
             ``IsingSpins``: all by the same input, or each by its own column or density matrix.
         mixed: Whether an input u becomes the mixture diag(1 − u, u), and not a pure state.
 
-    >>> import qreverb as qr
+    Two qubits that swap in each hold give back each input a step late:
+
     >>> swap = np.pi / 2 * np.eye(4)[[0, 2, 1, 3]]
-    >>> late = qr.OpenSystem(hamiltonian=swap, hold=1, reset=Reset(0, to="input"))
+    >>> late = qr.OpenSystem(hamiltonian=swap, hold=1, reset=qr.Reset(0, to="input"))
     >>> late.transform([0.3, 0.8, 0.5])[:, 1].round(9)
     array([0. , 0.3, 0.8])
     """
@@ -47,15 +48,6 @@ class Reset(Description):
         if self.mixed and self.to != "input":
             raise InputError('mixed says how an input is encoded, so it needs to="input"')
 
-    def within(self, dims: tuple[int, ...]) -> "Replacement":
-        """Return the reset in a system whose sites have these sizes."""
-        sites: Any = self.sites
-        if max(sites) >= len(dims):
-            raise InputError(
-                f"sites must be from 0 to {len(dims) - 1}, for dims {dims}, got {sites}"
-            )
-        return Replacement(dims, sites, self.to == "input")
-
 
 class Replacement(NamedTuple):
     """A ``Reset`` in a system. If it takes inputs, their last columns are the sites' Bloch vectors.
@@ -67,6 +59,16 @@ class Replacement(NamedTuple):
     sites: tuple[int, ...]
     takes_inputs: bool
     axis: str = "z"
+
+    @classmethod
+    def of(cls, reset: Reset, dims: tuple[int, ...]) -> "Replacement":
+        """Return a reset in a system whose sites have these sizes."""
+        sites: Any = reset.sites
+        if max(sites) >= len(dims):
+            raise InputError(
+                f"sites must be from 0 to {len(dims) - 1}, for dims {dims}, got {sites}"
+            )
+        return cls(dims, sites, reset.to == "input")
 
     @property
     def places(self) -> Indices:

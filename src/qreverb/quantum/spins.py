@@ -46,9 +46,14 @@ class IsingSpins(FiniteSystem):
         device: "gpu" computes on an NVIDIA card, which pays from about 8 spins. It takes no
             ``decay``, nor ``Weak`` with shots. Results are the same, to rounding.
 
-    >>> spins = IsingSpins(n_spins=3, samples=2, seed=0)
+    Two samples of three spins and three pairs give 12 features. With no coupling, the first spin's
+    ⟨Z⟩ stays at 1 − 2u:
+
+    >>> spins = qr.IsingSpins(n_spins=3, samples=2, seed=0)
     >>> spins.transform([0.1, 0.7, 0.4]).shape
     (3, 12)
+    >>> spins.replace(coupling=0).transform([0.1, 0.7, 0.4])[:, 0].round(9)
+    array([ 0.8, -0.4,  0.2])
     """
 
     n_spins: int = 5

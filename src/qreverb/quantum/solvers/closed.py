@@ -67,9 +67,8 @@ class Closed(Interrupted):
             others = self.replacement.others(self.density_matrix(state, None))
             means = np.zeros((len(roots), holds.samples, self.n_means))
             before, _ = self._in_batches(advance, table, roots, others, means)
-            density = self._whole(
-                self._blocks(holds.duration, samples, True)[-1], roots[-1], before
-            )
+            blocks = self._blocks(holds.duration, samples, True)
+            density = self._whole(blocks[-1], roots[-1], before)
         return np.clip(means, *self.free.bounds, out=means), QuantumState(density)
 
     @functools.cached_property
@@ -94,10 +93,8 @@ class Closed(Interrupted):
         """Add to the means. Return the other sites' packed state before and after the last step."""
         arrays = self._device.arrays
         batch = min(len(roots), _MOST_STEPS, max(1, _BATCH // self.free.dimension**2))
-        states, packed = (
-            arrays.empty((batch + 1, *others.shape)),
-            arrays.asarray(kraus.pack(others)),
-        )
+        states = arrays.empty((batch + 1, *others.shape))
+        packed = arrays.asarray(kraus.pack(others))
         for first in counted("Spins", range(0, len(roots), batch)):
             part, out = roots[first : first + batch], means[first : first + batch]
             states[0] = packed
@@ -137,14 +134,14 @@ class Closed(Interrupted):
 
     @_once
     def _blocks(self, duration: float, samples: int, replaces: bool) -> OnDevice:
+        """Return each sample's W for each basis state of the sites, rows in the places' order."""
         size, places = self.free.dimension, self._places(replaces)
-        checks.memory(
-            "The propagators", n_floats := 2 * (samples + 6) * size**2, "Take fewer samples"
-        )
+        n_floats = 2 * (samples + 6) * size**2
+        checks.memory("The propagators", n_floats, "Take fewer samples")
         self._device.check_room(n_floats + _BATCH_FLOATS)
         blocks = self._device.arrays.empty((samples, places.shape[1], size, len(places)), complex)
         for sample, time in enumerate(_times(duration, samples)):
-            blocks[sample] = kraus.blocks_of(self.sectors.propagator(time), places)
+            blocks[sample] = self.sectors.propagator(time)[places.reshape(-1, 1), places.T[:, None]]
         return blocks
 
     def _table_if_it_pays(self, holds: Holds, roots: Complex) -> heisenberg.Table | None:

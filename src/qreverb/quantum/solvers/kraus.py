@@ -49,11 +49,6 @@ def elements_of(readout: Operator, order: Indices) -> Elements:
     return Elements._make([*indices, pack(entries.data.conj())])
 
 
-def blocks_of(propagator: Complex, places: Indices) -> Complex:
-    """Return the W of each basis state of the sites. Its rows are in the order of ``places``."""
-    return propagator[places.ravel()][:, places].transpose(2, 0, 1)
-
-
 @kernel
 def advance(
     blocks: Complex, kept: Array, elements: Elements, roots: Complex, states: Array, out: Array

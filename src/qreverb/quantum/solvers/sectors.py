@@ -36,8 +36,12 @@ class Sectors:
     def propagators(self, time: float) -> list[Complex]:
         """Return exp(−i H t) within each sector."""
         lindblad.check_radians(time * self._fastest)
-        exp = self._arrays.exp
-        return [(v * exp(-1j * time * energies)) @ v.conj().T for energies, v in self._spectra]
+        steps = []
+        for energies, vectors in self._spectra:
+            right = (vectors.conj() * self._arrays.exp(-1j * time * energies)).T.copy()
+            # Real vectors act on the real and imaginary parts alike, at half the cost.
+            steps.append(vectors.dot(right.view(vectors.dtype)).view(complex))
+        return steps
 
     def propagator(self, time: float) -> Complex:
         """Return exp(−i H t)."""
