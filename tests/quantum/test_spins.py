@@ -31,9 +31,11 @@ AXES = ("z", "xx", "y", "zz", "x", "yy")
 def test_features_are_the_definitions(changes, inputs):
     spins = SPINS.replace(**changes)
     features, state = spins.run(inputs)
-    np.testing.assert_allclose(features, reference.features(spins, inputs), atol=1e-11)
-    last = reference.run(spins, inputs)[-1]
-    np.testing.assert_allclose(spins.density_matrix(state), last, atol=1e-11)
+    densities = reference.run(spins, inputs)
+    operators = reference.strings(spins.observables, spins.n_spins)
+    expected = np.tensordot(densities, operators, ([1, 2], [2, 1])).real.reshape(len(inputs), -1)
+    np.testing.assert_allclose(features, expected, atol=1e-11)
+    np.testing.assert_allclose(spins.density_matrix(state), densities[-1], atol=1e-11)
 
 
 @pytest.mark.parametrize(
