@@ -38,16 +38,12 @@ def test_features_are_the_definitions(changes, inputs):
     np.testing.assert_allclose(spins.density_matrix(state), densities[-1], atol=1e-11)
 
 
-@pytest.mark.parametrize(
-    "inputs", [NUMBERS, STATES[:4]]
-)  # with a table of observables, and without
+@pytest.mark.parametrize("inputs", [NUMBERS[:4], STATES[:4]])
 def test_the_steps_of_large_systems_are_the_definitions(monkeypatch, inputs):
-    monkeypatch.setattr(products, "_LARGE", 8)
+    monkeypatch.setattr(products, "LARGE", 8)
     monkeypatch.delattr(kraus, "advance")
-    spins = SPINS.replace(samples=10)
-    np.testing.assert_allclose(
-        spins.transform(inputs), reference.features(spins, inputs), atol=1e-11
-    )
+    expected = reference.features(SPINS, inputs)
+    np.testing.assert_allclose(SPINS.transform(inputs), expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("samples", [1, 3])

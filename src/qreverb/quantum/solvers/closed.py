@@ -93,6 +93,8 @@ class Closed(Interrupted):
         """Add to the means. Return the other sites' packed state before and after the last step."""
         arrays = self._device.arrays
         batch = min(len(roots), _MOST_STEPS, max(1, _BATCH // self.free.dimension**2))
+        if self.device == "cpu" and self.free.dimension >= products.LARGE and not table:
+            batch = 1  # The arrays of more steps would leave the CPU's cache.
         states = arrays.empty((batch + 1, *others.shape))
         packed = arrays.asarray(kraus.pack(others))
         for first in counted("Spins", range(0, len(roots), batch)):
@@ -127,7 +129,7 @@ class Closed(Interrupted):
         operators = self.free.operators if reads else sparse.coo_array((0, size**2))
         elements, others = kraus.elements_of(operators, places.ravel()), places[:, 0]
         kept = self._coherence[np.ix_(others, others)] if self.strength else np.empty((0, 0))
-        if self.device == "cpu" and not products.pays(elements, size):
+        if self.device == "cpu" and not (reads and products.pays(elements, size)):
             return functools.partial(kraus.advance, blocks, kept, elements)
         kept, readout = device.arrays.asarray(kept), products.Readout.of(elements, size, device)
         return functools.partial(products.advance, device, blocks, kept, readout)

@@ -14,7 +14,8 @@ from qreverb.quantum.solvers import kraus
 from qreverb.quantum.solvers.bands import Complex
 from qreverb.quantum.solvers.devices import Device, OnDevice
 
-_LARGE = 512  # From so many states, nearly all the time is in the products.
+LARGE = 512
+"""From so many states, nearly all of a CPU's time is in the products."""
 
 
 class Readout(NamedTuple):
@@ -36,7 +37,7 @@ class Readout(NamedTuple):
 def pays(elements: kraus.Elements, size: int) -> bool:
     """Tell whether a CPU does as well here as in the kernel, which can pick single elements."""
     rows, columns = elements[:2]
-    return size >= _LARGE and (np.array_equal(rows, columns) or len(rows) == size**2)
+    return size >= LARGE and (np.array_equal(rows, columns) or len(rows) == size**2)
 
 
 def advance(
