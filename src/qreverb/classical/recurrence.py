@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from qreverb.classical.weights import PADDING
 from qreverb.core import Array
 from qreverb.core.compiled import inline, kernel
-from qreverb.core.elementary import softplus, tanh
+from qreverb.core.elementary import small_softplus, softplus, tanh
 
 _RUNAWAY = 1e6  # Activations this far above the largest drive come from the feedback alone.
 
@@ -51,11 +51,15 @@ def recur(neurons: Neurons, series: Array, before: Array, peak: float) -> tuple[
             _multiply_sparse(values, sources, units, total)
         else:
             _multiply_dense(values, units, total)
-        drive = 0.0
+        drive, n_large = 0.0, 0
         for i in range(n_units):
             drive += abs(series[t, i])
             total[i] = gain * total[i] + series[t, i] + bias[i]
-        if use_softplus:
+            n_large += abs(total[i]) > 1
+        if use_softplus and not n_large:
+            for i in range(len(units)):
+                units[i] = (1 - leak_rate) * units[i] + leak_rate * small_softplus(total[i])
+        elif use_softplus:
             for i in range(len(units)):
                 units[i] = (1 - leak_rate) * units[i] + leak_rate * softplus(total[i])
         else:

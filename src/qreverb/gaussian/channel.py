@@ -9,7 +9,7 @@ What enters is as many copies of the input as fit, and then vacuum. With X its c
 that of the memory, the output has C L Cᵀ + D X Dᵀ and L becomes A L Aᵀ + B X Bᵀ, each plus noise.
 
 Long series go in blocks of steps. Within a block, the measurements are the response to the
-block's own inputs plus what remains of L at its start. Both are large matrix products over all
+block's own inputs plus what remains of L at its start. Both are matrix products over eight
 blocks at once, and nothing is truncated, so a slow loop is as exact as a fast one.
 """
 
@@ -21,14 +21,16 @@ from typing import NamedTuple
 import numpy as np
 
 from qreverb.core import Array, Description
-from qreverb.core.compiled import kernel
+from qreverb.core.compiled import kernel, uncounted
+from qreverb.core.products import add_product, in_whole_lanes, multiply
 from qreverb.core.threads import one_thread
-from qreverb.gaussian.algebra import elements, from_elements
+from qreverb.core.tiles import WIDTH
+from qreverb.gaussian.algebra import from_elements, triangle
 
 _BLOCK = 16  # steps
 # The tables grow with the square of the input's size, and pay off only over many blocks.
 _MAX_BLOCKED_SIZE, _MIN_BLOCKED_STEPS = 8, 8 * _BLOCK
-_FLOATS_AT_ONCE = 2**15  # so that the work arrays stay in the processor's cache
+_STEPS_AT_ONCE = 4  # Their readings fill whole groups of the rows that ``multiply`` takes.
 _MAX_SMALL_OUTPUT = 24  # Up to here BLAS takes no threads, and limiting them would cost more.
 
 
@@ -71,12 +73,25 @@ class Channel(Description):
 
 
 class _Tables(NamedTuple):
-    """What a block does, for inputs of one size. Rows of inputs go by step, then by element."""
+    """What a block does, for inputs of one size. Columns go by step, then by input element."""
 
     jump: Array  # A to the power of the block's length
-    views: Array  # C Aʲ
+    jump_transposed: Array
+    views: Array  # C Aʲ, one below the other
     measured: Array  # what the block's last measurement holds of each input element
     stored: Array  # what L holds of each after the block
+
+
+class _Room(NamedTuple):
+    """Work arrays. Those that end in lanes hold one number of each of eight blocks."""
+
+    covariance: Array
+    product: Array
+    values: Array  # the inputs' elements, in lanes
+    injected: Array  # what they add to L, in lanes
+    starts: Array  # L at the start, in lanes
+    halves: Array  # C Aʲ L, in lanes
+    outputs: Array  # one step's measurement, in lanes
 
 
 def propagate(channel: Channel, inputs: Array, covariance: Array) -> tuple[Array, Array]:
@@ -94,15 +109,22 @@ def propagate(channel: Channel, inputs: Array, covariance: Array) -> tuple[Array
 
 
 def _propagate_blocks(channel: Channel, inputs: Array, covariance: Array, measured: Array) -> int:
-    """Run all whole blocks, as many at once as the cache holds. Return how many steps that was."""
+    """Run all whole blocks, and return how many steps that was."""
     if (size := inputs.shape[1]) not in channel.tables:
         channel.tables[size] = _tabulate(channel, size)
-    tables = channel.tables[size]
-    n_elements, whole = len(tables.measured) // _BLOCK, len(inputs) // _BLOCK * _BLOCK
-    at_once = max(_FLOATS_AT_ONCE // covariance.size // 8, 2) * 8 * _BLOCK
-    for begin in range(0, whole, at_once):
-        steps = slice(begin, min(begin + at_once, whole))
-        _run_blocks(*tables, n_elements, inputs[steps], covariance, measured[steps])
+    tables, width = channel.tables[size], len(covariance)
+    room = _Room(
+        covariance=in_whole_lanes(width, width),
+        product=in_whole_lanes(width, width),
+        values=in_whole_lanes(tables.stored.shape[1], WIDTH),
+        injected=in_whole_lanes(len(tables.stored), WIDTH),
+        starts=in_whole_lanes(width, width, WIDTH),
+        halves=in_whole_lanes(_STEPS_AT_ONCE * len(channel.to_output), width, WIDTH),
+        outputs=in_whole_lanes(measured.shape[1], WIDTH),
+    )
+    room.covariance[:, :width], room.values[:] = covariance, 1  # the weight of the vacuum
+    _run_blocks(tables, room, inputs[: (whole := len(inputs) // _BLOCK * _BLOCK)], measured)
+    covariance[:] = room.covariance[:, :width]
     return whole
 
 
@@ -126,15 +148,21 @@ def _tabulate(channel: Channel, size: int) -> _Tables:
 
     def respond(to_input: Array, to_vacuum: Array) -> Array:
         """Both are by lag. Vacuum that leaks in is constant, like the last input element."""
-        response = to_input[:, None] @ basis @ to_input[:, None].mT.copy()
-        response[:, -1] += to_vacuum
-        return elements(response[::-1]).reshape(_BLOCK * len(basis), -1)
+        count, width = to_input.shape[1:]
+        half = to_input.reshape(-1, width) @ basis.reshape(-1, width).T
+        response = half.reshape(_BLOCK, -1, width) @ to_input.mT.copy()
+        response = response.reshape(_BLOCK, count, len(basis), count)
+        response[:, :, -1] += to_vacuum
+        rows, columns = triangle(count)
+        return np.ascontiguousarray(response[::-1, rows, :, columns].reshape(len(rows), -1))
 
     floor = channel.output_noise * np.eye(len(c))
     leaked = channel.leaks * views[:-1] @ views[:-1].mT
     measured = respond(np.concatenate([[d], views[:-1] @ b]), np.concatenate([[floor], leaked]))
     stored = respond(powers @ b, channel.leaks * powers @ powers.mT)
-    return _Tables(powers[-1] @ a, views, measured, stored)
+    jump, transposed = powers[-1] @ a, in_whole_lanes(*a.shape)
+    transposed[:, : len(a)] = jump.T
+    return _Tables(jump, transposed, np.concatenate(views), measured, stored)
 
 
 @kernel
@@ -184,66 +212,53 @@ def _transform(matrix: Array, covariance: Array, state: Array) -> Array:
 
 
 @kernel
-def _run_blocks(
-    jump: Array,
-    views: Array,
-    responses: Array,
-    stored: Array,
-    n_elements: int,
-    inputs: Array,
-    covariance: Array,
-    measured: Array,
-) -> None:
-    """Run whole blocks. Work arrays have the block as their last axis."""
-    values = _gather(inputs, n_elements)
-    n_blocks, n_modes, width = values.shape[1], views.shape[1], len(jump)
-    injected = np.empty((n_blocks, stored.shape[1]))
-    np.dot(values.T, stored, injected)
-    starts = _jump_blocks(jump, injected, covariance)
-    half = np.empty((n_modes, width * n_blocks))
-    old, new = np.empty((measured.shape[1], n_blocks)), np.empty((n_blocks, measured.shape[1]))
-    for step in range(_BLOCK):
-        np.dot(views[step], starts, half)
-        element = 0
-        for i in range(n_modes):
-            rows = old[element : element + n_modes - i]
-            np.dot(views[step][i:], half[i].reshape(width, n_blocks), rows)
-            element += n_modes - i
-        seen = (step + 1) * n_elements
-        np.dot(values[:seen].T, responses[len(responses) - seen :], new)
-        for block in range(n_blocks):
-            for element in range(measured.shape[1]):
-                measured[block * _BLOCK + step, element] = old[element, block] + new[block, element]
+def _run_blocks(tables: _Tables, room: _Room, inputs: Array, measured: Array) -> None:
+    for first in range(0, len(inputs), WIDTH * _BLOCK):
+        steps = min(WIDTH * _BLOCK, len(inputs) - first)
+        _jump_blocks(tables, room, inputs[first : first + steps])
+        _measure_blocks(tables, room, measured[first : first + steps])
 
 
-@kernel
-def _gather(inputs: Array, n_elements: int) -> Array:
-    """Return each block's input elements as a column. The vacuum left over has weight 1."""
-    values = np.ones((_BLOCK * n_elements, len(inputs) // _BLOCK))
+@uncounted
+def _jump_blocks(tables: _Tables, room: _Room, inputs: Array) -> None:
+    """Advance L block by block, and keep its value at the start of each."""
+    covariance, values, width = room.covariance, room.values, len(room.covariance)
     for t in range(len(inputs)):
-        row = t % _BLOCK * n_elements
+        row = t % _BLOCK * (len(values) // _BLOCK)
         for i in range(inputs.shape[1]):
             for j in range(i, inputs.shape[1]):
                 values[row, t // _BLOCK] = inputs[t, i, j]
                 row += 1
-    return values
-
-
-@kernel
-def _jump_blocks(jump: Array, injected: Array, covariance: Array) -> Array:
-    """Advance ``covariance`` block by block, and return its value at the start of each."""
-    width, n_blocks = len(jump), len(injected)
-    starts = np.empty((width, width * n_blocks))
-    half, jump_transposed = np.empty((width, width)), jump.T.copy()
-    for block in range(n_blocks):
+    multiply(tables.stored, values, room.injected)
+    for block in range(len(inputs) // _BLOCK):
         for i in range(width):
             for j in range(width):
-                starts[i, j * n_blocks + block] = covariance[i, j]
-        np.dot(jump, covariance, half)
-        np.dot(half, jump_transposed, covariance)
+                room.starts[i, j, block] = covariance[i, j]
+        multiply(tables.jump, covariance, room.product)
+        multiply(room.product, tables.jump_transposed, covariance)
         element = 0
         for i in range(width):
             for j in range(i, width):
-                covariance[j, i] = covariance[i, j] = covariance[i, j] + injected[block, element]
+                total = covariance[i, j] + room.injected[element, block]
+                covariance[i, j] = covariance[j, i] = total
                 element += 1
-    return starts
+
+
+@uncounted
+def _measure_blocks(tables: _Tables, room: _Room, measured: Array) -> None:
+    halves, outputs, n_values = room.halves, room.outputs, len(room.values)
+    n_readings = len(tables.views) // _BLOCK
+    for step in range(_BLOCK):
+        top, seen = step * n_readings, (step + 1) * (n_values // _BLOCK)
+        if step % _STEPS_AT_ONCE == 0:
+            for column in range(len(room.starts)):
+                multiply(tables.views[top:], room.starts[column], halves[:, column])
+        multiply(tables.measured[:, n_values - seen :], room.values[:seen], outputs)
+        element = 0
+        for i in range(n_readings):
+            half, rows = halves[top % len(halves) + i], outputs[element : element + n_readings - i]
+            add_product(tables.views[top + i :], half, rows)
+            element += n_readings - i
+        for block in range(len(measured) // _BLOCK):
+            for element in range(len(outputs)):
+                measured[block * _BLOCK + step, element] = outputs[element, block]

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from qreverb.core import Array
-from qreverb.core.compiled import kernel
+from qreverb.core.compiled import kernel, uncounted
 from qreverb.core.noise import fill_normal, normal_to_chi, random_bits
 from qreverb.gaussian.algebra import from_elements, triangle
 
@@ -63,7 +63,7 @@ def sample_mean_errors(exact: Array, shots: float, key: int, first_step: int) ->
     return errors
 
 
-@kernel
+@uncounted
 def _cholesky(triangles: Array, factor: Array) -> None:
     _, n_modes, steps = factor.shape
     inverse = factor[n_modes, 0]
@@ -84,7 +84,7 @@ def _cholesky(triangles: Array, factor: Array) -> None:
                 factor[i, j, t] *= inverse[t]
 
 
-@kernel
+@uncounted
 def _draw_bartlett(shots: float, key: int, step: int, bartlett: Array) -> None:
     n_modes = bartlett.shape[1]
     for j in range(n_modes):
@@ -94,7 +94,7 @@ def _draw_bartlett(shots: float, key: int, step: int, bartlett: Array) -> None:
         normal_to_chi(random_bits(key, n_modes * n_modes + j), step, shots - j, bartlett[j, j])
 
 
-@kernel
+@uncounted
 def _multiply(factor: Array, bartlett: Array) -> None:
     """Replace L by L A. Going left to right, no element is read after it is overwritten."""
     _, n_modes, steps = factor.shape
@@ -107,7 +107,7 @@ def _multiply(factor: Array, bartlett: Array) -> None:
                     factor[i, j, t] += factor[i, k, t] * bartlett[k, j, t]
 
 
-@kernel
+@uncounted
 def _square(factor: Array, scale: float, triangles: Array) -> None:
     _, n_modes, steps = factor.shape
     total = factor[n_modes, 0]

@@ -11,10 +11,8 @@ import numpy as np
 from scipy.linalg import lapack, lstsq, qr_multiply, rq
 
 from qreverb.core import Array
-from qreverb.core.compiled import kernel
 from qreverb.core.threads import one_thread
-
-_MAX_SERIAL_COLUMNS = 500
+from qreverb.learning import householder
 
 
 class Factorization(NamedTuple):
@@ -22,31 +20,24 @@ class Factorization(NamedTuple):
 
     means: Array
     triangle: Array
-    reflectors: tuple[tuple[Array, Array], ...]
+    rotations: tuple[householder.TallRotation | householder.Rotation, ...]
     n_rows: int
 
 
 def factorize(features: Array, earlier: Factorization | None = None) -> Factorization:
     """Factorize ``features``, as further columns to the right of ``earlier`` if that is given."""
     earlier = earlier or Factorization(np.empty(0), np.empty((0, 0)), (), len(features))
-    with one_thread(features.shape[1] <= _MAX_SERIAL_COLUMNS):
-        return _extend(earlier, features)
-
-
-def _extend(earlier: Factorization, features: Array) -> Factorization:
-    means, above, below = _rotate(earlier, features)
-    n_rows, n_columns = earlier.triangle.shape
-    rank = min(below.shape)
-    triangle = np.zeros((n_rows + rank, n_columns + len(means)), order="F")
-    triangle[:n_rows, :n_columns], triangle[:n_rows, n_columns:] = earlier.triangle, above
-    reflectors = earlier.reflectors
-    if rank:
-        packed, blocks, _ = lapack.dgeqrt(panel(rank), below, overwrite_a=True)
-        triangle[n_rows:, n_columns:] = np.triu(packed[:rank])
-        reflectors += ((packed[:, :rank], blocks),)
-    return Factorization(
-        np.concatenate([earlier.means, means]), triangle, reflectors, len(features)
-    )
+    (n_above, n_left), n_new = earlier.triangle.shape, features.shape[1]
+    means, beside, rest = _rotate(earlier, features)
+    rotations, corner = earlier.rotations, np.empty((0, n_new))
+    if len(rest.room):
+        tall = householder.is_tall(len(features), n_left + n_new)
+        corner, rotation = householder.factorize(rest, tall)
+        rotations += (rotation,)
+    triangle = np.zeros((n_above + len(corner), n_left + n_new), order="F")
+    triangle[:n_above, :n_left], triangle[:n_above, n_left:] = earlier.triangle, beside
+    triangle[n_above:, n_left:] = corner
+    return Factorization(np.concatenate([earlier.means, means]), triangle, rotations, len(features))
 
 
 @one_thread()
@@ -99,20 +90,14 @@ def rounding(spread: float, means: Array, n_rows: float) -> float:
     return float(np.finfo(float).eps * max(n_rows, len(means)) * size)
 
 
-def panel(n_columns: int) -> int:
-    """Return how many columns LAPACK should factorize at a time."""
-    return min(n_columns, max(24, min(n_columns // 8, 128)))
-
-
-def _rotate(factors: Factorization, columns: Array) -> tuple[Array, Array, Array]:
+def _rotate(factors: Factorization, columns: Array) -> tuple[Array, Array, householder.Matrix]:
     """Return the means of ``columns``, and the rows of Qᵀ (columns - means) beside and below R."""
-    means, transposed = _center(columns)
-    above, below = [np.empty((0, len(means)))], transposed.T
-    for packed, blocks in factors.reflectors:
-        below = lapack.dgemqrt(packed, blocks, below, trans="T", overwrite_c=True)[0]
-        above.append(below[: packed.shape[1]])
-        below = below[packed.shape[1] :]
-    return means, np.concatenate(above), below
+    means = np.einsum("ij->j", columns) / len(columns)
+    above, rest = [np.empty((0, len(means)))], householder.Matrix.of(columns, means)
+    for rotation in factors.rotations:
+        beside, rest = rotation.apply(rest)
+        above.append(beside)
+    return means, np.concatenate(above), rest
 
 
 def _penalize(triangle: Array, rotated: Array, ridge: float) -> tuple[Array, Array]:
@@ -130,23 +115,3 @@ def _smallest_singular_value(triangle: Array) -> float:
         return 0.0
     inverse, singular = lapack.dtrtri(triangle)
     return 0.0 if singular else 1 / lapack.dlange("F", inverse)
-
-
-@kernel
-def _center(columns: Array) -> tuple[Array, Array]:
-    """Return the means, and the columns without them as rows, which is LAPACK's order."""
-    n_rows, n_columns = columns.shape
-    means = np.zeros(n_columns)
-    for t in range(n_rows):
-        for j in range(n_columns):
-            means[j] += columns[t, j]
-    for j in range(n_columns):
-        means[j] /= n_rows
-    transposed = np.empty((n_columns, n_rows))
-    for begin in range(0, n_rows, 64):
-        tile = columns[begin : begin + 64]
-        for j in range(n_columns):
-            row = transposed[j, begin:]
-            for t in range(len(tile)):
-                row[t] = tile[t, j] - means[j]
-    return means, transposed

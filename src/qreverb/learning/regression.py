@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, svd
+from scipy.linalg import svd
 
 from qreverb.core import Array
-from qreverb.learning import least_squares
+from qreverb.learning import householder, least_squares
 
 _MAX_SEPARATE_SOLVES = 6  # Past this, one singular value decomposition is quicker.
 # Ridge strengths to try, over the largest squared singular value. The first is least squares.
@@ -30,17 +30,15 @@ class Summary(NamedTuple):
 
 def summarize(features: Array, targets: Array, forgetting: float = 1.0) -> Summary:
     """Summarize rows, each of which counts ``forgetting`` times as much as the next."""
-    n_rows, n_features = features.shape
-    rows = np.empty((n_rows, n_features + targets.shape[1]), order="F")
-    rows[:, :n_features], rows[:, n_features:] = features, targets
-    if not n_rows:
+    rows = np.hstack([features, targets])
+    if not (n_rows := len(rows)):
         return Summary(np.zeros(rows.shape[1]), rows, 0.0)
     weights = forgetting ** np.arange(n_rows - 1.0, -1, -1)
     means = weights @ rows / weights.sum()
     rows -= means
     if forgetting < 1:
         rows *= np.sqrt(weights)[:, None]
-    return Summary(means, _triangle(rows), float(weights.sum()))
+    return Summary(means, householder.triangle_of(rows), float(weights.sum()))
 
 
 def fade(summary: Summary, factor: float) -> Summary:
@@ -55,7 +53,9 @@ def merge(first: Summary, second: Summary) -> Summary:
     weight, gap = first.weight + second.weight, second.means - first.means
     between = math.sqrt(first.weight * second.weight / weight) * gap
     rows = np.vstack([first.triangle, second.triangle, between])
-    return Summary(first.means + second.weight / weight * gap, _triangle(rows), weight)
+    return Summary(
+        first.means + second.weight / weight * gap, householder.triangle_of(rows), weight
+    )
 
 
 def solve(summary: Summary, strengths: Array) -> tuple[Array, Array]:
@@ -114,8 +114,3 @@ def decompose(summary: Summary, n_features: int) -> tuple[Array, Array, Array]:
     least = least_squares.rounding(math.hypot(*values), summary.means[:n_features], summary.weight)
     rank = np.count_nonzero(values > least)
     return values[:rank, None], right[:rank].T, left[:, :rank].T @ top[:, n_features:]
-
-
-def _triangle(rows: Array) -> Array:
-    rank = min(rows.shape)
-    return np.triu(lapack.dgeqrt(least_squares.panel(rank), rows, overwrite_a=True)[0][:rank])
