@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 from qreverb.core import Array
 from qreverb.core.threads import one_thread
@@ -79,7 +80,7 @@ def as_matrix(weights: Weights, n_units: int) -> Array:
 def largest_singular_value(matrix: Array) -> float:
     """Return the spectral norm, from the smaller Gram matrix."""
     gram = matrix.T @ matrix if len(matrix) > matrix.shape[1] else matrix @ matrix.T
-    return float(np.sqrt(np.linalg.eigvalsh(gram)[-1]))
+    return math.sqrt(lapack.dsyevx(gram, False, "I", il=len(gram), iu=len(gram))[0][0])
 
 
 def _dense(matrix: NDArray[np.floating], scale: float) -> Weights:

@@ -4,7 +4,6 @@ BLAS first copies its factors into a layout of its own, which for a few dozen ro
 than the arithmetic. Here they are read where they lie.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,7 @@ from qreverb.core.tiles import WIDTH, aligned_zeros, in_lanes, load_lanes, point
 
 def in_whole_lanes(*shape: int) -> Array:
     """Return zeros whose last axis is lengthened to a multiple of ``WIDTH``."""
-    padded = (*shape[:-1], shape[-1] + -shape[-1] % WIDTH)
-    return aligned_zeros(math.prod(padded)).reshape(padded)
+    return aligned_zeros(*shape[:-1], shape[-1] + -shape[-1] % WIDTH)
 
 
 @uncounted

@@ -6,7 +6,9 @@ element by element, and LLVM maps it onto whatever vectors the processor has. So
 row of a tile, such as one amplitude of eight kets. Nothing here checks bounds.
 """
 
+import ctypes
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -170,10 +172,17 @@ def _pointer(context: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), generate
 
 
-def aligned_zeros(size: int) -> Array:
-    """Return zeros that begin on a cache line, so that a tile's rows do not straddle two."""
-    spare = np.zeros(size + WIDTH)
-    return spare[-spare.ctypes.data // 8 % WIDTH :][:size]
+def aligned_empty(*shape: int) -> Array:
+    """Return an array that begins on a cache line, so that lanes do not straddle two."""
+    spare = np.empty((size := math.prod(shape)) + WIDTH)
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) // 8 % WIDTH
+    return spare[first : first + size].reshape(shape)
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Return the same, filled with zeros."""
+    (array := aligned_empty(*shape)).fill(0)
+    return array
 
 
 def _flat(array: Any) -> Any:

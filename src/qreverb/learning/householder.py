@@ -14,9 +14,17 @@ from scipy.linalg import lapack
 
 from qreverb.core import Array
 from qreverb.core.compiled import kernel, uncounted
-from qreverb.core.products import add_product, in_whole_lanes, multiply
+from qreverb.core.products import add_product, multiply
 from qreverb.core.threads import one_thread
-from qreverb.core.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes, sum_lanes
+from qreverb.core.tiles import (
+    WIDTH,
+    aligned_empty,
+    in_lanes,
+    load_lanes,
+    pointer,
+    store_lanes,
+    sum_lanes,
+)
 
 _MAX_NARROW = 500  # columns. With more, LAPACK is as quick, and gains from threads.
 _BLOCK = 192  # rows. Two panels of them fit the smallest cache.
@@ -34,13 +42,14 @@ class Matrix(NamedTuple):
     room: Array
     units: Array
 
-    @classmethod
-    def of(cls, columns: Array, means: Array) -> "Matrix":
-        """Return a copy of ``columns`` less their ``means``."""
-        n_rows, n_columns = columns.shape
-        room = in_whole_lanes(n_rows, (-(-n_columns // WIDTH) | 1) * WIDTH)
-        _lay_out(columns, means, room, units := np.zeros(n_columns))
-        return cls(room, units)
+
+def lay_out(columns: Array, centered: bool) -> tuple[Array, Matrix]:
+    """Return the means that were taken from ``columns``, if any, and a copy of what is left."""
+    n_rows, n_columns = columns.shape
+    room = aligned_empty(n_rows, (-(-n_columns // WIDTH) | 1) * WIDTH)
+    means, units = np.zeros(n_columns), np.zeros(n_columns)
+    _lay_out(columns, float(n_rows) if centered else math.inf, means, room, units)
+    return means, Matrix(room, units)
 
 
 class TallRotation(NamedTuple):
@@ -59,7 +68,7 @@ class TallRotation(NamedTuple):
     def apply(self, matrix: Matrix) -> tuple[Array, Matrix]:
         """Return the rows of Qᵀ ``matrix`` beside R, and the others. It is overwritten."""
         room, units = matrix
-        above = in_whole_lanes(self.couplings.shape[1] * WIDTH, len(units))
+        above = np.zeros((self.couplings.shape[1] * WIDTH, room.shape[1]))
         work = np.empty((2 * WIDTH, WIDTH))
         _sweep(self.vectors, self.couplings, room, above, len(units), work, False)
         return above[: self.n_columns, : len(units)] * units, matrix
@@ -88,7 +97,7 @@ def factorize(matrix: Matrix, tall: bool) -> tuple[Array, TallRotation | Rotatio
     (room, units), size = matrix, len(matrix.units)
     if tall:
         n_blocks, n_panels = -(-len(room) // _BLOCK), -(-size // WIDTH)
-        triangle = in_whole_lanes(n_panels * WIDTH, size)
+        triangle = np.zeros((n_panels * WIDTH, room.shape[1]))
         couplings = np.zeros((n_blocks, n_panels, WIDTH + 1, WIDTH))
         _sweep(room, couplings, room, triangle, size, np.empty((2 * WIDTH, WIDTH)), True)
         return triangle[:size, :size] * units, TallRotation(room, couplings, size)
@@ -102,18 +111,21 @@ def factorize(matrix: Matrix, tall: bool) -> tuple[Array, TallRotation | Rotatio
 def triangle_of(rows: Array) -> Array:
     """Return R alone. The rows may be overwritten."""
     if is_tall(*rows.shape):
-        return factorize(Matrix.of(np.ascontiguousarray(rows), np.zeros(rows.shape[1])), True)[0]
+        return factorize(lay_out(rows, centered=False)[1], True)[0]
     return factorize(Matrix(rows, np.ones(rows.shape[1])), False)[0]
 
 
 @kernel
-def _lay_out(columns: Array, means: Array, room: Array, units: Array) -> None:
+def _lay_out(columns: Array, count: float, means: Array, room: Array, units: Array) -> None:
     for t in range(len(columns)):
         for j in range(len(units)):
-            units[j] += abs(columns[t, j] - means[j])
+            means[j] += columns[t, j]
+            units[j] += abs(columns[t, j])
     for j in range(len(units)):
+        means[j] /= count
         units[j] = 2.0 ** -math.frexp(units[j] + _UNDERFLOW)[1]
     for t in range(len(columns)):
+        store_lanes(pointer(room[t]), (len(units) - 1) // WIDTH * WIDTH, in_lanes(0.0))
         for j in range(len(units)):
             room[t, j] = (columns[t, j] - means[j]) * units[j]
     for j in range(len(units)):

@@ -92,8 +92,8 @@ def rounding(spread: float, means: Array, n_rows: float) -> float:
 
 def _rotate(factors: Factorization, columns: Array) -> tuple[Array, Array, householder.Matrix]:
     """Return the means of ``columns``, and the rows of Qᵀ (columns - means) beside and below R."""
-    means = np.einsum("ij->j", columns) / len(columns)
-    above, rest = [np.empty((0, len(means)))], householder.Matrix.of(columns, means)
+    means, rest = householder.lay_out(columns, centered=True)
+    above = [np.empty((0, len(means)))]
     for rotation in factors.rotations:
         beside, rest = rotation.apply(rest)
         above.append(beside)
