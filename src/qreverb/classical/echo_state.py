@@ -145,7 +145,9 @@ class EchoStateNetwork(Staged):
         self._store(_drawn_feedback=values["feedback"], _bias=bias)
 
     def _neurons(self, cache: Cache = NO_CACHE) -> recurrence.Neurons:
-        values, sources, scale = self._feedback(cache)
+        if "_by_lanes" not in vars(self):
+            self._store(_by_lanes=weights.by_lanes(self._feedback(cache), self.n_units))
+        values, sources, scale = vars(self)["_by_lanes"]
         gain, softplus = self.feedback_gain * scale, self.activation == "softplus"
         return recurrence.Neurons(values, sources, gain, self._bias, self.leak_rate, softplus)
 

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qreverb.classical.weights import PADDING
 from qreverb.core import Array
-from qreverb.core.compiled import inline, kernel
+from qreverb.core.compiled import kernel, uncounted
 from qreverb.core.elementary import small_softplus, softplus, tanh
+from qreverb.core.tiles import WIDTH, gather_lanes, in_lanes, pointer, store_lanes, widen_lanes
 
 _RUNAWAY = 1e6  # Activations this far above the largest drive come from the feedback alone.
 
 
 class Neurons(NamedTuple):
-    """x ← (1 - a) x + a f(gain W x + drive + bias), with W laid out as in ``Weights``."""
+    """x ← (1 - a) x + a f(gain W x + drive + bias), with W as ``weights.by_lanes`` gives it."""
 
     values: NDArray[np.float32]
     sources: NDArray[np.uint32]
@@ -43,14 +43,11 @@ def recur(neurons: Neurons, series: Array, before: Array, peak: float) -> tuple[
     """
     values, sources, gain, bias, leak_rate, use_softplus = neurons
     n_units = series.shape[1]
-    units, total = np.zeros(len(values)), np.zeros(len(values))
+    units, total = np.zeros(len(values) * WIDTH), np.zeros(len(values) * WIDTH)
     for i in range(n_units):
         units[i] = before[i]
     for t in range(len(series)):
-        if sources.size:
-            _multiply_sparse(values, sources, units, total)
-        else:
-            _multiply_dense(values, units, total)
+        _multiply(values, sources, units, total)
         drive, n_large = 0.0, 0
         for i in range(n_units):
             drive += abs(series[t, i])
@@ -105,29 +102,22 @@ def recur_closed(
             outputs[t, j] = total + intercept[j]
 
 
-@inline
-def _multiply_dense(columns: NDArray[np.float32], units: Array, total: Array) -> None:
-    for i in range(len(total)):
-        total[i] = 0
-    for first in range(len(units) // PADDING):
-        j = first * PADDING
-        u0, u1, u2, u3 = units[j], units[j + 1], units[j + 2], units[j + 3]
-        u4, u5, u6, u7 = units[j + 4], units[j + 5], units[j + 6], units[j + 7]
-        for i in range(len(total)):
-            low = columns[j, i] * u0 + columns[j + 1, i] * u1 + columns[j + 2, i] * u2
-            middle = columns[j + 3, i] * u3 + columns[j + 4, i] * u4 + columns[j + 5, i] * u5
-            total[i] += low + middle + columns[j + 6, i] * u6 + columns[j + 7, i] * u7
-
-
-@inline
-def _multiply_sparse(
+@uncounted
+def _multiply(
     values: NDArray[np.float32], sources: NDArray[np.uint32], units: Array, total: Array
 ) -> None:
-    """Two rows at a time, so that neither sum waits for its own last term."""
-    for pair in range((len(total) + 1) // 2):
-        i, j = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, len(total) - 1))
-        first, second = 0.0, 0.0
-        for k in range(values.shape[1]):
-            first += values[i, k] * units[sources[i, k]]
-            second += values[j, k] * units[sources[j, k]]
-        total[i], total[j] = first, second
+    """The sums take turns, so that none waits for its own last term."""
+    weights, places, activations = pointer(values), pointer(sources), pointer(units)
+    n_sources = values.shape[1]
+    for group in range(len(values)):
+        first = second = third = in_lanes(0.0)
+        begin = group * n_sources * WIDTH
+        if sources.size:
+            for at in range(begin, begin + n_sources * WIDTH, WIDTH):
+                term = widen_lanes(weights, at) * gather_lanes(activations, places, at)
+                first, second = second, first + term
+        else:
+            for source in range(n_sources):
+                term = widen_lanes(weights, begin + source * WIDTH) * in_lanes(activations[source])
+                first, second, third = second, third, first + term
+        store_lanes(pointer(total), group * WIDTH, first + second + third)

@@ -1,7 +1,7 @@
 """The random weights of an echo state network."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +9,9 @@ from scipy.linalg import lapack
 
 from qreverb.core import Array
 from qreverb.core.threads import one_thread
+from qreverb.core.tiles import WIDTH
 
-PADDING = 8
-"""Dense weights have a multiple of this many rows, since the kernel takes so many at once."""
-
+_PADDING = 8  # Saved dense weights have a multiple of this many rows and columns.
 _MAX_DIRECT_SIZE = 150  # Past it, Arnoldi's method is quicker than finding all eigenvalues.
 _POWER = 16  # of the matrix, for that method
 _SQUARINGS = 36  # With n = 2³⁶, the n-th root of |Aⁿ| has ten digits of the spectral radius.
@@ -58,13 +57,26 @@ def draw_weights(rng: np.random.Generator, n_units: int, n_sources: int, by_norm
     return Weights(values, sources.astype(np.uint32), scale)
 
 
+def by_lanes(weights: Weights, n_units: int) -> Weights:
+    """Return them in shape (groups of eight units, sources, 8), as the kernel reads them."""
+
+    def regrouped(rows: Any) -> Any:
+        padded = np.zeros((len(rows) + -len(rows) % WIDTH, rows.shape[1]), rows.dtype)
+        padded[: len(rows)] = rows
+        return padded.reshape(len(padded) // WIDTH, WIDTH, rows.shape[1]).mT.copy()
+
+    values, sources, scale = weights
+    rows = values if sources.size else values[:n_units, :n_units].T
+    return Weights(regrouped(rows), regrouped(sources), scale)
+
+
 def fits(weights: Weights, n_units: int) -> bool:
     """Tell whether ``recur`` would stay within its arrays."""
     values, sources, _ = weights
     if (values.dtype.name, sources.dtype.name, sources.ndim) != ("float32", "uint32", 2):
         return False
     if not sources.size:
-        return values.shape == (n_units + -n_units % PADDING,) * 2
+        return values.shape == (n_units + -n_units % _PADDING,) * 2
     return values.shape == sources.shape and len(values) == n_units and int(sources.max()) < n_units
 
 
@@ -85,7 +97,7 @@ def largest_singular_value(matrix: Array) -> float:
 
 def _dense(matrix: NDArray[np.floating], scale: float) -> Weights:
     size = len(matrix)
-    values = np.zeros((size + -size % PADDING,) * 2, np.float32)
+    values = np.zeros((size + -size % _PADDING,) * 2, np.float32)
     values[:size, :size] = matrix.T
     return Weights(values, np.empty((0, 0), np.uint32), scale)
 

@@ -101,6 +101,23 @@ def _load_lanes(builder: Any, data: Any, start: Any) -> Any:
     return builder.load(place, align=8, typ=_ROW)
 
 
+def _widen_lanes(builder: Any, data: Any, start: Any) -> Any:
+    """Do the same for float32 data."""
+    narrow = ir.VectorType(ir.FloatType(), WIDTH)
+    place = builder.bitcast(builder.gep(data, [start]), narrow.as_pointer())
+    return builder.fpext(builder.load(place, align=4, typ=narrow), _ROW)
+
+
+def _gather_lanes(builder: Any, data: Any, places: Any, start: Any) -> Any:
+    """Read ``data`` at the unsigned places that begin at ``places[start]``."""
+    first, lanes = builder.gep(places, [start]), _ROW(ir.Undefined)
+    for lane in range(WIDTH):
+        place = builder.zext(builder.load(builder.gep(first, [start.type(lane)])), start.type)
+        number = builder.load(builder.gep(data, [place]))
+        lanes = builder.insert_element(lanes, number, ir.IntType(32)(lane))
+    return lanes
+
+
 def _store_lanes(builder: Any, data: Any, start: Any, lanes: Any) -> None:
     """Write lanes where ``load_lanes`` would read them."""
     builder.store(lanes, builder.bitcast(builder.gep(data, [start]), _ROW.as_pointer()), align=8)
@@ -204,6 +221,8 @@ if INTERPRETED:  # Then a pointer is a flat array, and a tile a square one.
     total: Any = np.sum
     sum_lanes: Any = np.sum
     load_lanes: Any = lambda data, start: data[start : start + WIDTH].copy()  # noqa: E731
+    widen_lanes: Any = lambda data, start: load_lanes(data, start).astype(float)  # noqa: E731
+    gather_lanes: Any = lambda data, places, start: data[load_lanes(places, start)]  # noqa: E731
     store_lanes: Any = lambda data, start, lanes: store(data, start, 0, lanes)  # noqa: E731
     in_lanes: Any = functools.partial(np.full, WIDTH)
 else:
@@ -216,6 +235,8 @@ else:
     total = _primitive(types.float64, _total)
     sum_lanes = _primitive(types.float64, _sum_lanes)
     load_lanes = _primitive(_LANES, _load_lanes)
+    widen_lanes = _primitive(_LANES, _widen_lanes)
+    gather_lanes = _primitive(_LANES, _gather_lanes)
     store_lanes = _primitive(types.none, _store_lanes)
     in_lanes = _primitive(_LANES, _repeat)
     _define(operator.add, "fadd")
