@@ -1,8 +1,10 @@
-"""The hybrid paper's models, at the settings of its Table 1.
+"""Ready-made models for a ``tasks.Recall``, at the hybrid paper's default settings (its Table 1).
 
-Every preset takes the same keywords, so that one set of settings describes a comparison: those
-of ``GaussianLoop``, those of ``EchoStateNetwork`` (but ``density`` is the loop's), ``readout``,
-``washout`` and ``seed``. A preset with no loop or no network has no use for some of them.
+Those are a loop of 9 modes, with a reflectivity of 0.4 and 100,000 shots, and 45 softplus units.
+Every preset takes the task, and the same ``settings`` as keywords, so that one set of them
+describes a comparison: those of ``GaussianLoop``, those of ``EchoStateNetwork`` (but ``density`` is
+the loop's), ``readout``, ``washout`` and ``seed``. A preset with no loop or no network has no use
+for some of them.
 """
 
 from typing import Any, NamedTuple
@@ -30,13 +32,27 @@ _NONLINEAR_GAINS = {"feedback_gain": 0.1, "input_gain": 0.01}
 
 
 def hybrid(task: Recall, **settings: Any) -> Cascade:
-    """Return a 9-mode loop cascaded into 45 softplus units."""
+    """Return the paper's model for a ``task``: a loop, cascaded into a network.
+
+    The ``settings`` are listed at the head of this module.
+
+    >>> model = qr.presets.hybrid(qr.tasks.Recall("trace", delay=3), n_modes=5, n_units=20)
+    >>> model.first.n_modes, model.second.n_units
+    (5, 20)
+    """
     loop, network, training = _parts(task, settings)
     return Cascade(loop, network, **training)
 
 
 def quantum_only(task: Recall, **settings: Any) -> ReservoirComputer:
-    """Return two independent loops side by side, for a readout of the hybrid's size."""
+    """Return two independent loops side by side, for a readout of the hybrid's size.
+
+    The ``task`` and the ``settings`` are those of ``hybrid``.
+
+    >>> model = qr.presets.quantum_only(qr.tasks.Recall("trace"))
+    >>> [loop.n_features for loop in model.reservoir.reservoirs]
+    [45, 45]
+    """
     loop, network, training = _parts(task, settings)
     return ReservoirComputer(SideBySide([loop, loop.replace(seed=network.seed)]), **training)
 
@@ -46,6 +62,12 @@ def classical_only(task: Recall, **settings: Any) -> ReservoirComputer:
 
     It meets the loop's detectors. Unless ``n_units`` is given, it has as many units as the hybrid
     has features: 90.
+
+    The ``task`` and the ``settings`` are those of ``hybrid``.
+
+    >>> detector, network = qr.presets.classical_only(qr.tasks.Recall("trace")).reservoir.reservoirs
+    >>> detector.shots, network.n_units
+    (900000, 90)
     """
     loop, network, training = _parts(task, settings)
     shots = loop.shots and loop.shots * (loop.n_modes // task.n_modes)
@@ -55,7 +77,14 @@ def classical_only(task: Recall, **settings: Any) -> ReservoirComputer:
 
 
 def smoother(task: Recall, **settings: Any) -> Smoother:
-    """Return the hybrid's loop, with a Kalman smoother in place of its network and readouts."""
+    """Return the hybrid's loop, with a Kalman smoother in place of its network and readouts.
+
+    The ``task`` and the ``settings`` are those of ``hybrid``.
+
+    >>> task = qr.tasks.Recall("trace", delay=3)
+    >>> print(qr.trial(qr.presets.smoother(task), task, seed=0).scores["error"] < 0.01)
+    True
+    """
     loop, _, training = _parts(task, settings)
     return Smoother(loop, task.quantity, task.delay, washout=training["washout"])
 
@@ -66,6 +95,12 @@ def tomography(task: Recall, **settings: Any) -> Smoother:
     There is no reservoir. The copies are shared evenly among a few local oscillator angles, and
     meet the loop's detectors. The smoother estimates each state, and then only stores it. It may
     use as many ``lags`` as the loop.
+
+    The ``task`` and the ``settings`` are those of ``hybrid``.
+
+    >>> detector = qr.presets.tomography(qr.tasks.Recall("trace")).first
+    >>> detector.n_modes, detector.shots  # Three angles share 9 × 100,000 copies.
+    (3, 300000)
     """
     loop, _, training = _parts(task, settings)
     angles = _homodyne_angles(task.n_modes)[: 1 if loop.detection == "heterodyne" else None]
@@ -111,7 +146,13 @@ def _homodyne_angles(n_modes: int) -> Array:
 
 
 def comparison(task: Recall, **settings: Any) -> dict[str, Model]:
-    """Return the models by name, at equal readout size. ``n_units`` is the hybrid's."""
+    """Return the models by name, at equal readout size. ``n_units`` is the hybrid's.
+
+    The ``task`` and the ``settings`` are those of ``hybrid``.
+
+    >>> list(qr.presets.comparison(qr.tasks.Recall("trace")))
+    ['hybrid', 'quantum_only', 'classical_only']
+    """
     loop, network, _ = _parts(task, settings)
     widened = settings | {"n_units": network.n_units + loop.n_features}
     return {
@@ -122,12 +163,26 @@ def comparison(task: Recall, **settings: Any) -> dict[str, Model]:
 
 
 def paper_network(quantity: str | StateFunction) -> EchoStateNetwork:
-    """Return the hybrid's network for a quantity, to put behind a first stage of your own."""
+    """Return the hybrid's network for a quantity, to put behind a first stage of your own.
+
+    Its gains depend on whether the ``quantity``, as in ``tasks.Recall``, is linear in the state.
+
+    >>> [qr.presets.paper_network(name).feedback_gain for name in ("trace", "purity")]
+    [0.7, 0.1]
+    """
     return EchoStateNetwork(**_network_settings(resolve(quantity).linear))
 
 
 def forecaster(kind: str = "esn") -> Model:
-    """Return an untuned model for a classical series: "esn", "loop", "oscillators" or "cascade"."""
+    """Return an untuned model for a classical series.
+
+    Args:
+        kind: "esn", "loop", "oscillators", or "cascade" for the oscillators and then a network.
+
+    >>> wave = np.sin(0.3 * np.arange(300))
+    >>> qr.presets.forecaster("esn").fit(wave[:-1], wave[1:]).forecast(10).shape
+    (10,)
+    """
     pair = CoupledOscillators(
         frequencies=(0.1, -0.2),
         coupling=0.3,

@@ -12,6 +12,7 @@ SIGNED = np.r_[MAGNITUDES, -MAGNITUDES, 0]
     ("ours", "truth", "values"),
     [
         (elementary.softplus, lambda x: np.logaddexp(0, x), SIGNED),
+        (elementary.small_softplus, lambda x: np.logaddexp(0, x), np.linspace(-1, 1, 1001)),
         (elementary.tanh, np.tanh, SIGNED),
         (elementary.log, np.log, MAGNITUDES),
         (elementary.sine, np.sin, np.linspace(-np.pi / 4, np.pi / 4, 1000)),

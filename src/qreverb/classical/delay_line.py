@@ -28,7 +28,7 @@ class DelayLine(Reservoir):
         stride: The steps from one tap to the next.
         max_features: Keeps only the first features, to match another readout's size.
 
-    >>> DelayLine(taps=2, degree=2).transform([2, 3])
+    >>> qr.DelayLine(taps=2, degree=2).transform([2, 3])
     array([[2., 4., 0., 0., 0.],
            [3., 9., 2., 6., 4.]])
     """
@@ -50,7 +50,11 @@ class DelayLine(Reservoir):
             self._store(max_features=checks.integer("max_features", self.max_features, 1))
 
     def size(self, n_inputs: int = 1) -> int:
-        """Return the number of features for inputs of ``n_inputs`` columns."""
+        """Return the number of features for inputs of ``n_inputs`` columns.
+
+        >>> qr.DelayLine(taps=2, degree=2).size()
+        5
+        """
         count = max(math.comb(self.taps * n_inputs + self.degree, self.degree) - 1, 1)
         return min(count, self.max_features or count)
 

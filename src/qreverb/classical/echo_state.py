@@ -45,7 +45,7 @@ class EchoStateNetwork(Staged):
             ``scaling="norm"``, and 10 of them otherwise.
         seed: Fixes the weights. If omitted, one is drawn and recorded.
 
-    >>> EchoStateNetwork(n_units=200, seed=0).transform([0.1, 0.5, -0.2]).shape
+    >>> qr.EchoStateNetwork(n_units=200, seed=0).transform([0.1, 0.5, -0.2]).shape
     (3, 200)
     """
 
@@ -85,7 +85,11 @@ class EchoStateNetwork(Staged):
         return self.scaling == "norm"
 
     def matrices(self, n_inputs: int) -> tuple[Array, Array, Array]:
-        """Return ρ W, ι C and b, for inputs of ``n_inputs`` columns."""
+        """Return ρ W, ι C and b, for inputs of ``n_inputs`` columns.
+
+        >>> [each.shape for each in qr.EchoStateNetwork(n_units=20).matrices(3)]
+        [(20, 20), (20, 3), (20,)]
+        """
         checks.memory("the weight matrix", self.n_units**2)
         feedback = self.feedback_gain * weights.as_matrix(self._feedback(), self.n_units)
         coercion = self._input_weights(checks.integer("n_inputs", n_inputs, 1))

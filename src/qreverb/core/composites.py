@@ -74,7 +74,12 @@ class _Listed(Composite):
 
 
 class Chain(_Listed):
-    """Reservoirs in series: each is fed the features of the one before, with no training."""
+    """``reservoirs`` in series: each is fed the features of the one before, with no training.
+
+    >>> both = qr.Chain([qr.GaussianLoop(seed=0), qr.EchoStateNetwork(n_units=20, seed=1)])
+    >>> both.transform(qr.states.random(10, seed=0)).shape
+    (10, 20)
+    """
 
     def run_with(self, cache: Cache, inputs: Any, state: Any) -> tuple[Array, tuple[Any, ...]]:
         after = []
@@ -85,10 +90,9 @@ class Chain(_Listed):
 
 
 class SideBySide(_Listed):
-    """Reservoirs that are all fed the same inputs. Their features are joined in order.
+    """``reservoirs`` that are all fed the same inputs. Their features are joined in order.
 
-    >>> import qreverb as qr
-    >>> two_loops = SideBySide([qr.GaussianLoop(seed=0), qr.GaussianLoop(seed=1)])
+    >>> two_loops = qr.SideBySide([qr.GaussianLoop(seed=0), qr.GaussianLoop(seed=1)])
     >>> two_loops.transform(qr.states.random(10, seed=0)).shape
     (10, 90)
     """

@@ -26,12 +26,19 @@ _SEQUENCES = tuple, list, np.ndarray
 
 
 class Description:
-    """Base of the objects that their constructor's arguments describe in full."""
+    """Base of the objects that their constructor's arguments describe in full.
+
+    Reservoirs, models and tasks are all such objects, so all can be copied, reseeded and saved.
+    """
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some arguments changed.
 
         ``a__b`` reaches argument ``b`` of ``a``, and ``a__0`` the first element of a sequence.
+
+        >>> model = qr.ReservoirComputer(qr.GaussianLoop(n_modes=9))
+        >>> model.replace(reservoir__n_modes=4).reservoir.n_modes
+        4
         """
         return replace(self, **changes)
 

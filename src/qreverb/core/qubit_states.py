@@ -20,7 +20,7 @@ def qubit(vectors: ArrayLike) -> NDArray[np.complex128]:
 
     A vector longer than 1, such as a noisy estimate, gives the nearest state, which is pure.
 
-    >>> qubit([0, 0, -2]).real
+    >>> qr.states.qubit([0, 0, -2]).real
     array([[0., 0.],
            [0., 1.]])
     """
@@ -31,9 +31,9 @@ def qubit(vectors: ArrayLike) -> NDArray[np.complex128]:
 
 
 def bloch(states: ArrayLike) -> Array:
-    """Return the Bloch vectors (⟨X⟩, ⟨Y⟩, ⟨Z⟩) of density matrices of shape (..., 2, 2).
+    """Return the Bloch vectors (⟨X⟩, ⟨Y⟩, ⟨Z⟩) of qubits' ``states``, of shape (..., 2, 2).
 
-    >>> bloch([[0.5, 0.5], [0.5, 0.5]])
+    >>> qr.states.bloch([[0.5, 0.5], [0.5, 0.5]])
     array([1., 0., 0.])
     """
     return _vectors("states", states)

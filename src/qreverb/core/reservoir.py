@@ -19,6 +19,15 @@ class Reservoir(Description, abc.ABC):
     To write your own, subclass this as a frozen dataclass and implement ``run``. Call the field
     that fixes its random draws ``seed``, and ``evaluate`` will redraw it for each realization.
     ``qreverb.testing.check_reservoir`` tests the result.
+
+    >>> from dataclasses import dataclass
+    >>> @dataclass(frozen=True)
+    ... class RunningSum(qr.Reservoir):
+    ...     def run(self, inputs, state=None):
+    ...         sums = np.cumsum(np.append(state or 0.0, inputs))
+    ...         return sums[1:, None], sums[-1]
+    >>> RunningSum().transform([1, 2, 3]).ravel()
+    array([1., 3., 6.])
     """
 
     @property
@@ -50,14 +59,37 @@ class Reservoir(Description, abc.ABC):
 
         The state holds all that evolves, the position in the noise too. Pass it back to
         continue: chunks then equal a whole run. None stands for ``start()``.
+
+        >>> network, inputs = qr.EchoStateNetwork(seed=0), np.linspace(0, 1, 10)
+        >>> early, state = network.run(inputs[:6])
+        >>> late, state = network.run(inputs[6:], state)
+        >>> np.allclose(np.vstack([early, late]), network.transform(inputs))
+        True
         """
 
     def start(self, series: int = 0) -> Any:
-        """Return the state at rest. Each value of ``series`` has its own measurement noise."""
+        """Return the state at rest. Each value of ``series`` has its own measurement noise.
+
+        >>> loop, inputs = qr.GaussianLoop(seed=0), qr.states.random(5, seed=0)
+        >>> first, second = (loop.run(inputs, loop.start(series))[0] for series in (0, 1))
+        >>> np.array_equal(first, second)
+        False
+        """
         return None
 
     def transform(self, inputs: Any) -> Any:
-        """Return the features of a series from rest, or a list of them for a list of arrays."""
+        """Return the features of ``inputs``, run from rest.
+
+        Args:
+            inputs: One series, with time on axis 0, or a list of arrays for several.
+
+        Returns:
+            An array of shape (T, n_features), or a list of them.
+
+        >>> network = qr.EchoStateNetwork(n_units=20, seed=0)
+        >>> [features.shape for features in network.transform([np.ones(5), np.ones(8)])]
+        [(5, 20), (8, 20)]
+        """
         if checks.is_several(inputs):
             return [self.run(one, self.start(index))[0] for index, one in enumerate(inputs)]
         return self.run(inputs)[0]

@@ -12,7 +12,7 @@ def from_convention(states: ArrayLike, *, order: str = "xpxp", hbar: float = 2.0
 
     thewalrus has ``order="xxpp"``, and QuTiP has ``hbar=1``.
 
-    >>> from_convention(np.diag([1, 2, 3, 4]), order="xxpp", hbar=1).diagonal()
+    >>> qr.states.from_convention(np.diag([1, 2, 3, 4]), order="xxpp", hbar=1).diagonal()
     array([2., 6., 4., 8.])
     """
     matrices = check_matrices("states", states)
@@ -21,7 +21,11 @@ def from_convention(states: ArrayLike, *, order: str = "xpxp", hbar: float = 2.0
 
 
 def to_convention(states: ArrayLike, *, order: str = "xpxp", hbar: float = 2.0) -> Array:
-    """Undo ``from_convention``."""
+    """Convert qreverb's ``states`` to another ``order`` and ``hbar``: see ``from_convention``.
+
+    >>> qr.states.to_convention(np.diag([2, 6, 4, 8]), order="xxpp", hbar=1).diagonal()
+    array([1., 2., 3., 4.])
+    """
     matrices = check_matrices("states", states)
     places = _places(order, matrices.shape[-2]).argsort()
     return _converted(matrices, places, checks.positive("hbar", hbar) / 2)

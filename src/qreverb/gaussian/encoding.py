@@ -39,10 +39,9 @@ class Encoded(Staged):
         depth: How far the parameter moves between u = 0 and u = 1. By default π/2, 0.75, 5 and 2.
         squeezing: The squeezing r when the angle carries the input.
 
-    >>> import qreverb as qr
-    >>> Encoded(qr.GaussianLoop(), "photons", depth=2).states([0.0, 1.0])[:, 0, 0]
+    >>> qr.Encoded(qr.GaussianLoop(), "photons", depth=2).states([0.0, 1.0])[:, 0, 0]
     array([3., 7.])
-    >>> Encoded(qr.GaussianLoop(), qr.states.squeezed_thermal).states([0.0, 1.0])[:, 0, 0]
+    >>> qr.Encoded(qr.GaussianLoop(), qr.states.squeezed_thermal).states([0.0, 1.0])[:, 0, 0]
     array([1., 3.])
     """
 

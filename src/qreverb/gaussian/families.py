@@ -14,7 +14,12 @@ MAX_SQUEEZING = 8.0
 
 
 def vacuum(n_modes: int = 1) -> Array:
-    """Return the vacuum of ``n_modes`` modes: the identity."""
+    """Return the vacuum of ``n_modes`` modes: the identity, of shape (2k, 2k).
+
+    >>> qr.states.vacuum()
+    array([[1., 0.],
+           [0., 1.]])
+    """
     size = 2 * checks.integer("n_modes", n_modes, 1)
     checks.memory("the state", size**2)
     return np.eye(size)
@@ -28,7 +33,7 @@ def squeezed_thermal(
     Here n is the number of thermal ``photons``, φ the ``angle``, and c = cosh 2r and s = sinh 2r
     for the ``squeezing`` r. At angle 0, p is the squeezed quadrature.
 
-    >>> squeezed_thermal(photons=1, squeezing=0.5).round(3)
+    >>> qr.states.squeezed_thermal(photons=1, squeezing=0.5).round(3)
     array([[8.155, 0.   ],
            [0.   , 1.104]])
     """
@@ -48,6 +53,9 @@ def two_mode_squeezed_thermal(photons: ArrayLike = 0.0, squeezing: ArrayLike = 0
 
     Here n is the number of thermal ``photons`` in each mode, and c = cosh 2r and s = sinh 2r for
     the ``squeezing`` r.
+
+    >>> qr.states.two_mode_squeezed_thermal(photons=[0, 1, 2], squeezing=0.5).shape
+    (3, 4, 4)
     """
     cosh, sinh, _ = _hyperbolic(photons, squeezing, 0.0, size=4)
     states = np.zeros((*cosh.shape, 4, 4))
@@ -63,7 +71,7 @@ def displaced(states: ArrayLike, shift: ArrayLike) -> Array:
     The last column is (⟨x1⟩, ⟨p1⟩, ...). A coherent state α has (2 Re α, 2 Im α). The last axis
     of ``shift`` has 2k values, and its leading axes broadcast with those of the states.
 
-    >>> displaced(vacuum(), [3, 0])
+    >>> qr.states.displaced(qr.states.vacuum(), [3, 0])
     array([[1., 0., 3.],
            [0., 1., 0.]])
     """
@@ -90,7 +98,14 @@ def random(
     Every zero-mean Gaussian state has that form. The interferometers are Haar random, and each
     mode's photons and squeezing are uniform from 0 to their maximum.
 
-    >>> random(1000, n_modes=3, seed=0).shape
+    Args:
+        count: How many, or the shape of the leading axes. By default one state, with none.
+        n_modes: k. Each state has shape (2k, 2k).
+        max_photons: The most thermal photons in a mode.
+        max_squeezing: The largest squeezing r of a mode.
+        seed: A number or a NumPy generator.
+
+    >>> qr.states.random(1000, n_modes=3, seed=0).shape
     (1000, 6, 6)
     """
     lengths = count if isinstance(count, tuple) else (count,)

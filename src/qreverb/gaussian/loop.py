@@ -55,7 +55,7 @@ class GaussianLoop(GaussianSystem):
         input_delays: For each of an input's k modes, how many steps late it arrives.
         seed: Fixes the crystals and the noise. If omitted, one is drawn and recorded.
 
-    >>> loop = GaussianLoop(n_modes=1, reflectivity=0.4, shots=None)
+    >>> loop = qr.GaussianLoop(n_modes=1, reflectivity=0.4, shots=None)
     >>> loop.transform(np.multiply.outer([3, 1, 1], np.eye(2))).ravel()
     array([1.8  , 1.72 , 1.288])
     """

@@ -12,10 +12,12 @@ from qreverb.gaussian.physicality import check_matrices, check_states, flatten
 
 
 def fidelity(first: ArrayLike, second: ArrayLike) -> Array:
-    """Return the squared fidelity (tr √(√ρ ρ′ √ρ))². Leading axes broadcast.
+    """Return the squared fidelity (tr √(√ρ ρ′ √ρ))² of the states ``first`` and ``second``.
 
-    >>> print(fidelity(np.eye(2), 3 * np.eye(2)))
-    0.5
+    Their leading axes broadcast, so one state can be compared with a whole series.
+
+    >>> qr.states.fidelity(qr.states.vacuum(), qr.states.squeezed_thermal(photons=[0, 1]))
+    array([1. , 0.5])
     """
     given = {"first": check_states("first", first), "second": check_states("second", second)}
     a, b = given.values()
@@ -27,29 +29,52 @@ def fidelity(first: ArrayLike, second: ArrayLike) -> Array:
 
 
 def purity(states: ArrayLike) -> Array:
-    """Return tr ρ² = 1 / √det σ."""
+    """Return tr ρ² = 1 / √det σ for each of the ``states``.
+
+    >>> qr.states.purity(qr.states.squeezed_thermal(photons=[0, 0.5], squeezing=1))
+    array([1. , 0.5])
+    """
     matrices = check_states("states", states)
     values = np.maximum(algebra.determinant(flatten(matrices)), 1) ** -0.5
     return values.reshape(matrices.shape[:-2])[()]
 
 
 def energy(states: ArrayLike) -> Array:
-    """Return Σ (⟨n⟩ + 1/2) = (tr σ + μᵀμ) / 4, in units of ħω."""
+    """Return Σ (⟨n⟩ + 1/2) = (tr σ + μᵀμ) / 4 for each of the ``states``, in units of ħω.
+
+    >>> qr.states.energy(qr.states.squeezed_thermal(photons=[0, 2]))
+    array([0.5, 2.5])
+    """
     return algebra.energy(check_states("states", states))
 
 
 def covariance(states: ArrayLike) -> Array:
-    """Return σ, of shape (..., 2k, 2k), whether or not the states have means."""
+    """Return σ, of shape (..., 2k, 2k), whether or not the ``states`` have means.
+
+    >>> qr.states.covariance(qr.states.displaced(qr.states.vacuum(), [3, 0]))
+    array([[1., 0.],
+           [0., 1.]])
+    """
     return algebra.covariances(check_matrices("states", states)).copy()
 
 
 def means(states: ArrayLike) -> Array:
-    """Return μ = (⟨x1⟩, ⟨p1⟩, ...), of shape (..., 2k). A plain covariance matrix has 0."""
+    """Return μ = (⟨x1⟩, ⟨p1⟩, ...), of shape (..., 2k). Plain covariance ``states`` have 0.
+
+    >>> qr.states.means(qr.states.displaced(qr.states.vacuum(), [3, 0]))
+    array([3., 0.])
+    """
     return algebra.means(check_matrices("states", states))
 
 
 def symplectic_eigenvalues(states: ArrayLike) -> Array:
-    """Return the k symplectic eigenvalues, smallest first. A pure state's are all 1."""
+    """Return the k symplectic eigenvalues of each of the ``states``, smallest first.
+
+    They are 1 + 2n for the thermal photons n, so a pure state's are all 1.
+
+    >>> qr.states.symplectic_eigenvalues(qr.states.two_mode_squeezed_thermal(1, 0.5))
+    array([3., 3.])
+    """
     matrices = check_states("states", states)
     values = algebra.symplectic_eigenvalues(_exactly_physical(matrices))
     return values.reshape(*matrices.shape[:-2], matrices.shape[-2] // 2)
@@ -58,11 +83,12 @@ def symplectic_eigenvalues(states: ArrayLike) -> Array:
 def log_negativity(states: ArrayLike, modes: int | Sequence[int] | None = None) -> Array:
     """Return the logarithmic negativity, in bits, between ``modes`` and the other modes.
 
-    By default ``modes`` is the first ⌊k / 2⌋.
+    Args:
+        states: Of two or more modes.
+        modes: Those on one side, counted from 0. By default the first ⌊k / 2⌋.
 
-    >>> from qreverb.states import two_mode_squeezed_thermal
-    >>> print(log_negativity(two_mode_squeezed_thermal(squeezing=0.5)).round(6))
-    1.442695
+    >>> qr.states.log_negativity(qr.states.two_mode_squeezed_thermal(squeezing=[0, 0.5])).round(3)
+    array([0.   , 1.443])
     """
     matrices = check_states("states", states)
     n_modes = matrices.shape[-2] // 2

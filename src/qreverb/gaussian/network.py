@@ -61,8 +61,7 @@ class GaussianNetwork(GaussianSystem):
         detection: The same.
         seed: Fixes the springs and the noise. If omitted, one is drawn and recorded.
 
-    >>> import qreverb as qr
-    >>> network = GaussianNetwork(n_modes=3, seed=0)
+    >>> network = qr.GaussianNetwork(n_modes=3, seed=0)
     >>> qr.Encoded(network, "displacement").transform([0.2, 0.9]).shape  # 3 means, 6 covariances
     (2, 9)
     """

@@ -15,7 +15,11 @@ _OR_MEANS = "or have their means as a further column"
 def is_physical(states: ArrayLike, tolerance: float = TOLERANCE) -> NDArray[np.bool_]:
     """Tell whether each matrix is symmetric and obeys the uncertainty relation σ + iJ ≥ 0.
 
-    >>> is_physical([np.eye(2), np.eye(2) / 2])
+    Args:
+        states: Matrices of shape (..., 2k, 2k), or with means.
+        tolerance: Relative to the diagonal. The default lets float32 rounding pass.
+
+    >>> qr.states.is_physical([np.eye(2), np.eye(2) / 2])
     array([ True, False])
     """
     matrices = check_matrices("states", states)
@@ -29,7 +33,7 @@ def make_physical(states: ArrayLike) -> Array:
     In the Frobenius norm, the result is no farther than the estimate from any physical state,
     the true one included. For a small violation it is the nearest physical state.
 
-    >>> make_physical(np.eye(2) / 2).round(12)
+    >>> qr.states.make_physical(np.eye(2) / 2).round(12)
     array([[1., 0.],
            [0., 1.]])
     """

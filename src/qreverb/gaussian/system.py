@@ -97,7 +97,8 @@ class GaussianSystem(Staged):
     """Linear optics that are fed Gaussian states. The features are measured moments.
 
     A row has the readings' means, if the inputs have means; the upper triangle of their covariance;
-    and then their covariances with those of each of the last ``lags`` steps.
+    and then their covariances with those of each of the last ``lags`` steps. This is the base of
+    ``GaussianLoop`` and ``GaussianNetwork``.
     """
 
     seed: int
@@ -175,6 +176,10 @@ class GaussianSystem(Staged):
         """Return the covariance of the features' noise at each step of a run, shape (T, 1, n, n).
 
         It is None without ``shots``, and with ``lags``, which tie one step's noise to the next's.
+
+        >>> loop = qr.GaussianLoop(n_modes=1, shots=200)
+        >>> loop.noise(qr.states.vacuum()[None])  # 2 σ² / shots
+        array([[[[0.01]]]])
         """
         if self.detectors.lags or not self.detectors.shots:
             return None

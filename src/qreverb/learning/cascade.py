@@ -32,6 +32,13 @@ class Cascade(ReadoutModel):
         output: See ``Model``.
 
     After ``fit``, ``link_`` and ``readout_`` hold the two readouts' ``weights`` and ``bias``.
+
+    >>> inputs = qr.states.random(1500, seed=0)
+    >>> past = np.roll(inputs, 1, axis=0)  # the state of one step ago
+    >>> model = qr.Cascade(qr.GaussianLoop(seed=0), qr.presets.paper_network("purity"))
+    >>> model = model.fit(inputs[:1200], qr.states.purity(past[:1200]), y_link=past[:1200])
+    >>> model.predict(inputs[1200:]).shape, model.link_.weights.shape
+    ((300,), (45, 4))
     """
 
     first: Reservoir
@@ -48,7 +55,13 @@ class Cascade(ReadoutModel):
         return self._fitted().trained.pipeline["link"]
 
     def fit(self, inputs: Any, targets: Any, y_link: Any = None) -> Self:
-        """Train both readouts. The link learns ``y_link``, by default the targets themselves."""
+        """Train both readouts, and return the model.
+
+        Args:
+            inputs: See ``Model.fit``.
+            targets: The same.
+            y_link: What the link learns, with a step for each input. By default the targets.
+        """
         self.fit_ = self._train(inputs, targets, 1.0, y_link)
         return self
 

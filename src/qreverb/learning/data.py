@@ -15,9 +15,19 @@ _ASYMMETRY = 1e-3
 class Data(NamedTuple):
     """One realization of a task. The test series continues the training series.
 
-    The training series begins with ``washout`` steps that are not to be trained on, and the
-    test series with ``gap`` steps that are not to be scored. If the inputs are a device's record,
-    ``states_train`` holds the states that entered it.
+    Args:
+        x_train: The inputs to train on, with time on axis 0.
+        y_train: Their targets.
+        x_test: The inputs that follow.
+        y_test: Their targets, which are scored.
+        link_train: What a cascade's link learns. By default ``y_train``.
+        washout: The steps at the start of training that are not to be trained on.
+        gap: The steps at the start of the test that are not to be scored.
+        states_train: If the inputs are a device's record, the states that entered it.
+
+    >>> data = qr.tasks.Recall("trace", delay=2).data(seed=0)
+    >>> data.x_train.shape, data.y_train.shape, data.washout
+    ((3500, 2, 2), (3500,), 500)
     """
 
     x_train: Array

@@ -29,6 +29,8 @@ class ReadoutModel(Model):
         scale_inputs: Whether ``fit`` learns to map each column of classical inputs onto the
             reservoir's ``input_range``, and encodes them for a loop. A loop's states and
             ``Measured`` features are always taken as given.
+        washout: See ``Model``.
+        output: See ``Model``.
     """
 
     readout: Any = None
@@ -50,7 +52,13 @@ class ReadoutModel(Model):
         return self._statistics(self._fitted()).strengths
 
     def features(self, inputs: Any) -> Array:
-        """Return what the last readout sees of a series that continues the training series."""
+        """Return what the last readout sees of a series that continues the training series.
+
+        >>> wave = np.sin(0.3 * np.arange(400))
+        >>> model = qr.ReservoirComputer(qr.EchoStateNetwork(seed=0)).fit(wave[:299], wave[1:300])
+        >>> model.features(wave[299:]).shape
+        (101, 100)
+        """
         fit = self._fitted()
         series = ordered("inputs", qubit_states.as_real(inputs), fit.trained.columns.inputs)
         return fit.trained.before_readout.run(series, fit.state)[0]
@@ -71,6 +79,13 @@ class ReadoutModel(Model):
             targets: Their targets.
             forgetting: Each step multiplies the weight of all earlier ones by this, so that the
                 readout follows about the last 1 / (1 - forgetting) steps.
+
+        >>> inputs = np.random.default_rng(0).random(1000)
+        >>> model = qr.ReservoirComputer(qr.DelayLine(taps=1, degree=1))
+        >>> model = model.partial_fit(inputs[:500], inputs[:500])
+        >>> model = model.partial_fit(inputs[500:], 2 * inputs[500:], forgetting=0.95)  # a new gain
+        >>> model.predict([0.5]).round(3)
+        array([1.])
         """
         return self._train_online(inputs, targets, forgetting)
 

@@ -120,7 +120,7 @@ class Readout(Description):
 class LeastSquares(Readout):
     """Minimizes ‖F w + b - y‖², and of equally good weights takes the shortest.
 
-    >>> linear = LeastSquares().train([[0, 0], [1, 1], [2, 2]], [1, 3, 5])
+    >>> linear = qr.LeastSquares().train([[0, 0], [1, 1], [2, 2]], [1, 3, 5])
     >>> linear.weights.ravel(), linear.bias
     (array([1., 1.]), array([1.]))
     """
@@ -128,7 +128,11 @@ class LeastSquares(Readout):
 
 @dataclass(frozen=True)
 class Ridge(Readout):
-    """Minimizes ‖F w + b - y‖² + strength ‖w‖². The bias is not penalized."""
+    """Minimizes ‖F w + b - y‖² + ``strength`` ‖w‖². The bias is not penalized.
+
+    >>> qr.Ridge(strength=2).train([-1, 0, 1], [-2, 0, 2]).weights
+    array([[1.]])
+    """
 
     strength: float = 1e-6
 
@@ -145,6 +149,14 @@ class ValidatedRidge(Readout):
     squares, and noisy features or scarce data get the penalty that they need.
 
     With ``steady``, forecasts use a stronger penalty where they need one: see ``Model.steadied``.
+
+    >>> rng = np.random.default_rng(0)
+    >>> features, noise = rng.normal(size=(100, 60)), rng.normal(size=100)
+    >>> guarded, plain = (
+    ...     rule.train(features, noise).weights for rule in (qr.ValidatedRidge(), qr.LeastSquares())
+    ... )
+    >>> print(np.linalg.norm(guarded) < np.linalg.norm(plain) / 2)  # There is nothing to learn.
+    True
     """
 
     held_out: float = 0.2

@@ -24,9 +24,8 @@ class ReservoirComputer(ReadoutModel):
 
     After ``fit``, ``readout_`` holds the ``weights`` and ``bias``.
 
-    >>> import numpy as np, qreverb as qr
     >>> wave = 230 * np.sin(0.3 * np.arange(400))
-    >>> model = ReservoirComputer(qr.EchoStateNetwork(seed=0)).fit(wave[:299], wave[1:300])
+    >>> model = qr.ReservoirComputer(qr.EchoStateNetwork(seed=0)).fit(wave[:299], wave[1:300])
     >>> np.allclose(model.forecast(100), wave[300:], atol=0.1)
     True
     """

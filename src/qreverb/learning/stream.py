@@ -17,14 +17,23 @@ from qreverb.learning.trained import Trained
 class Stream(CacheUser):
     """A fitted model that advances: each ``push`` continues where the last one ended.
 
-    ``Model.stream`` makes one. ``latest`` is its last output. Before the first push, ``unfed`` is
-    the last target of training: a value that has been seen, but was never an input. ``seen``
-    is what the readout last saw, if forecasts may use another readout.
+    ``Model.stream`` makes one, and ``save`` keeps its place.
+
+    >>> wave = np.sin(0.3 * np.arange(400))
+    >>> model = qr.ReservoirComputer(qr.EchoStateNetwork(seed=0)).fit(wave[:299], wave[1:300])
+    >>> live = model.stream()
+    >>> live.push(wave[299:350]).shape
+    (51,)
+    >>> np.allclose(live.forecast(50), wave[350:], atol=1e-3)
+    True
     """
 
     def __init__(
         self, fit: Fit, state: Any, unfed: Any = None, latest: Any = None, seen: Any = None
     ) -> None:
+        # ``latest`` is the last output. Before the first push, ``unfed`` is the last target of
+        # training: a value that has been seen, but was never an input. ``seen`` is what the readout
+        # last saw, if forecasts may use another readout.
         self.fit, self.state, self.unfed, self.latest, self.seen = fit, state, unfed, latest, seen
 
     @property
@@ -38,7 +47,10 @@ class Stream(CacheUser):
         return self.fit.notes
 
     def push(self, inputs: ArrayLike) -> Array:
-        """Return the outputs for the next steps. After an error the stream has not moved."""
+        """Return the outputs for the next ``inputs``. After an error the stream has not moved.
+
+        They have shape (T, ...), even if T is 1.
+        """
         trained = self.trained
         if self.fit.may_need_steadying:
             features, state = self._run(trained.before_readout, inputs)

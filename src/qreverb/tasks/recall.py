@@ -71,7 +71,7 @@ class Recall(Task):
         train: Steps to train on. By default 3000, or the rest of a given series.
         test: Steps to score. By default 1000, or two ninths of a given series.
 
-    >>> Recall("entanglement", delay=[0, 1, 2]).data(seed=0).y_test.shape
+    >>> qr.tasks.Recall("entanglement", delay=[0, 1, 2]).data(seed=0).y_test.shape
     (1000, 3)
     """
 

@@ -15,7 +15,18 @@ _MAX_STEPS = 10**7
 
 
 class Trial(NamedTuple):
-    """One realization of a model on a task, in full."""
+    """One realization of a model on a task, in full.
+
+    Args:
+        model: The trained copy.
+        data: What it was trained and tested on.
+        estimate: Its outputs for ``data.x_test``.
+        scores: "error" and any others, by name.
+
+    >>> trial = qr.trial(qr.DelayLine(), qr.tasks.DelayedRecall(1), seed=0)
+    >>> np.allclose(trial.estimate, trial.data.y_test)
+    True
+    """
 
     model: Model
     data: Data
@@ -24,7 +35,19 @@ class Trial(NamedTuple):
 
 
 class Task(Description, abc.ABC):
-    """A source of data and a score. To write your own, subclass this as a frozen dataclass."""
+    """A source of data and a score. To write your own, subclass this as a frozen dataclass.
+
+    >>> from dataclasses import dataclass
+    >>> @dataclass(frozen=True)
+    ... class Square(qr.tasks.Task):
+    ...     def data(self, seed=None):
+    ...         early, late = np.random.default_rng(seed).random((2, 200))
+    ...         return qr.tasks.Data(early, early**2, late, late**2, washout=10)
+    ...     def score(self, truth, estimate):
+    ...         return {"error": qr.metrics.nmse(truth, estimate)}
+    >>> print(qr.trial(qr.DelayLine(degree=2), Square(), seed=0).scores["error"].round(6))
+    0.0
+    """
 
     headline: ClassVar[str] = "error"
     """The score that summaries and plots show by default."""
@@ -54,7 +77,14 @@ class Task(Description, abc.ABC):
         return "raw"
 
     def trial(self, model: Model, seed: int | None = None) -> Trial:
-        """Train a copy of ``model`` on one realization, and score it on the test series."""
+        """Train a copy of ``model`` on one realization, and score it on the test series.
+
+        The model keeps its seeds, where ``qreverb.trial`` redraws them. ``seed`` is the data's.
+
+        >>> model = qr.ReservoirComputer(qr.DelayLine())
+        >>> list(qr.tasks.DelayedRecall(1).trial(model, seed=0).scores)
+        ['error']
+        """
         data = self.data(seed)
         model = self.trained(model, data)
         raw = model.predict(data.x_test, raw=not model.classifies)
