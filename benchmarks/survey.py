@@ -18,7 +18,7 @@ import numpy as np
 
 import qreverb as qr
 from benchmarks.papers import measure
-from benchmarks.timing import race
+from benchmarks.timing import announce, race
 
 RNG = np.random.default_rng(7)
 MODES = {"frequencies": (0.4, -0.1), "coupling": 0.17, "decay": (0.3, 0.2), "drive": (0.15, 0.25)}
@@ -120,6 +120,87 @@ def smoother(steps):
     return lambda: model.fit(states).interval(states), None, None
 
 
+@feature("delays of 3-mode inputs", 2, 20, 60)
+def wide_smoother(delay):
+    states = qr.states.random(3000, 3, seed=1)
+    model = qr.Smoother(qr.GaussianLoop(shots=30_000, seed=3), "energy", delay)
+    return lambda: model.fit(states).predict(states[:1000]), None, None
+
+
+@feature("modes with one lag", 2, 6, 14)
+def two_time(n_modes):
+    states = qr.states.random(3000, seed=1)
+    model = qr.Smoother(qr.GaussianLoop(n_modes=n_modes, lags=1, loss=0.1, seed=3), "purity", 4)
+    return lambda: model.fit(states).interval(states[:1000]), None, None
+
+
+@feature("oscillators, new", 3, 12, 60)
+def springs(n_modes):
+    inputs = RNG.random(3000)
+
+    def ours():
+        device = qr.GaussianNetwork(n_modes=n_modes, n_ancillas=2, seed=RNG.integers(2**31))
+        qr.Encoded(device, "displacement").run(inputs)
+
+    return ours, None, None
+
+
+@feature("spins, 4 samples", 3, 6, 9)
+def spins(n_spins):
+    inputs, settings = RNG.random(400), {"samples": 4, "hold": 3.0, "disorder": 0.5, "seed": 3}
+
+    def peer():
+        from benchmarks.spins import numpy_loop, prepare
+
+        system = qr.IsingSpins(n_spins=n_spins, **settings)
+        return lambda: prepare(numpy_loop, system)(inputs), 1
+
+    return lambda: qr.IsingSpins(n_spins=n_spins, **settings).run(inputs), "NumPy", peer
+
+
+def running(system, steps):
+    inputs = RNG.random(steps)
+    return lambda: system.run(inputs), None, None
+
+
+@feature("spins, weakly measured", 2, 4, 7)
+def weak(n_spins):
+    return running(qr.IsingSpins(n_spins=n_spins, monitor=qr.Weak(0.4), shots=500, seed=3), 300)
+
+
+@feature("steps of 4 spins", 30, 3000, 30_000)
+def feedback(steps):
+    return running(qr.Feedback(qr.IsingSpins(n_spins=4, samples=2, seed=3)), steps)
+
+
+@feature("shots, 100 inputs", 1, 100, 10_000)
+def records(shots):
+    monitored = {"monitor": qr.Heterodyne(0.7), "shots": shots, "seed": 3}
+    return running(qr.CoupledOscillators(**MODES, hold=4, kerr=0.2, **monitored), 100)
+
+
+@feature("modes, 100 inputs", 2, 8, 30)
+def cumulants(n_modes):
+    modes = MODES | {"frequencies": np.linspace(-1, 1, n_modes), "decay": 0.3, "drive": 1.0}
+    limit = {"approximation": "cumulants", "measure": "quadratures"}
+    return running(qr.CoupledOscillators(**modes, hold=4, kerr=1e-3, **limit), 100)
+
+
+@feature("trials", 5, 30, 300)
+def tune(trials):
+    model, task = qr.ReservoirComputer(qr.EchoStateNetwork(n_units=40)), qr.tasks.Narma(5)
+    space = {"reservoir__feedback_gain": (0.1, 1.2), "reservoir__input_gain": (0.01, 1.0, "log")}
+    return lambda: qr.tune(model, task, space, trials=trials, seed=3, workers=1), None, None
+
+
+@feature("steps of one Kerr mode", 40, 400, 4000)
+def calibrate(steps):
+    mode = {"frequencies": -0.2, "decay": 0.4, "drive": 0.3, "hold": 2, "shots": 3000, "seed": 3}
+    inputs, guess = RNG.random(steps), qr.CoupledOscillators(**mode, kerr=0.25)
+    record = guess.replace(kerr=0.3, decay=0.35).transform(inputs)
+    return lambda: qr.calibrate(guess, inputs, record, vary=("kerr", "decay")), None, None
+
+
 @feature("modes", 3, 7, 22)
 def design(n_modes):
     device, task = qr.GaussianLoop(n_modes=n_modes, seed=3), qr.tasks.Recall("energy", 3)
@@ -208,9 +289,13 @@ def commands(folder, scale):
     yield "forecast", folder / "a.csv", "--horizon=12", f"--out={folder}/b.csv"
     yield "fit", record, f"--states={folder}/run.npz:s", "--delay=4", "--out", model
     yield "predict", model, record
+    np.save(folder / "lags.npy", qr.GaussianLoop(n_modes=4, lags=1, seed=3).transform(states))
+    known = f"--states={folder}/run.npz:s"
+    yield "fit", folder / "lags.npy", "--lags=1", known, "--delay=4", f"--out={folder}/lags.qrv"
 
 
 def main(names=()):
+    announce()
     print(f"{'':42}{'first, s':>10}{'warm, ms':>10}{'peak, MB':>10}  against")
     for name, (_, unit, sizes) in FEATURES.items():
         for size in sizes if not names or name in names else ():
@@ -223,7 +308,9 @@ def main(names=()):
                     "-c",
                     f"{script}survey.cell({name!r}, {size})",
                 ]
-                first, warm, peak, ratio = json.loads(subprocess.check_output(command))
+                first, warm, peak, ratio = json.loads(
+                    subprocess.check_output(command).splitlines()[-1]
+                )
             label = f"{name}, {size:,} {unit}"
             print(f"{label:42}{first:10.2f}{1e3 * warm:10.2f}{peak:10.0f}  {ratio}", flush=True)
     for scale in (0.1, 1, 10) if not names or "commands" in names else ():

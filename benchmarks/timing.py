@@ -1,9 +1,20 @@
 """Timing that stays fair on a noisy machine."""
 
+import functools
 import statistics
 import time
 
-from threadpoolctl import threadpool_limits
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
+from llvmlite.binding import get_host_cpu_name
+from threadpoolctl import threadpool_info, threadpool_limits
+
+
+@functools.cache
+def announce():
+    """Say once what the timings depend on most. OPENBLAS_CORETYPE can force an old kernel."""
+    libraries = (each for each in threadpool_info() if each["user_api"] == "blas")
+    kernels = {f"{each['internal_api']} {each.get('architecture', '')}" for each in libraries}
+    print(f"Processor: {get_host_cpu_name()}. BLAS kernel: {', '.join(kernels)}", flush=True)
 
 
 def race(contenders, rounds=7, calls=1):
@@ -12,6 +23,7 @@ def race(contenders, rounds=7, calls=1):
     All are warmed up first. They take turns, so a slow spell of the machine hits them alike, and
     each gets the same indices to use as seeds. The clock is this process's CPU time.
     """
+    announce()
     seconds = {name: [] for name in contenders}
     with threadpool_limits(1):
         for function in contenders.values():
