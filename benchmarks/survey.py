@@ -153,7 +153,8 @@ def spins(n_spins):
         from benchmarks.spins import numpy_loop, prepare
 
         system = qr.IsingSpins(n_spins=n_spins, **settings)
-        return lambda: prepare(numpy_loop, system)(inputs), 1
+        run, part = prepare(numpy_loop, system), inputs[: 4000 // 2**n_spins]
+        return lambda: run(part), len(inputs) / len(part)
 
     return lambda: qr.IsingSpins(n_spins=n_spins, **settings).run(inputs), "NumPy", peer
 
