@@ -1,8 +1,6 @@
 """``python -m qreverb`` is the ``qreverb`` command."""
 
-import sys
-
-from qreverb.cli import main
+from qreverb.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

@@ -23,7 +23,6 @@ from qreverb.gaussian.system import MAX_SHOTS
 from qreverb.learning.cascade import Cascade
 from qreverb.learning.model import Model
 from qreverb.learning.reservoir_computer import ReservoirComputer
-from qreverb.quantum.oscillators import CoupledOscillators
 from qreverb.smoothing.smoother import Smoother
 from qreverb.tasks.recall import Recall
 
@@ -183,6 +182,8 @@ def forecaster(kind: str = "esn") -> Model:
     >>> qr.presets.forecaster("esn").fit(wave[:-1], wave[1:]).forecast(10).shape
     (10,)
     """
+    from qreverb.quantum.oscillators import CoupledOscillators  # No other preset needs to load it.
+
     pair = CoupledOscillators(
         frequencies=(0.1, -0.2),
         coupling=0.3,

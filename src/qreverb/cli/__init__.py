@@ -1,5 +1,6 @@
 """The ``qreverb`` command. Commands import the library only when they run, so help is quick."""
 
+import gc
 import io
 import sys
 import warnings
@@ -15,6 +16,8 @@ from qreverb.cli.recall import recall
 from qreverb.cli.reproduce import reproduce
 from qreverb.cli.run import run
 from qreverb.errors import QreverbError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (recall, reproduce, run, forecast, fit, predict):
@@ -47,6 +50,15 @@ def main(arguments: list[str] | None = None) -> int:
         if not hasattr(error, "format_message"):
             raise
         return _fail(error.format_message(), 2)
+
+
+def program() -> None:
+    """Run the command line as a process of its own."""
+    # Searching all that the libraries load for garbage would take half a second, and find none.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    code = main()
+    gc.freeze()
+    sys.exit(code)
 
 
 def _fail(message: str, code: int) -> int:

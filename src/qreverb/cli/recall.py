@@ -58,8 +58,11 @@ def recall(
     as_json: options.Json = False,
 ) -> None:
     """Recall a property of past quantum states, and compare the models."""
+    from qreverb.sweeps import processes
+
     if plot is not None:
         options.check_plot(plot, force)
+    processes.start_spares(workers, realizations, "qreverb.presets")
     lengths: dict[str, Any] = {"washout": washout, "train": train, "test": test}
     given = {
         "n_modes": n_modes,

@@ -13,8 +13,8 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 import xxhash
-from scipy import sparse
 
 from qreverb.core import Array, Description, Reservoir
 from qreverb.core.cache import Cache, Result, Staged
@@ -107,12 +107,12 @@ class SweepCache(Cache):
         if isinstance(value, Description) and is_own(type(value)):
             kind: Any = type(value)
             return kind, self._describe([*parameters(value).values()])
-        if sparse.issparse(value):
-            return self._describe((value.shape, (entries := value.tocoo()).coords, entries.data))
         if is_own(value):
             return value
         if value is self:
             return None
+        if scipy.sparse.issparse(value):
+            return self._describe((value.shape, (entries := value.tocoo()).coords, entries.data))
         raise _NoDescriptionError
 
     def _elements(self, array: np.ndarray) -> Hashable:

@@ -3,10 +3,7 @@
 A process takes seconds to start, which is longer than many sweeps, so the thread begins at once.
 """
 
-import logging
-import os
 import random
-import signal
 import threading
 import time
 from collections.abc import Callable
@@ -14,12 +11,10 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from queue import SimpleQueue
 from typing import Any, Self
 
-import loky
-
 from qreverb.sweeps.jobs import Job, Outcome, run_slice
+from qreverb.sweeps.processes import new_process, spare
 
 _SECONDS_BEFORE_PROCESSES = 0.2
-_IDLE_SECONDS = 60
 # Each worker runs every probe, so they may add this share to the time of a sweep.
 _PROBED_SHARE = 0.25
 # Any one process may die before it joins. If more do, so will all.
@@ -28,11 +23,6 @@ _DIFFERS = (
     "your code gave another result in another process. It may read a variable that was set after "
     "its module's import, or draw unseeded numbers"
 )
-# loky would take a large job for a leak, and restart its process with a warning.
-_ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
-
-_spare: list[Any] = []
-"""Processes that have run none of the user's code, and so can serve a later sweep."""
 
 
 class LocalWorkers:
@@ -65,7 +55,7 @@ class LocalWorkers:
             if failure or self.runs_user_code:
                 process.shutdown(wait=False, kill_workers=True)
             else:
-                _spare.append(process)
+                spare.append(process)
 
     def size(self) -> int:
         return 1 + len(self.joined) if self.obstacle else self.count
@@ -74,7 +64,7 @@ class LocalWorkers:
         """Start what processes are missing, and return the workers that can take jobs."""
         if time.monotonic() > self.began + _SECONDS_BEFORE_PROCESSES:
             for _ in range(self.size() - 1 - len(self.probing) - len(self.joined)):
-                process = _spare.pop() if _spare and not self.runs_user_code else _new_process()
+                process = spare.pop() if spare and not self.runs_user_code else new_process()
                 self.probing[process] = submit(process, self.probes, self.seed, True)
         if None not in self.expected.values():
             for process in [each for each, probed in self.probing.items() if probed.done()]:
@@ -158,24 +148,3 @@ class _Thread(Executor):
                 future.set_result(function(*arguments))
             except BaseException as error:
                 future.set_exception(error)
-
-
-def _new_process() -> Any:
-    """Return a pool of one, so that a death is that of one batch alone."""
-    return loky.ProcessPoolExecutor(
-        1, timeout=_IDLE_SECONDS, initializer=_prepare, initargs=[os.getpid()], env=_ENVIRONMENT
-    )
-
-
-def _prepare(parent: int) -> None:
-    # The parent handles Ctrl-C, and has already said that it is compiling.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    logging.getLogger("qreverb").setLevel(logging.ERROR)
-    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
-
-
-def _end_with(parent: int) -> None:
-    """A parent that is killed cannot tell its workers. They see it by being adopted."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
