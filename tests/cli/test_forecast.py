@@ -74,7 +74,7 @@ def test_a_missing_row_is_named(folder, capsys):
         (["--column", "depth"], "It has: Year, Level"),
         (["--horizon", "0"], "horizon"),
         (["--horizon", "200"], "too short"),
-        (["--model", "magic"], "one of esn"),
+        (["--model", "magic"], "esn, loop"),
         (["--out", "lake.csv", "--force"], "also uses it"),
         (["--out", "a.png"], "also uses it"),
     ],

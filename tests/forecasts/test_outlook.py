@@ -1,6 +1,7 @@
 """Forecasts are judged on values that ``outlook`` never saw."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import qreverb as qr
@@ -117,3 +118,27 @@ def test_of_a_long_series_the_end_is_used():
     result = qr.outlook(None, series, 2)
     assert (result.steps, result.origins) == (20_000, 2000)
     np.testing.assert_allclose(result["forecast"], series[-1], atol=0.5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_new_level_within_the_last_horizon_is_followed(seed):
+    series = np.random.default_rng(seed).normal(10, 1, 300) + 40 * (np.arange(300) >= 292)
+    assert abs(qr.outlook(None, series, 12)["forecast"] - 50).max() < 15
+
+
+def test_a_series_that_has_just_reached_zero_goes_on_falling():
+    result = qr.outlook(None, np.arange(99.0, -1, -1), 3)
+    np.testing.assert_allclose(result["forecast"], [-1, -2, -3], atol=1e-3)
+
+
+def test_a_fill_value_is_refused():
+    series = np.where(np.arange(60) % 25 == 3, -99.99, rising_seasons(0, 60))
+    with pytest.raises(InputError, match=r"series\[3\]: -99.99 seems to stand for a missing"):
+        qr.outlook(None, series, 1)
+    assert qr.outlook("last_value", series, 1, keep_extremes=True)["forecast"] == series[-1]
+
+
+def test_the_newest_first_is_not_forecast_backwards():
+    series = pd.Series(np.arange(60.0), pd.date_range("2020", periods=60))
+    with pytest.raises(InputError, match="oldest row first"):
+        qr.outlook(None, series[::-1], 1)

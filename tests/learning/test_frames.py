@@ -130,3 +130,13 @@ def test_an_array_that_could_be_a_stack_of_series_gets_a_question(inputs, target
     with pytest.raises(InputError, match="as a list of arrays"):
         model.fit(list(x), list(y)).predict(x)
     assert qr.ReservoirComputer(qr.Measured()).fit([x], [y]).predict(x).shape == targets
+
+
+@pytest.mark.parametrize("index", [pd.date_range, pd.period_range])
+def test_times_that_run_backwards_are_refused(trained, index):
+    model, targets = trained
+    dated = X.set_axis(index("2020-01-01", periods=len(X)))
+    assert np.array_equal(model.predict(dated), model.predict(X))
+    for call in (model.predict, lambda inputs: model.fit(inputs, targets)):
+        with pytest.raises(InputError, match="oldest row first"):
+            call(dated[::-1])

@@ -8,12 +8,10 @@ import typer
 
 import qreverb as qr
 from qreverb.cli import options
+from qreverb.forecasts import METHODS
 
 _QUANTUM = ("loop", "oscillators", "cascade")
-_MODELS = (
-    *("esn", "delay_line", *_QUANTUM, "last_value", "last_season"),
-    *("esn_changes", "delay_line_changes", "constant", "polynomial"),
-)
+_MODELS = (*METHODS, *_QUANTUM)
 _SHOWN_HORIZONS, _PLOTTED_HORIZONS = 6, 6
 
 
@@ -53,7 +51,8 @@ def forecast(
         table, column, time, is_even=not no_time, date_order=order, may_have_fills=not keep_extremes
     )
     method = qr.presets.forecaster(kind) if kind in _QUANTUM else None if kind == "auto" else kind
-    result = qr.outlook(method, series.values, horizon, seed=seed)
+    # Fill values were refused above, where their lines are known.
+    result = qr.outlook(method, series.values, horizon, seed=seed, keep_extremes=True)
 
     timeline, times = series.timeline, series.timeline.following(horizon)
     header = [timeline.name, series.name, "low_80", "high_80"]
@@ -102,7 +101,7 @@ def _print(result: Any, chosen: str, is_free: bool) -> None:
 def _draw(path: Path, series: Any, times: Any, result: Any) -> None:
     from matplotlib.figure import Figure
 
-    from qreverb.plot.style import plain
+    from qreverb.plot.style import legend_above, plain
 
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     ax, color = figure.subplots(), qr.plot.COLORS[1]
@@ -113,5 +112,5 @@ def _draw(path: Path, series: Any, times: Any, result: Any) -> None:
     band = result["low"], result["high"]
     ax.fill_between(times, *band, color=color, alpha=0.25, label="80% band")
     ax.set(xlabel=plain(series.timeline.name), ylabel=plain(series.name))
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
+    legend_above(ax)
     figure.savefig(path, dpi=150)

@@ -29,8 +29,8 @@ def as_record(table: Table, known: Sequence[str] = (), time: str | bool = True) 
     key, found = find_key(table, time), table.first_of("step")
     columns, is_named = data_columns(table, key), _is_named(table, time)
     if time and not is_named and found is None and len(table.numeric) > 1:
-        unused = [i for i in table.numeric if i not in columns and key is None]
-        refuse_unnamed_times(table, [] if table.picked else columns, unused)
+        unused = set(table.numeric).difference(columns) if key is None else set()
+        refuse_unnamed_times(table, set() if table.picked else set(columns), unused)
 
     rows, counts = rows_in_order(table, key, time)
     values = table.numbers(columns)[rows]
@@ -72,12 +72,12 @@ def data_columns(table: Table, key: int | None) -> list[int]:
     return [index for index in columns if index not in table.roles] or columns or [*table.numeric]
 
 
-def refuse_unnamed_times(table: Table, data: Sequence[int], unused: Sequence[int]) -> None:
+def refuse_unnamed_times(table: Table, data: set[int], unused: set[int]) -> None:
     """Ask about a column that may be the time, though its header does not say so.
 
     Among the ``data`` it would be learned from. If it is ``unused``, the rows may run backwards.
     """
-    for index in sorted({*data, *unused}) if len(table) >= _MIN_ROWS else ():
+    for index in sorted(data | unused) if len(table) >= _MIN_ROWS else ():
         gaps = np.diff(table.values(index))
         runs_one_way = index in data and (gaps.min() > 0 or gaps.max() < 0)
         if runs_one_way or (index in unused and gaps.max() <= 0 and gaps.any()):

@@ -1,10 +1,12 @@
-"""The columns of a DataFrame go by their names, not by their places."""
+"""The labels of a DataFrame: its columns go by their names, and its times must run forward."""
 
 from typing import Any, NamedTuple
 
 from qreverb.core import Array, InputError, checks
 
 Names = tuple[str | int, ...]
+
+_TIMES = "datetime64", "datetime", "date", "period", "timedelta64"  # as pandas calls an index
 
 
 class Columns(NamedTuple):
@@ -26,8 +28,20 @@ def names_of(given: Any) -> Names:
     return tuple(name if type(name) is int else str(name) for name in getattr(table, attribute, ()))
 
 
+def check_time_order(name: str, given: Any) -> None:
+    """Refuse a table whose index says that its newest row comes first."""
+    index: Any = getattr(given, "index", None)
+    falls = getattr(index, "is_monotonic_decreasing", False) and not index.is_monotonic_increasing
+    if falls and index.inferred_type in _TIMES:
+        raise InputError(
+            f"{name} must have the oldest row first, but the times run from {index[0]} back to "
+            f"{index[-1]}. Turn them around with sort_index()"
+        )
+
+
 def ordered(name: str, given: Any, expected: Names) -> Array:
     """Return one series, with its columns in the ``expected`` order if it has names too."""
+    check_time_order(name, given)
     series = checks.series(name, given)
     if not expected or (found := names_of(given)) in ((), expected):
         return series
