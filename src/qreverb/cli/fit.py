@@ -74,20 +74,13 @@ def fit(
             for key, path in paths.items()
             if path
         }
-        known: Any = None
-        wanted = None
-        if given := files.get("known"):
-            known = (
-                as_states(given, order.lower(), hbar)
-                if states
-                else checks.table(given.source, given.load_steps())
-            )
-        if targets:
-            wanted = files["targets"].load_steps()
-        if states and means is None and has_means(known):
-            means = True
-        elif states and means is None and files["record"].is_complex():
-            means = _no_means(quantity)
+        known = None
+        if states:
+            known = as_states(files["known"], order.lower(), hbar)
+            means = _takes_means(has_means(known), means, files["record"], quantity)
+        elif inputs:
+            known = checks.table(files["known"].source, files["known"].load_steps())
+        wanted = files["targets"].load_steps() if targets else None
         features = qr.files.read_features(
             files["record"], axes=axes, means=means, lags=lags, **raw, **text
         )
@@ -123,8 +116,15 @@ def fit(
             print(f"If later records are shifted too, give predict --offset {offset}")
 
 
-def _no_means(quantity: str | None) -> bool:
-    """The known states have no means, so neither have their features."""
+def _takes_means(known: bool, asked: bool | None, record: Any, quantity: str | None) -> bool | None:
+    """The features have means if those of the states are ``known``. None lets the reader say."""
+    if known and asked is False:
+        raise InputError(
+            "the states have means, which --no-means leaves out of the features. Drop that "
+            "option, or give only the states' covariance"
+        )
+    if known or asked is not None or not record.is_complex():
+        return known or asked
     if quantity == "energy":
         raise InputError(
             "the energy would leave out any mean field. If the light has none, give --no-means. "

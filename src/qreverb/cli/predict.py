@@ -18,6 +18,9 @@ from qreverb.errors import InputError
 
 _STEPS_AT_ONCE = 4096
 
+Chunks = Iterator[tuple[Any, Any, Any]]
+"""Some steps at a time: the record that they are from, their labels and their features."""
+
 
 def predict(
     model: Annotated[Path, typer.Argument(help="A file from fit, or from qreverb.save.")],
@@ -49,12 +52,12 @@ def predict(
     if plot is not None:
         options.check_plot(plot, force, out, *sources)
     estimates = qr.Estimates(qr.load(model), level)
-    shape, notes = estimates.stream.trained.input_shape, estimates.stream.notes or {}
+    trained, notes = estimates.stream.trained, estimates.stream.notes or {}
+    shape, width = trained.input_shape, math.prod(trained.input_shape)
     text: dict[str, Any] = {"separator": separator, "decimal": decimal}
-    names, steps_by = (
-        notes.get("names", ()),
-        options.time_column(time or notes.get("time"), no_time),
-    )
+    # The model has its columns' names from the file that fit read, or from a DataFrame.
+    names = notes.get("names") or [name for name in trained.columns.inputs if isinstance(name, str)]
+    steps_by = options.time_column(time or notes.get("time"), no_time)
     raw: dict[str, Any] = {"vacuum": vacuum, "dark": dark, "levels": levels, "shots": shots}
     raw |= {"hbar": vacuum_variance and 2 * vacuum_variance, "temporal_mode": temporal_mode}
     if vacuum and notes.get("dark", bool(dark)) != bool(dark):
@@ -62,7 +65,7 @@ def predict(
     if live := str(record) == "-":
         if any(each is not None for each in raw.values()):
             raise InputError("standard input takes features, a row a step, and not single shots")
-        chunks = _arriving(math.prod(shape), names, steps_by, text)
+        chunks = _arriving(width, names, steps_by, text)
     else:
         # That the calibration's means were an offset does not say so of this record's.
         is_learned = means is None and (notes.get("means") or notes.get("quantity") != "energy")
@@ -73,12 +76,11 @@ def predict(
         file, drawn = None, []
         for source, steps, chunk in _by_input(chunks, offset or 0):
             options.check_time_was_found(time, source)
-            if chunk.shape[1] != math.prod(shape):
+            if chunk.shape[1] != width:
+                hint = ". It was fitted with --no-means" * (notes.get("means") is False)
                 raise InputError(
-                    f"the model takes {math.prod(shape)} numbers a step, "
-                    f"but the record has {chunk.shape[1]}"
-                    + ". It was fitted with --no-means"
-                    * (notes.get("means") is False)
+                    f"the model takes {width} numbers a step, but the record has "
+                    f"{chunk.shape[1]}{hint}"
                 )
             found = estimates.rows(chunk.reshape(-1, *shape))
             if file is None:
@@ -87,7 +89,8 @@ def predict(
             labeled = zip(steps, found.tolist(), strict=True)
             write_rows(file, ([step, *row] for step, row in labeled))
             file.flush()
-            drawn += [(steps, found)] * bool(plot)
+            if plot:
+                drawn.append((steps, found))
         if plot and drawn:
             from qreverb.cli.figures import draw_run
 
@@ -97,9 +100,7 @@ def predict(
         print(f"{marks} steps did not fit the calibration: see the column misfit", file=sys.stderr)
 
 
-def _by_input(
-    chunks: Iterator[tuple[Any, Any, Any]], offset: int
-) -> Iterator[tuple[Any, Any, Any]]:
+def _by_input(chunks: Chunks, offset: int) -> Chunks:
     """Label each row by the input that it belongs to. Rows before the first input are left out."""
     done = 0
     for source, labels, chunk in chunks:
@@ -116,10 +117,8 @@ def _by_input(
         raise InputError(f"--offset {offset} leaves none of the record's {done} steps")
 
 
-def _arriving(
-    width: int, names: Any, time: str | bool, text: dict[str, Any]
-) -> Iterator[tuple[Any, Any, Any]]:
-    """Yield the record, the label and the features of each row of standard input."""
+def _arriving(width: int, names: Any, time: str | bool, text: dict[str, Any]) -> Chunks:
+    """Yield each row of standard input as it arrives."""
     from qreverb.files.steps import as_record
 
     rows = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", errors="replace")
@@ -128,10 +127,8 @@ def _arriving(
         yield row, row.labels, row.load()
 
 
-def _stored(
-    record: Path, names: Any, text: dict[str, Any], raw: dict[str, Any]
-) -> Iterator[tuple[Any, Any, Any]]:
-    """Yield the record, the labels and the features of a file, some steps at a time."""
+def _stored(record: Path, names: Any, text: dict[str, Any], raw: dict[str, Any]) -> Chunks:
+    """Yield the steps of a file."""
     from qreverb.files.arrays import open_record
 
     with open_record(record, known=names, **text) as opened:
