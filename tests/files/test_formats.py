@@ -3,6 +3,7 @@
 import gzip
 import stat
 import sys
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -16,7 +17,7 @@ from scipy import sparse
 
 from qreverb.core import checks
 from qreverb.errors import InputError, SizeError
-from qreverb.files import read_array, read_features, read_table
+from qreverb.files import read_array, read_features, read_labels, read_table
 from qreverb.files.output import replacing
 
 VALUES = np.random.default_rng(0).uniform(1, 9, (12, 2)).round(3)
@@ -39,9 +40,27 @@ def write_tdms(path, *groups, values=VALUES, properties=None):
         )
 
 
+def write_ods(path):
+    """As LibreOffice does, it ends with a million empty rows that are written once."""
+    head = (f'office:value-type="string"><text:p>{name}</text:p' for name in FRAME)
+    rows = [head, *([f'office:value-type="float" office:value="{v}"' for v in r] for r in VALUES)]
+    cells = ("".join(f"<table:table-cell {c}></table:table-cell>" for c in row) for row in rows)
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in cells)
+    body += (
+        '<table:table-row table:number-rows-repeated="1048563">'
+        '<table:table-cell table:number-columns-repeated="1024"/></table:table-row>'
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="Run">{body}</table:table>')
+
+
 WRITERS = {
     "a.csv.gz": lambda path: FRAME.to_csv(path, index=False),
     "a.xlsx": lambda path: FRAME.to_excel(path, index=False, startrow=2, startcol=1),
+    "a.xlsm": lambda path: FRAME.to_excel(path, index=False),
+    "a.ods": write_ods,
     "a.parquet": FRAME.to_parquet,
     "a.tdms": write_tdms,
 }
@@ -213,3 +232,22 @@ def test_a_replaced_file_keeps_its_mode(mode):
     with replacing("a") as draft:
         draft.write_text("new")
     assert (stat.S_IMODE(Path("a").stat().st_mode), Path("a").read_text()) == (mode, "new")
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_of_an_older_matlab_file_only_what_fits_is_loaded(is_packed, monkeypatch):
+    words, large = np.array(["on", "off"] * 5, object), np.zeros(10**4)
+    scipy.io.savemat("beside.mat", {"x": large, "y": words}, do_compression=is_packed)
+    scipy.io.savemat("within.mat", {"run": {"x": large, "y": words}}, do_compression=is_packed)
+    assert read_labels("within.mat:run.y").tolist() == words.tolist()
+    monkeypatch.setattr(checks, "MAX_BYTES", 10**4)
+    assert read_labels("beside.mat:y").tolist() == words.tolist()
+    for read in (read_labels, read_array):
+        with pytest.raises(SizeError, match=r"within\.mat would need"):
+            read("within.mat:run.y")
+
+
+def test_accents_match_however_they_are_stored():
+    rows = [f"{step},{word}" for step, word in enumerate(["été"] * 5 + ["e\u0301te\u0301"] * 5)]
+    Path("a.csv").write_text("\n".join(["step,pe\u0301riode", *rows]), "utf-8")
+    assert read_labels("a.csv:Période").tolist() == ["été"] * 10

@@ -28,11 +28,22 @@ def read_array(path: Source, *, separator: str | None = None, decimal: str | Non
     """Return every number in a file, in the file's order. All must be finite.
 
     The suffix tells the format: .npy, .npz, .h5, .hdf5, .hdf, .nc, .mat, .xlsx, .ods, .parquet,
-    .tdms, or otherwise delimited text, perhaps with .gz. ``"run.h5:detector/x"`` names one of
-    several arrays, ``"run.csv:x1,x2"`` columns, and ``"run.xlsx:Sheet2/x1,x2"`` a sheet too.
-    MATLAB's vectors become flat. A folder or a pattern of numbered files, and a group of numbered
-    arrays, are stacked along a first axis.
-    ``separator`` and ``decimal`` are those of ``read_table``.
+    .tdms, or otherwise delimited text, perhaps with .gz. MATLAB's vectors become flat.
+
+    Args:
+        path: The file. ``"run.h5:detector/x"`` names one of several arrays, ``"run.csv:x1,x2"``
+            columns, and ``"run.xlsx:Sheet2/x1,x2"`` a sheet too. A folder or a pattern of numbered
+            files, and a group of numbered arrays, are stacked along a first axis.
+        separator: As for ``read_table``.
+        decimal: As for ``read_table``.
+
+    Returns:
+        An array in its stored shape, or a table as (rows, columns).
+
+    >>> np.savez("run.npz", drive=[0.1, 0.2], counts=[[3, 0], [1, 2]])
+    >>> qr.files.read_array("run.npz:counts")
+    array([[3., 0.],
+           [1., 2.]])
     """
     file = locate(checks.path("path", path))[0]
     if file.suffix.lower() in OPENERS or is_many(file):
@@ -55,6 +66,14 @@ def read_states(path: Source, *, order: str = "xpxp", hbar: float = 2.0, **optio
         order: The file's order of quadratures, "xpxp" or "xxpp".
         hbar: The file's vacuum is (ħ / 2) I.
         options: ``time``, as for ``read_features``, and those of ``read_array``.
+
+    Returns:
+        Shape (T, 2k, 2k), or (T, 2k, 2k + 1) with means.
+
+    >>> np.savetxt("states.csv", [[0.25, 1, 0]], delimiter=",", header="xx,pp,xp")
+    >>> qr.files.read_states("states.csv", hbar=1)
+    array([[[0.5, 0. ],
+            [0. , 2. ]]])
     """
     with open_record(checks.path("path", path), **options) as record:
         return as_states(record, order, hbar)

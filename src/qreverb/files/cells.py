@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -89,4 +90,9 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def folded(name: str) -> str:
     """Return a name without its letter case, spaces and word separators."""
-    return re.sub(r"[\s_-]+", "", name.casefold())
+    return re.sub(r"[\s_-]+", "", composed(name).casefold())
+
+
+def composed(text: str) -> str:
+    """Return a text with its accents on their letters, where macOS stores them apart."""
+    return unicodedata.normalize("NFC", text)

@@ -23,6 +23,16 @@ def register(thing: Thing) -> Thing:
     A class is saved as its constructor's arguments and what its ``export_state`` gives: by default
     the attributes whose names end in an underscore. A function is saved as its name. The program
     that loads them must register them under the same name.
+
+    Args:
+        thing: The class or function, which is returned as it is.
+
+    >>> @qr.register
+    ... def x_variance(states):
+    ...     return states[:, 0, 0]
+    >>> qr.save(qr.Smoother(qr.GaussianLoop(seed=0), x_variance), "mine.qrv")
+    >>> qr.load("mine.qrv").quantity is x_variance
+    True
     """
     name = getattr(thing, "__name__", "")
     if not name.isidentifier() or not callable(thing):

@@ -49,7 +49,7 @@ def find_layout(head: list[str], separator: str | None, decimal: str | None) -> 
     if not (numeric := [i for i, column in enumerate(columns) if cells.are_numbers(column)]):
         return None
     width = max(i + 1 for i, column in enumerate(columns) if any(column))
-    dated = [i for i in range(width) if i not in numeric and cells.is_date(columns[i][0])]
+    dated = [i for i in set(range(width)).difference(numeric) if cells.is_date(columns[i][0])]
 
     def is_labels(row: list[str]) -> bool:
         if len(row) <= max(numeric + dated) or any(cells.is_date(row[i]) for i in dated):

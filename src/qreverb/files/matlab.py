@@ -3,7 +3,9 @@
 import contextlib
 import math
 import re
-from collections.abc import Iterator
+import struct
+import zlib
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from qreverb.files.entries import choose
 from qreverb.files.record import Record
 
 _NUMBERS = re.compile(r"double|single|logical|sparse|u?int\d+")
+_COMPRESSED = 15  # the type of such a variable in a file before version 7.3
+_TOO_LARGE = "Save it with -v7.3"
 
 
 def open_matlab(file: Path, name: str | None, stack: contextlib.ExitStack) -> Record:
@@ -87,23 +91,48 @@ def _open_older(file: Path, name: str | None) -> Record:
 
     def open_one(path: str) -> Record:
         shape, kind = (members[path].shape, "double") if path in members else listed[path]
-        checks.memory(f"{file}:{path}", math.prod(shape), "Save it with -v7.3")
+        checks.memory(f"{file}:{path}", math.prod(shape), _TOO_LARGE)
         values = (members if path in members else matlab.loadmat(file, variable_names=[path]))[path]
         values = values.toarray() if sparse.issparse(values) else values
         # MATLAB stores whole doubles as small integers, whose range is not a converter's.
         widened = kind == "double" and values.dtype.kind in "iu"
         return _flat(Record.of(f"{file}:{path}", values.astype(float) if widened else values))
 
+    loaded = load_older(file, ("struct", "cell"))
+    members = dict(member for each in loaded for member in _members(each, loaded[each]))
+    # What function handles refer to is listed as bytes, under a name that no user can give.
+    listed = {each: rest for each, *rest in matlab.whosmat(file) if each[:1].isalpha()}
+    plain = [each for each, (_, kind) in listed.items() if _NUMBERS.fullmatch(kind)]
+    return choose(file, name, [*plain, *members], open_one)
+
+
+def load_older(file: Path, kinds: Collection[str], **options: Any) -> dict[str, Any]:
+    """Return the variables of these classes in a file before version 7.3, if they fit in memory."""
+    from scipy.io import matlab
+
     try:
-        # What function handles refer to is listed as bytes, under a name that no user can give.
-        listed = {each: rest for each, *rest in matlab.whosmat(file) if each[:1].isalpha()}
-        nested = [each for each, (_, kind) in listed.items() if kind in ("struct", "cell")]
-        loaded = matlab.loadmat(file, variable_names=nested)
-        members = dict(member for each in nested for member in _members(each, loaded[each]))
-        plain = [each for each, (_, kind) in listed.items() if _NUMBERS.fullmatch(kind)]
-        return choose(file, name, [*plain, *members], open_one)
+        listed = matlab.whosmat(file)
+        names = [name for name, _, kind in listed if kind in kinds and name[:1].isalpha()]
+        sizes = zip(listed, _unpacked_sizes(file), strict=False)
+        checks.memory(str(file), sum(n for (name, *_), n in sizes if name in names) / 8, _TOO_LARGE)
+        loaded = matlab.loadmat(file, variable_names=names, **options)
     except matlab.MatReadError as error:
         raise ValueError(error) from error
+    return {name: loaded[name] for name in names}
+
+
+def _unpacked_sizes(file: Path) -> Iterator[int]:
+    """Yield the bytes of each variable. Of a struct, SciPy lists only the shape."""
+    with file.open("rb") as stream:
+        # The header ends with the byte order. Version 4 has none, and nothing compressed or nested.
+        layout = {b"IM": "<II", b"MI": ">II"}.get(stream.read(128)[126:])
+        while layout and (tag := stream.read(8)):
+            kind, size = struct.unpack(layout, tag)
+            end = stream.tell() + size
+            if kind == _COMPRESSED:
+                tag = zlib.decompressobj().decompress(stream.read(min(size, 4096)), 8)
+            yield struct.unpack(layout, tag)[1]
+            stream.seek(end)
 
 
 def _members(path: str, value: Any) -> Iterator[tuple[str, Any]]:

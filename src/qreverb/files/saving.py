@@ -29,6 +29,16 @@ def save(thing: Model | Stream | Reservoir, path: str | os.PathLike[str]) -> Non
 
     The file holds the drawn matrices and the state. Only multinomial shots that are still to come
     depend on the NumPy version that loads it. Your own types need ``register``.
+
+    Args:
+        thing: What to write. A model may be fitted or not.
+        path: The file, by custom with the suffix .qrv. One that exists is replaced.
+
+    >>> wave = np.sin(0.3 * np.arange(200))
+    >>> model = qr.ReservoirComputer(qr.DelayLine(2, 1)).fit(wave[:-1], wave[1:])
+    >>> qr.save(model, "wave.qrv")
+    >>> np.array_equal(qr.load("wave.qrv").forecast(5), model.forecast(5))
+    True
     """
     if not isinstance(thing, Model | Stream | Reservoir):
         raise InputError(f"save takes a model, a stream or a reservoir, got {type(thing).__name__}")
@@ -45,7 +55,18 @@ def save(thing: Model | Stream | Reservoir, path: str | os.PathLike[str]) -> Non
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Return what ``save`` wrote. Nothing in the file is executed, imported or unpickled."""
+    """Return what ``save`` wrote. Nothing in the file is executed, imported or unpickled.
+
+    Args:
+        path: A file from this version or an earlier one. A damaged or altered one is refused.
+
+    Returns:
+        The model, stream or reservoir. A stream goes on from where it was saved.
+
+    >>> qr.save(qr.GaussianLoop(n_modes=3, seed=0), "loop.qrv")
+    >>> qr.load("loop.qrv").n_modes
+    3
+    """
     with checks.path("path", path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:

@@ -1,7 +1,7 @@
 """A table in memory, whatever file it came from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -53,8 +53,14 @@ class Table:
 
     @cached_property
     def roles(self) -> dict[int, str]:
-        """What is no data: by its header a "time", "step", "shot" or "axis"; "date"; "dated"."""
-        return {i: role for i, name in enumerate(self.header) if (role := self._role(i, name))}
+        """The columns that are no data, by position.
+
+        A header makes one a "time", "step", "shot" or "axis". A column of text is a "date" if it
+        begins like one, and "dated" if it only has a year in it.
+        """
+        numeric, picked = set(self.numeric), set(self.picked)
+        roles = {i: self._role(i, i in numeric, i in picked) for i in range(len(self.header))}
+        return {i: role for i, role in roles.items() if role}
 
     @property
     def time(self) -> str | None:
@@ -78,9 +84,8 @@ class Table:
         """Return the position of a column."""
         if not isinstance(column, str):
             return checks.integer("column", column, 0, len(self.names) - 1)
-        for key in (str, cells.folded, lambda name: cells.folded(re.split(r"[(\[]", name)[0])):
-            found = [index for index, name in enumerate(self.names) if key(name) == key(column)]
-            if len(found) == 1:
+        for key, places in self._places:
+            if len(found := places.get(key(column), [])) == 1:
                 return found[0]
             if found:
                 raise InputError(f"{self.source} has {len(found)} columns named {column!r}")
@@ -135,16 +140,27 @@ class Table:
         line = "" if self.lines is None else f" ({self.line(row)})"
         return f"{self.source}, row {self.first_row + row}{line}, column {name}"
 
-    def _role(self, index: int, name: str) -> str | None:
+    @cached_property
+    def _places(self) -> list[tuple[Callable[[str], str], dict[str, list[int]]]]:
+        """The columns by their names: exact, in any letter case, and without their units."""
+        keys = str, cells.folded, lambda name: cells.folded(re.split(r"[(\[]", name)[0])
+        found: list[Any] = [(key, {}) for key in keys]
+        for key, places in found:
+            for index, name in enumerate(self.names):
+                places.setdefault(key(name), []).append(index)
+        return found
+
+    def _role(self, index: int, is_numeric: bool, is_picked: bool) -> str | None:
+        name = self.header[index]
         # A capital T is a temperature, a transmission or a period.
         label = "" if re.match(r"T(?![^\W_])", name) else name.casefold().replace("_", " ")
         role = next((key for key, header in _HEADERS.items() if header.fullmatch(label)), None)
-        if index not in self.numeric:
+        if not is_numeric:
             first = cells.text(self.columns[index][0])
             if cells.is_date(first):
                 return "date"
             return "time" if role == "time" else "dated" if re.search(cells.YEAR, first) else None
-        if index in self.picked:
+        if is_picked:
             return None
         if index == 0 and not name and any(self.header):  # as pandas and R write an index
             return "step" if self.is_whole(index) else "time"

@@ -33,8 +33,13 @@ def read_table(path: Source, *, separator: str | None = None, decimal: str | Non
         separator: ",", ";", "|", "tab" or "space". By default it is found from the file.
         decimal: "." or ",". By default it is found from the numbers.
 
-    >>> _ = (path := getfixture("tmp_path") / "run.csv").write_text("Date;Gain\\n3.1.2024;1,5")
-    >>> table = read_table(path)
+    Returns:
+        A table. It has the ``names`` of its columns and of its ``time``, if it has one.
+        ``column(name)`` gives numbers of shape (T,), ``numbers(names)`` of shape (T, n), and
+        ``text(name)`` the cells as text.
+
+    >>> np.savetxt("run.csv", ["Date;Gain", "3.1.2024;1,5"], "%s")
+    >>> table = qr.files.read_table("run.csv")
     >>> table.column("gain"), table.text(table.time)
     (array([1.5]), ['3.1.2024'])
     """

@@ -61,7 +61,16 @@ def follow_table(
 ) -> Iterator[Table]:
     """Yield each row as a table of its own, without waiting for the next.
 
-    The layout is fixed by the first line that holds at least ``n_numbers`` numbers.
+    Args:
+        text: The lines as they arrive, such as an open pipe.
+        source: Their name in messages.
+        n_numbers: The first line that holds at least so many numbers fixes the layout.
+        separator: As for ``read_table``.
+        decimal: As for ``read_table``.
+
+    >>> lines = ["Run 7", "x,p", "0.5,1.5", "2.5,3.5"]
+    >>> [row.column("p").item() for row in qr.files.follow_table(lines, "the detector", 2)]
+    [1.5, 3.5]
     """
     lines, head = iter(text), []
     with _named(source):
