@@ -38,11 +38,11 @@ def test_curves_show_means_bands_and_failures(result, ax):
 
 def test_heat_map_shows_means_and_failures(result, ax):
     assert qr.plot.heat_map(result, "delay", "feedback_gain", ax=ax) is ax
-    summary = qr.summarize(result)
+    summary = qr.summarize(result).sortby(["delay", "feedback_gain"])
     np.testing.assert_allclose(ax.images[0].get_array(), summary["mean"])
     counts = [int(text.get_text().split()[0]) for text in ax.texts]
-    assert counts == summary["failed"].values[0].tolist()
-    assert [label.get_text() for label in ax.get_xticklabels()] == ["2", "0", "1"]
+    assert counts == summary["failed"].values[1].tolist()
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "1", "2"]
 
 
 def test_a_result_in_which_all_failed_still_draws(result, ax):

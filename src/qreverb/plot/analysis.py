@@ -6,13 +6,22 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from qreverb import analysis
-from qreverb.core import InputError, checks
-from qreverb.plot.style import COLORS, axes, plain, styles
+from qreverb.core import checks
+from qreverb.plot.style import COLORS, axes, plain, styles, variable
 
 
 def capacity(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """Draw a memory or processing capacity against the delay, with the degrees stacked."""
-    values = _variable(result, "capacity", "memory_capacity or processing_capacity")
+    """Draw a memory or processing capacity against the delay, with the degrees stacked.
+
+    Args:
+        result: From ``analysis.memory_capacity`` or ``analysis.processing_capacity``.
+        ax: Where to draw. By default a new figure.
+
+    >>> result = qr.analysis.memory_capacity(qr.DelayLine(3, 1), seed=0)
+    >>> qr.plot.capacity(result).get_title()
+    'total 2, rank 3'
+    """
+    values = variable(result, "capacity", "analysis.memory_capacity or processing_capacity")
     rows, delays = np.atleast_2d(values.values), result["delay"].values
     shown = slice(np.flatnonzero(rows.any(axis=0)).max(initial=0) + 4)
     ax = axes(ax)
@@ -35,8 +44,18 @@ def capacity(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def eigentasks(result: xr.Dataset, *, shots: int | None = None, ax: Axes | None = None) -> Axes:
-    """Draw each eigentask's noise-to-signal ratio. Those below ``shots`` are resolved."""
-    ratios = _variable(result, "noise_to_signal", "eigentasks")
+    """Draw each eigentask's noise-to-signal ratio. Those below ``shots`` are resolved.
+
+    Args:
+        result: From ``analysis.eigentasks``.
+        shots: Where to draw a line, if anywhere.
+        ax: Where to draw. By default a new figure.
+
+    >>> spins = qr.IsingSpins(n_spins=2, samples=2, observables="z", seed=0)
+    >>> result = qr.analysis.eigentasks(spins, seed=0)
+    >>> qr.plot.eigentasks(result, shots=1000).figure.savefig("eigentasks.png")
+    """
+    ratios = variable(result, "noise_to_signal", "analysis.eigentasks")
     ax = axes(ax)
     ax.plot(result["eigentask"], ratios, markersize=4, **next(styles(len(ax.lines))))
     if shots is not None:
@@ -52,7 +71,17 @@ def eigentasks(result: xr.Dataset, *, shots: int | None = None, ax: Axes | None 
 def resolvable_capacity(
     result: xr.Dataset, *, label: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the resolvable capacity of ``eigentasks`` against the shots, from 1 to 10¹⁰."""
+    """Draw the resolvable capacity of ``eigentasks`` against the shots, from 1 to 10¹⁰.
+
+    Args:
+        result: From ``analysis.eigentasks``.
+        label: The curve's name, to compare several on the same Axes.
+        ax: Where to draw. By default a new figure.
+
+    >>> spins = qr.IsingSpins(n_spins=2, samples=2, observables="z", seed=0)
+    >>> result = qr.analysis.eigentasks(spins, seed=0)
+    >>> ax = qr.plot.resolvable_capacity(result, label="two spins")
+    """
     shots = np.logspace(0, 10, 101)
     capacities, ax = analysis.resolvable_capacity(result, shots), axes(ax)
     style = next(styles(len(ax.lines)))
@@ -64,8 +93,17 @@ def resolvable_capacity(
 
 
 def echo_state(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """Draw how the runs of an ``echo_state_test`` approach each other."""
-    distance = _variable(result, "distance", "echo_state_test").values
+    """Draw how the runs of an ``echo_state_test`` approach each other.
+
+    Args:
+        result: From ``analysis.echo_state_test``.
+        ax: Where to draw. By default a new figure.
+
+    >>> result = qr.analysis.echo_state_test(qr.DelayLine(3, 1), seed=0)
+    >>> qr.plot.echo_state(result).get_title()
+    'forgets in 2 steps'
+    """
+    distance = variable(result, "distance", "analysis.echo_state_test").values
     washout, passed, ax = result["washout"].item(), result["passed"].item(), axes(ax)
     shown = distance[: 3 * washout + 10]
     ax.plot(np.maximum(shown, 1e-16), color=COLORS[0], label="between runs")
@@ -75,9 +113,3 @@ def echo_state(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax.set_title(f"forgets in {washout} steps" if passed else failed)
     ax.legend(frameon=False)
     return ax
-
-
-def _variable(result: xr.Dataset, name: str, maker: str) -> xr.DataArray:
-    if not isinstance(result, xr.Dataset) or name not in result:
-        raise InputError(f"result must come from analysis.{maker}")
-    return result[name]

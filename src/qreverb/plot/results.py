@@ -37,7 +37,13 @@ def curves(
         xscale: "linear" or "log". By default the one that spaces the points more evenly. A
             logarithmic axis may have zero and negative values.
         yscale: The same. By default "log" if the values are positive and span a factor of 10.
-        ax: Where to draw.
+        ax: Where to draw. By default a new figure.
+
+    >>> def case(taps, delay):
+    ...     return qr.ReservoirComputer(qr.DelayLine(taps, 1)), qr.tasks.DelayedRecall(delay)
+    >>> result = qr.sweep(case, {"taps": [1, 3], "delay": [0, 2, 4]}, realizations=2, workers=1)
+    >>> qr.plot.curves(result, "delay").get_legend_handles_labels()[1]
+    ['1', '3']
     """
     summary = _summary(result, score, average)
     checks.choice("an axis to plot", x, [str(each) for each in summary.sizes])
@@ -82,6 +88,8 @@ def heat_map(
 ) -> Axes:
     """Draw a score over axes ``x`` and ``y``, a cell for each point, however they are spaced.
 
+    Numbers and times are put in rising order.
+
     Args:
         result: From a sweep, or any Dataset or DataArray.
         x: The axis to run across.
@@ -90,9 +98,16 @@ def heat_map(
         average: "mean" or "median", over any "realization" axis.
         limits: The values at the ends of the colors, so that several maps can share them.
         scale: Of the colors, "linear" or "log". By default "log" if they span a factor of 10.
-        ax: Where to draw.
+        ax: Where to draw. By default a new figure.
+
+    >>> def case(taps, delay):
+    ...     return qr.ReservoirComputer(qr.DelayLine(taps, 1)), qr.tasks.DelayedRecall(delay)
+    >>> result = qr.sweep(case, {"taps": [1, 3], "delay": [0, 2, 4]}, realizations=2, workers=1)
+    >>> print(qr.plot.heat_map(result, "delay", "taps").images[0].get_array().round())
+    [[0. 1. 1.]
+     [0. 0. 1.]]
     """
-    summary = _keep_axes(_summary(result, score, average), [x, y])
+    summary = _in_order(_keep_axes(_summary(result, score, average), [x, y]), x, y)
     middle, failed = (summary[name].transpose(y, x).values for name in ("middle", "failed"))
     ends: Any = () if limits is None else checks.interval("limits", limits)
     spanned = np.array(ends) if ends else middle
@@ -148,11 +163,15 @@ def _keep_axes(summary: xr.Dataset, names: list[str]) -> xr.Dataset:
     return summary.squeeze(rest)
 
 
+def _in_order(summary: xr.Dataset, *names: str) -> xr.Dataset:
+    """Sort those of the axes that have numbers or times. Words keep the order they were given."""
+    sortable = [name for name in names if summary[name].dtype.kind in "iufMm"]
+    return summary.isel({name: summary[name].values.argsort() for name in sortable})
+
+
 def _place(summary: xr.Dataset, x: str, scale: str | None, ax: Axes) -> tuple[xr.Dataset, Any]:
     """Set up the x-axis. Labels that are not all finite numbers are spaced evenly."""
-    if summary[x].dtype.kind in "iuf":
-        summary = summary.sortby(x)
-    labels = summary[x].values
+    labels = (summary := _in_order(summary, x))[x].values
     if labels.dtype.kind not in "iuf" or not np.isfinite(labels).all():
         ax.set_xticks(range(len(labels)), _texts(summary[x]))
         return summary, np.arange(len(labels))

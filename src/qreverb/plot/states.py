@@ -15,7 +15,18 @@ from qreverb.plot.style import axes, plain, styles
 def ellipses(
     states: ArrayLike, *, mode: int = 0, labels: Sequence[str] = (), ax: Axes | None = None
 ) -> Axes:
-    """Draw the one-standard-deviation ellipse of one ``mode`` of each state, and the vacuum's."""
+    """Draw the one-standard-deviation ellipse of one ``mode`` of each state, and the vacuum's.
+
+    Args:
+        states: One state, or a series of shape (T, 2k, 2k), with means or without.
+        mode: The one to draw, counted from 0.
+        labels: A name for each state.
+        ax: Where to draw. By default a new figure.
+
+    >>> ax = qr.plot.ellipses([[[4, 0], [0, 0.25]], [[3, 0], [0, 3]]], labels=["squeezed", "warm"])
+    >>> print(ax.lines[1].get_xdata().max())
+    2.0
+    """
     matrices = flatten(check_states("states", states))
     first = 2 * checks.integer("mode", mode, 0, matrices.shape[1] // 2 - 1)
     if len(labels) not in (0, len(matrices)):
