@@ -15,7 +15,7 @@ def nmse(truth: ArrayLike, estimate: ArrayLike, normalization: str = "variance")
         normalization: "variance" divides by the truth's variance, so the best constant scores 1.
             "power" divides by its mean square, as Eq. 15 of the hybrid paper does.
 
-    >>> print(nmse([1, 3], [2, 2]), nmse([1, 3], [2, 2], normalization="power"))
+    >>> print(qr.metrics.nmse([1, 3], [2, 2]), qr.metrics.nmse([1, 3], [2, 2], "power"))
     1.0 0.2
     """
     centered = checks.choice("normalization", normalization, ("variance", "power")) == "variance"
@@ -29,9 +29,14 @@ def nmse(truth: ArrayLike, estimate: ArrayLike, normalization: str = "variance")
 
 
 def nrmse(truth: ArrayLike, estimate: ArrayLike, normalization: str = "deviation") -> Array:
-    """Return the root mean squared error over the truth's standard "deviation" or its "range".
+    """Return the normalized root mean squared error: a number, or one a column.
 
-    >>> print(nrmse([1, 3], [2, 2]), nrmse([1, 3], [2, 2], normalization="range"))
+    Args:
+        truth: The true series, shape (T,) or (T, columns).
+        estimate: The estimated series, of the same shape.
+        normalization: Divide by the truth's standard "deviation", or by its "range".
+
+    >>> print(qr.metrics.nrmse([1, 3], [2, 2]), qr.metrics.nrmse([1, 3], [2, 2], "range"))
     1.0 0.5
     """
     errors = np.sqrt(nmse(truth, estimate))
@@ -42,7 +47,15 @@ def nrmse(truth: ArrayLike, estimate: ArrayLike, normalization: str = "deviation
 
 
 def r_squared(truth: ArrayLike, estimate: ArrayLike) -> float:
-    """Return 1 - ``nmse``, averaged over the columns whose truth varies."""
+    """Return 1 - ``nmse``, averaged over the columns whose truth varies.
+
+    Args:
+        truth: The true series, shape (T,) or (T, columns).
+        estimate: The estimated series, of the same shape.
+
+    >>> qr.metrics.r_squared([1, 3], [1.5, 2.5])
+    0.75
+    """
     true, estimated = _pair(truth, estimate)
     varies = np.ptp(true, axis=0) > 0
     kept = varies if varies.any() else ~varies

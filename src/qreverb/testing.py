@@ -20,6 +20,14 @@ def check_reservoir(reservoir: Reservoir, inputs: ArrayLike, *, tolerance: float
         reservoir: The reservoir under test.
         inputs: One series that it accepts, of at least 4 steps.
         tolerance: How far chunks may differ from a whole run, relative to the largest feature.
+
+    >>> qr.testing.check_reservoir(qr.DelayLine(3, 2), np.arange(10))
+    >>> class Forgetful(qr.Reservoir):
+    ...     def run(self, inputs, state=None):
+    ...         return np.cumsum(inputs)[:, None], None
+    >>> qr.testing.check_reservoir(Forgetful(), np.arange(1, 10))
+    Traceback (most recent call last):
+    AssertionError: chunks must equal a whole run
     """
     check_is_reservoir("reservoir", reservoir)
     original = checks.series("inputs", qubit_states.as_real(inputs))

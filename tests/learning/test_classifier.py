@@ -109,3 +109,9 @@ def test_the_running_mean_keeps_the_contract():
 def test_mistakes_are_named(settings, labels, message):
     with pytest.raises(InputError, match=message):
         qr.Classifier(NETWORK, **settings).fit(np.arange(40), labels)
+
+
+def test_labels_of_another_type_are_not_scored_as_wrong():
+    model = qr.Classifier(qr.DelayLine(1, 1)).fit([0, 1] * 20, [0, 1] * 20)
+    with pytest.raises(InputError, match="like 0, as in training"):
+        model.score([0, 1], ["0", "1"])

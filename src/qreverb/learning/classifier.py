@@ -48,10 +48,10 @@ class Classifier(ReadoutModel):
         readout: See ``ReadoutModel``. A scikit-learn classifier works too.
         scale_inputs: See ``ReadoutModel``.
         washout: See ``Model``.
+        output: It stays "auto". For scores in place of labels, use ``predict(raw=True)``.
 
-    >>> import qreverb as qr
     >>> tones = [np.sin(pitch * np.arange(n)) for n in range(30, 50) for pitch in (0.2, 0.9)]
-    >>> model = Classifier(qr.EchoStateNetwork(n_units=20, seed=0), per="sequence")
+    >>> model = qr.Classifier(qr.EchoStateNetwork(n_units=20, seed=0), per="sequence")
     >>> model.fit(tones, ["low", "high"] * 20).predict([np.sin(0.9 * np.arange(40))])
     array(['high'], dtype='<U4')
     """
@@ -78,9 +78,16 @@ class Classifier(ReadoutModel):
         return np.array(self._fitted().trained.labels)
 
     def fit(self, inputs: Any, targets: Any, *, classes: Any = None) -> Self:
-        """Train on labels: one for each step of ``inputs``, or one for each sequence.
+        """Train on labels, and return the model.
 
-        ``classes`` lists every label, if some are only to come in ``partial_fit``.
+        Args:
+            inputs: One series, of shape (T,) or (T, ...), or a list of arrays.
+            targets: A label for each step, shaped like the series, or one for each sequence.
+            classes: Every label, if some are only to come in ``partial_fit``.
+
+        >>> model = qr.Classifier(qr.DelayLine(1, 1)).fit([0, 1] * 20, ["off", "on"] * 20)
+        >>> model.classes_.tolist()
+        ['off', 'on']
         """
         self.fit_ = self._train(inputs, targets, 1.0, classes)
         return self
@@ -88,7 +95,19 @@ class Classifier(ReadoutModel):
     def partial_fit(
         self, inputs: Any, targets: Any, classes: Any = None, *, forgetting: float = 1.0
     ) -> Self:
-        """As for ``ReadoutModel``. A first call that lacks some labels lists all ``classes``."""
+        """Go on training, as a ``ReadoutModel`` does, and return the model.
+
+        Args:
+            inputs: The next steps, or further sequences.
+            targets: Their labels.
+            classes: Every label, for a first call that lacks some.
+            forgetting: Each step multiplies the weight of all earlier ones by this.
+
+        >>> model = qr.Classifier(qr.DelayLine(1, 2))
+        >>> _ = model.partial_fit([0, 1] * 20, ["off", "on"] * 20, classes=["off", "half", "on"])
+        >>> model.partial_fit([0.5] * 20, ["half"] * 20).predict([0, 0.5, 1]).tolist()
+        ['off', 'half', 'on']
+        """
         known = getattr(self, "classes_", None)
         if not (classes is None or known is None or np.array_equal(_listed(classes), known)):
             raise InputError(f"classes must stay {known}, got {classes}")
@@ -97,7 +116,13 @@ class Classifier(ReadoutModel):
     def predict(self, inputs: Any, *, raw: bool = False) -> Any:
         """Return the labels of the steps, as ``Model.predict`` does, or of the sequences.
 
-        With ``raw``, return the scores, with a column for each of ``classes_``.
+        Args:
+            inputs: One series, or a list of arrays.
+            raw: Whether to return the scores, with a column for each of ``classes_``.
+
+        >>> model = qr.Classifier(qr.DelayLine(1, 1)).fit([0, 1] * 20, ["off", "on"] * 20)
+        >>> model.predict([0.9, 0.2]).tolist()
+        ['on', 'off']
         """
         if self.per == "step":
             return super().predict(inputs, raw=raw)
@@ -106,11 +131,21 @@ class Classifier(ReadoutModel):
         return last if data.listed else last[0]
 
     def class_scores(self, inputs: Any) -> Any:
-        """Return ``predict(inputs, raw=True)``: the probabilities, if the readout gives them."""
+        """Return ``predict(inputs, raw=True)``: the probabilities, if the readout gives them.
+
+        >>> model = qr.Classifier(qr.DelayLine(1, 1)).fit([0, 1] * 20, ["off", "on"] * 20)
+        >>> model.class_scores([0.9]).round(2)
+        array([[0.1, 0.9]])
+        """
         return self.predict(inputs, raw=True)
 
     def decision_function(self, inputs: Any) -> Any:
-        """Return the scores as scikit-learn has them: for two classes, the second's lead."""
+        """Return the scores as scikit-learn has them: for two classes, the second's lead.
+
+        >>> model = qr.Classifier(qr.DelayLine(1, 1)).fit([0, 1] * 20, ["off", "on"] * 20)
+        >>> model.decision_function([0.9, 0.2]).round(2)
+        array([ 0.8, -0.6])
+        """
         scores = self.class_scores(inputs)
         if len(self.classes_) > 2:
             return scores
@@ -124,6 +159,12 @@ class Classifier(ReadoutModel):
         return self.class_scores
 
     def stream(self, series: int | None = None, *, raw: bool = False) -> Stream:
+        """Return a stream of labels, or with ``raw`` of scores. See ``Model.stream``.
+
+        >>> model = qr.Classifier(qr.DelayLine(1, 1)).fit([0, 1] * 20, ["off", "on"] * 20)
+        >>> model.stream().push([0.9]).tolist()
+        ['on']
+        """
         live = super().stream(series, raw=raw)
         if isinstance(self.readout_, Predictor) and not raw:
             deciding = live.trained.with_stage("readout", self.readout_.replace(decides=True))
@@ -131,11 +172,21 @@ class Classifier(ReadoutModel):
         return live
 
     def score(self, inputs: Any, targets: Any) -> float:
-        """Return the share of the labels that ``predict`` gets right."""
+        """Return the share of the labels ``targets`` that ``predict(inputs)`` gets right.
+
+        >>> model = qr.Classifier(qr.DelayLine(1, 1)).fit([0, 1] * 20, ["off", "on"] * 20)
+        >>> model.score([0.9, 0.2], ["on", "on"])
+        0.5
+        """
         truth, predicted = np.concatenate(self._labels(targets)), self.predict(inputs)
         predicted = np.concatenate(predicted) if isinstance(predicted, list) else predicted
         if truth.size != np.size(predicted):
             raise InputError(f"expected {np.size(predicted)} labels, got {truth.size}")
+        if (truth.dtype.kind == "U") != (self.classes_.dtype.kind == "U"):
+            raise InputError(
+                f"labels must be like {self.classes_[0].item()!r}, as in training, "
+                f"got {truth[:1].tolist()}"
+            )
         return float(np.mean(truth == predicted))
 
     @property

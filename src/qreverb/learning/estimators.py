@@ -24,11 +24,20 @@ class Estimator(Description):
     classifies: ClassVar[bool] = False
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the arguments and, if ``deep``, theirs too, as ``reservoir__reflectivity``."""
+        """Return the arguments and, if ``deep``, theirs too, as ``reservoir__reflectivity``.
+
+        >>> qr.ReservoirComputer(qr.GaussianLoop(n_modes=3)).get_params()["reservoir__n_modes"]
+        3
+        """
         return _nested_parameters(self) if deep else parameters(self)
 
     def set_params(self, **changes: Any) -> Self:
-        """Change arguments in place, which discards any training. A mistake changes nothing."""
+        """Change arguments in place, which discards any training. A mistake changes nothing.
+
+        >>> model = qr.ReservoirComputer(qr.GaussianLoop())
+        >>> model.set_params(reservoir__n_modes=3).reservoir.n_modes
+        3
+        """
         readout = changes.get("readout", getattr(self, "readout", None))
         if _is_trainable(readout):
             from sklearn.base import clone

@@ -34,8 +34,7 @@ class Feedback(Reservoir):
             By default they are normal with the variance 1 / n_features, and the reservoir's seed
             fixes them.
 
-    >>> import qreverb as qr
-    >>> Feedback(qr.DelayLine(taps=1, degree=1), gain=0.5, weights=[1]).transform([8, 0, 0])
+    >>> qr.Feedback(qr.DelayLine(taps=1, degree=1), gain=0.5, weights=[1]).transform([8, 0, 0])
     array([[8.],
            [4.],
            [2.]])

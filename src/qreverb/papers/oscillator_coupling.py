@@ -9,7 +9,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from qreverb.papers.oscillator_pair import PAIR, count_peaks, draw_trace, photon_trace
+from qreverb.papers.oscillator_pair import PAIR, draw_trace, peaks, photon_trace
 from qreverb.papers.recipe import Claim, Results
 
 
@@ -25,7 +25,7 @@ def draw(results: Results, figure: Figure) -> None:
 
 
 def claims(results: Results) -> Iterator[Claim]:
-    strong, weak = map(count_peaks, results.values())
+    strong, weak = (len(peaks(trace)) for trace in results.values())
     yield Claim(
         "Strong coupling shows a beating, and weak coupling only relaxation.",
         "The samples of mode a have a peak with strong coupling, and none with weak.",

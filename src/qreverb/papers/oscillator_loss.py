@@ -11,7 +11,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from qreverb.papers.oscillator_pair import PAIR, count_peaks, draw_trace, photon_trace
+from qreverb.papers.oscillator_pair import PAIR, draw_trace, peaks, photon_trace
 from qreverb.papers.recipe import Claim, Results
 
 
@@ -49,13 +49,14 @@ def claims(results: Results) -> Iterator[Claim]:
         f"{a:.2g} against {b:.2g}",
         a > b,
     )
-    swings = lasting["photons"].sel(mode="a").coarsen(time=25).reduce(lambda x, axis: x.max(axis))
-    kept = float(swings[1] / swings[0])
+    tops = peaks(lasting)
+    early, late = (tops.values[half] for half in (tops["time"] <= 50, tops["time"] > 50))
+    kept = late.max() / early.max() if early.size and late.size else 0.0
     yield Claim(
         "With κ = 1e6 /s, the beating goes on.",
         "There are peaks in both halves of the trace, and the later is over 80% of the earlier.",
-        f"{count_peaks(lasting)} peaks, {kept:.0%}",
-        count_peaks(lasting) >= 2 and kept > 0.8,
+        f"{len(tops)} peaks, {kept:.0%}",
+        kept > 0.8,
     )
     spreads = lasting["photons"].std("time")
     total = float(lasting["photons"].sum("mode").std() / spreads.max())

@@ -56,7 +56,7 @@ def draw_trace(trace: xr.Dataset, title: str, ax: Axes) -> None:
     ax.set_ylim(bottom=0)
 
 
-def count_peaks(trace: xr.Dataset) -> int:
-    """Count the peaks of mode a's samples that stand out by 1% of its largest value."""
-    photons = trace["photons"].sel(mode="a").values
-    return len(find_peaks(photons, prominence=0.01 * photons.max())[0])
+def peaks(trace: xr.Dataset) -> xr.DataArray:
+    """Return those of mode a's samples that stand out by 1% of its largest value."""
+    photons = trace["photons"].sel(mode="a")
+    return photons[find_peaks(photons.values, prominence=0.01 * photons.values.max())[0]]

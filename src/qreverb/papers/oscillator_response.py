@@ -1,7 +1,7 @@
 """Oscillator paper, Fig. 2: the response of the basis states
 
 The probability of each state after 100 ns, with drives of up to 1e6 √Hz on mode a and 2e5 √Hz on
-mode b. The paper gives no loss rates for this figure, so they are those of its Fig. 4.
+mode b. The paper gives no coupling or loss rates for this figure, so they are those of Fig. 4(a).
 """
 
 from collections.abc import Iterator

@@ -49,9 +49,9 @@ def score_of(quantity: str) -> str:
     return "paper_error" if quantity == "state" else "error"
 
 
-def mean_error(result: xr.Dataset) -> xr.DataArray:
-    """Return the mean of the hybrid paper's score. Where any realization failed, it is NaN."""
-    summary = qr.summarize(result, "paper_error" if "paper_error" in result else "error")
+def mean_error(result: xr.Dataset, score: str | None = None) -> xr.DataArray:
+    """Return the mean of a score, by default the hybrid paper's. Any failure makes it NaN."""
+    summary = qr.summarize(result, score or ("paper_error" if "paper_error" in result else "error"))
     return summary["mean"].where(summary["failed"] == 0)
 
 

@@ -67,8 +67,22 @@ def reproduce(
 ) -> dict[str, list[Claim]]:
     """Write each figure (PNG), its data (NetCDF), ``claims.csv`` and ``report.html``.
 
-    Further options, such as ``workers`` and ``executor``, go to ``sweep``. Returns the claims of
-    each figure.
+    Args:
+        folder: Where to write. It is made if need be.
+        figures: A name in ``FIGURES``, or several. By default all.
+        realizations: The random draws that each point averages over.
+        seed: The root of every random draw.
+        overwrite: Whether to replace the files of an earlier run.
+        progress: Whether to show how far each figure has come.
+        options: Those of ``sweep``, such as ``workers`` and ``executor``.
+
+    Returns:
+        For each figure its claims, each with a ``statement``, our ``criterion``, what was
+        ``measured``, and whether it ``holds``.
+
+    >>> claim = qr.papers.reproduce("papers", "oscillators-2")["oscillators-2"][0]
+    >>> claim.statement, claim.holds
+    ('Each basis state responds nonlinearly to the drive.', True)
     """
     given = figures if isinstance(figures, Iterable) and not isinstance(figures, str) else [figures]
     names = list(dict.fromkeys(checks.choice("a figure", name, FIGURES) for name in given))

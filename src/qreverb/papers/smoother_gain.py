@@ -12,7 +12,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 import qreverb as qr
-from qreverb.papers.recipe import ERROR_LABELS, Claim, Results, listing
+from qreverb.papers.recipe import ERROR_LABELS, Claim, Results, listing, mean_error
 
 MODELS = ["hybrid", "smoother", "two-time smoother", "tomography"]
 
@@ -51,8 +51,7 @@ def draw(results: Results, figure: Figure) -> None:
 
 
 def claims(results: Results) -> Iterator[Claim]:
-    summary = qr.summarize(results["delays"])
-    error = summary["mean"].where(summary["failed"] == 0)
+    error = mean_error(results["delays"], "error")
     smoother = error.sel(model="smoother")
 
     def by_task(values: Any) -> str:
