@@ -235,3 +235,13 @@ def test_a_huge_file_is_refused_unread(read, monkeypatch):
     monkeypatch.setattr(checks, "MAX_BYTES", 100)
     with pytest.raises(SizeError, match="NPY or HDF5"):
         read(CLEAN)
+
+
+@pytest.mark.parametrize("first", [900, 995])
+def test_counts_that_pass_a_thousand_with_a_point_get_a_question(read, first):
+    counts = list(range(first, 1020))
+    text = "\n".join(["day\tsold", *(f"{n}\t" + f"{n:,}".replace(",", ".") for n in counts)])
+    with pytest.raises(InputError, match=r"'1\.000' may have a decimal mark or a thousands mark"):
+        read(text).column("sold")
+    assert read(text, decimal=",").column("sold").tolist() == counts
+    assert read(text + "\n1020\t0.5").column("sold")[-2:].tolist() == [1.019, 0.5]

@@ -33,6 +33,7 @@ _CLOCK = (
     r"^(?:(?P<clock>\d+:[0-5]\d)(?P<seconds>:[0-5]\d(?:\.\d+)?)?\s?(?:(?P<half>[ap])\.?m\.?)?"
     r" ?(?:z|utc|[a-z]{2,3}t)?(?P<zone>[-+][01]\d(?::?[0-5]\d)?)?)?(?P<rest>.*)"
 )
+_DURATION = re.compile(r"-?\d+ days?\b")
 _DATE_AS_NUMBER = re.compile(r"(1[6-9]|2[01])\d\d(\d\d){1,2}")
 _HOUR, _DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 
@@ -106,8 +107,11 @@ def _as_dates(texts: list[str], orders: list[str]) -> list[pd.Index]:
 
 
 def _as_guessed(texts: list[str]) -> list[pd.Index]:
-    """pandas knows some rarer spellings that have one reading, such as C's and 20240131T1200."""
+    """pandas knows some rarer spellings that have one reading, such as C's, and durations."""
     with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        if _DURATION.match(texts[0]) or _DURATION.match(texts[-1]):
+            hours = pd.to_timedelta(texts) / _HOUR
+            return [] if hours.hasnans else [hours]
         spelling = guess_datetime_format(texts[0]) or ""
         if spelling.startswith("%Y") or ("%b" in spelling and "%Y" in spelling):
             dates = pd.to_datetime(texts, format=spelling).tz_localize(None)

@@ -38,6 +38,8 @@ def as_series(
     key = table.find(time) if time else table.time_index
     others = data_columns(table, key)
     index = table.find(column) if column else others[0]
+    if key == index and time:
+        raise InputError(f"--time names {table.names[index]!r}, which is the series itself")
     key = None if key == index else key
     if is_even and key is None and len(table.numeric) > 1:
         rest = {each for each in table.numeric if not column or each != index}

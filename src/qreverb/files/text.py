@@ -38,12 +38,17 @@ def parse_table(
         head = _head(found[0] for found in _LINE.finditer(text))
         layout = _layout(head, separator, decimal)
         if layout is None or not (rows := [row for _, row in _rows(head, layout)]):
-            raise InputError("it holds no rows of numbers")
+            has_digits = re.search(r"\d", "".join(head[1:]))
+            hint = ". A cell such as 5% or 5 mV is no number" if has_digits else ""
+            raise InputError(f"it holds no rows of numbers{hint}")
         shown = [row[i] for row in rows for i in layout.numeric if i < len(row)]
         start = sum(map(len, head[: layout.first_line - 1]))
         has_commas = layout.separator != "," and text.find(",", start) >= 0
         mark = decimal or _find_decimal(shown, has_commas or layout.separator == ";")
-        frame = _parse(text, start, file, layout, max(map(len, [layout.names, *rows])), mark)
+        width = max(map(len, [layout.names, *rows]))
+        frame = _parse(text, start, file, layout, width, mark)
+        if mark and not (decimal or cells.decimal_mark(shown)) and _points_may_group(frame):
+            frame = _parse(text, start, file, layout, width, mark := None)
         frame = _data_rows(frame, layout, text)
         columns = [column.array for _, column in frame.items()][: len(layout.names)]
         if not (numeric := numeric_columns(columns)):
@@ -138,6 +143,14 @@ def _rows(lines: Iterable[str], layout: Layout) -> Iterator[tuple[int, list[str]
 def _find_decimal(numbers: list[str], may_be_comma: bool) -> str | None:
     """Return the decimal mark, or None if 1.234 or 1,234 could be a thousand and more."""
     return cells.decimal_mark(numbers) or (None if may_be_comma or "," in "".join(numbers) else ".")
+
+
+def _points_may_group(frame: pd.DataFrame) -> bool:
+    """Tell whether a column is like 998, 999, 1.003, where the point seems to mark thousands."""
+    values = frame.select_dtypes(float).abs().to_numpy()
+    is_whole = values == np.floor(values)
+    whole, other = (np.fmax.reduce(values, where=at, initial=0) for at in (is_whole, ~is_whole))
+    return bool(((other > 1) & (whole > np.maximum(2 * other, 99)) & (whole < 1000)).any())
 
 
 def _parse(

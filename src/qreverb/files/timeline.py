@@ -32,11 +32,14 @@ class Timeline(NamedTuple):
         if len({each.following(1)[0] for each in found if each.times.dtype.kind == "M"}) > 1:
             one, other = (each.spell(each.times[-1:])[0] for each in found[:2])
             problem = f"may end on {one} or on {other}. Give --date-order dmy, mdy or ymd"
+        elif not found and "" in texts:
+            line = table.line(texts.index(""))
+            problem = f"have a blank on {line}. Fill it in or, for a total, remove the row"
         elif not found:
             problem = (
                 _unevenness(table, texts, readings) if readings else _misspelling(table, texts)
             )
-            problem += ". Correct them, or add --no-time to take the rows as consecutive steps"
+            problem += ". Correct them or, if the rows are consecutive steps, add --no-time"
         elif dates.is_quarter(texts[0]):
             return found[0]._replace(calendar=found[0].calendar._replace(spelling="%YQ%q"))
         else:
@@ -100,7 +103,8 @@ def _unevenness(table: Table, texts: list[str], readings: list[pd.Index]) -> str
     gaps = np.diff(times[rows := np.argsort(times, kind="stable")])
     worst = gaps.argmin() if times.has_duplicates else abs(gaps - np.median(gaps)).argmax()
     before, after = (f"{texts[row]} ({table.line(row)})" for row in rows[worst : worst + 2])
-    return f"are not evenly spaced: {before} is followed by {after}"
+    hint = ", as if the table held several series" * times.has_duplicates
+    return f"are not evenly spaced: {before} is followed by {after}{hint}"
 
 
 def _misspelling(table: Table, texts: list[str]) -> str:
