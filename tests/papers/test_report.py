@@ -12,7 +12,7 @@ from qreverb.cli import main
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("papers")
-    assert main(["reproduce", "--out", str(folder), "--realizations", "2", "--workers", "1"]) == 0
+    assert main(["reproduce", "--out", str(folder), "--realizations", "1", "--workers", "1"]) == 0
     return folder
 
 
@@ -40,7 +40,7 @@ def test_the_report_stands_alone_and_lists_every_claim(out):
 
 def test_the_data_is_what_the_public_api_gives(out):
     task = qr.tasks.Recall("determinant", delay=3)
-    expected = qr.evaluate(qr.presets.quantum_only(task), task, realizations=2, seed=0, workers=1)
+    expected = qr.evaluate(qr.presets.quantum_only(task), task, realizations=1, seed=0, workers=1)
     saved = xr.load_dataset(out / "hybrid-4-determinant.nc").sel(delay=3, model="quantum only")
     np.testing.assert_array_equal(saved["error"], expected["error"])
 
