@@ -44,7 +44,7 @@ def test_a_change_to_a_kernel_reaches_its_callers_in_other_files(tmp_path):
 
 EVERY_ENGINE = """
 import json, numpy as np, qreverb as qr
-task = qr.tasks.Recall("entanglement", 1, washout=10, train=150, test=10)
+task = qr.tasks.Recall("entanglement", 1, washout=10, train=200, test=10)
 optical = [each(task, n_modes=2, n_units=4) for each in (qr.presets.hybrid, qr.presets.smoother)]
 found = [qr.trial(model, task, seed=0).scores["error"] for model in optical]
 mode = qr.CoupledOscillators(frequencies=0.1, decay=1, drive=0.1, hold=1, samples=2)

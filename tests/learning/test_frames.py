@@ -32,6 +32,7 @@ def test_every_call_matches_columns_by_name(trained, tmp_path):
     calls = [
         model.predict,
         model.features,
+        model.as_reservoir().transform,
         lambda x: model.predict([x, x]),
         lambda x: model.score(x, targets),
         lambda x: qr.load(tmp_path / "live").push(x),

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from qreverb.core import Array, InputError, Reservoir, checks, qubit_states, seeds
+from qreverb.core import Array, InputError, Reservoir, checks, seeds
 from qreverb.core.description import seeds_in
-from qreverb.learning.columns import Columns, ordered
+from qreverb.learning.columns import Columns
 from qreverb.learning.data import TrainingSet, check_step_shape
 from qreverb.learning.estimators import EstimatorReadout, check_readout
 from qreverb.learning.fit import Fit
@@ -60,8 +60,7 @@ class ReadoutModel(Model):
         (101, 100)
         """
         fit = self._fitted()
-        series = ordered("inputs", qubit_states.as_real(inputs), fit.trained.columns.inputs)
-        return fit.trained.before_readout.run(series, fit.state)[0]
+        return fit.trained.before_readout.run(inputs, fit.state)[0]
 
     def fit(self, inputs: Any, targets: Any) -> Self:
         self.fit_ = self._train(inputs, targets, 1.0)

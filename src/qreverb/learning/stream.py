@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from qreverb.core import Array, InputError
 from qreverb.core.cache import CacheUser
 from qreverb.learning import forecasting
-from qreverb.learning.columns import ordered
 from qreverb.learning.fit import Fit
 from qreverb.learning.measured import check_displacement
 from qreverb.learning.trained import Trained
@@ -82,7 +81,5 @@ class Stream(CacheUser):
 
     def _run(self, trained: Trained, inputs: ArrayLike) -> tuple[Array, Any]:
         check_displacement(inputs, self._quantity)
-        if names := self.trained.columns.inputs:
-            inputs = ordered("inputs", inputs, names)
         outputs, state = trained.run_with(self._cache, inputs, self.state)
         return outputs.copy(), state  # The cache may hold them.

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qreverb.core import Array, Reservoir, checks, qubit_states
+from qreverb.core import Array, Reservoir, qubit_states
 from qreverb.core.cache import Cache, Staged
 from qreverb.core.memoryless import Identity
 from qreverb.core.stages import Pipeline
 from qreverb.gaussian import algebra
 from qreverb.gaussian.physicality import flatten
-from qreverb.learning.columns import Columns
+from qreverb.learning.columns import Columns, ordered
 from qreverb.learning.data import check_step_shape
 
 OUTPUTS = ("auto", "raw", "physical", "nonnegative")
@@ -29,7 +29,7 @@ class Trained(Staged):
         output_shape: The shape of one step of the targets.
         output: "raw", "physical" or "nonnegative".
         labels: The classes, if the outputs are their scores.
-        columns: What the model matches tables by. As a reservoir it goes by their places.
+        columns: The names that tables are matched by.
     """
 
     pipeline: Pipeline
@@ -51,7 +51,7 @@ class Trained(Staged):
         return self.pipeline.start(series)
 
     def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, Any]:
-        series = checks.series("inputs", qubit_states.as_real(inputs))
+        series = ordered("inputs", qubit_states.as_real(inputs), self.columns.inputs)
         if not len(series):
             series = np.empty((0, *self.input_shape))
         check_step_shape("inputs", series, self.input_shape)
@@ -61,7 +61,9 @@ class Trained(Staged):
     @cached_property
     def before_readout(self) -> "Trained":
         """The reservoir whose features are what the readout sees. It has the same states."""
-        return Trained(self.pipeline.with_stage("readout", Identity()), self.input_shape, (), "raw")
+        return self.with_stage("readout", Identity()).replace(
+            output_shape=(), output="raw", labels=()
+        )
 
     def read_out(self, features: Array) -> Array:
         """Return the outputs for the features of ``before_readout``."""

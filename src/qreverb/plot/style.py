@@ -37,7 +37,7 @@ def plain(label: object, digits: int = 4) -> str:
     """Return a label that matplotlib shows as written, not as mathematics or not at all."""
     text = str(label)
     if isinstance(label, float):
-        text = f"{label:,.0f}" if 1e3 <= label <= 1e7 and label % 1 == 0 else f"{label:.{digits}g}"
+        text = f"{label:,.0f}" if 1e3 <= label <= 1e9 and label % 1 == 0 else f"{label:.{digits}g}"
         text = text.replace("inf", "∞")
     return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + text.replace("$", r"\$")
 
