@@ -54,6 +54,19 @@ def test_a_barely_damped_mode_whose_lost_tail_returns():
     assert mode.transform(inputs) == pytest.approx(converged(mode, inputs, 30), abs=1e-6)
 
 
+def test_the_promise_does_not_rest_on_inputs_of_at_most_one():
+    """Pauses and weak inputs come between the strong ones. These systems are barely damped."""
+    scale = 1000
+    for seed in range(40, 60):
+        system, inputs = random_oscillators(seed, 1, 12, steps=12)
+        inputs *= np.random.default_rng(seed).random(12) >= 0.4
+        rescaled = system.replace(drive=np.array(system.drive) / scale)
+        features = rescaled.transform(scale * inputs)
+        assert np.abs(features - converged(system, inputs)).max() < 1e-6, seed
+        later, _ = rescaled.run(scale * inputs[5:], rescaled.run(scale * inputs[:5])[1])
+        np.testing.assert_allclose(later, features[5:], atol=1e-12)
+
+
 def test_a_mode_near_bistability():
     mode = qr.CoupledOscillators(
         frequencies=1.5, decay=1, drive=2.15, kerr=-0.05, hold=20, measure="photons"
@@ -141,7 +154,6 @@ def test_photons_that_no_fixed_space_holds_are_solved_if_they_stay_coherent():
 
 
 def test_displacements_are_unitary_and_make_coherent_states():
-
     for alpha in (0, 0.3j, -2 + 1j):
         wanted = qutip.displace(90, alpha).full()[:30, :12]
         np.testing.assert_allclose(displaced.displacement(alpha, 30, 12), wanted, atol=1e-12)

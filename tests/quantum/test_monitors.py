@@ -244,6 +244,45 @@ def test_a_bright_linear_mode_needs_no_fock_space():
     assert 1e12 * clicks.var() == pytest.approx(8e8 * 50, rel=0.1)
 
 
+DIM = {
+    "qubit": qr.CoupledQubits(frequencies=0, decay=1, drive=4e-4, hold=5, seed=0),
+    "mode": MODE.replace(drive=5e-4, samples=1, hold=5),
+}
+
+
+@pytest.mark.parametrize("name", DIM)
+def test_clicks_too_rare_for_the_followed_copies_still_have_their_noise(name):
+    system, inputs = DIM[name].replace(monitor=qr.PhotonCounting()), np.ones(300)
+    expected = 10**6 * system.transform(inputs)[-1, 0]
+    clicks = 10**6 * system.replace(shots=10**6).transform(inputs)[5:, 0]
+    assert 3 < expected < 10
+    assert clicks.mean() == pytest.approx(expected, rel=0.1)
+    assert clicks.var() == pytest.approx(expected, rel=0.3)
+
+
+@pytest.mark.parametrize("shots", [2000, 10**4, 10**9])
+@pytest.mark.parametrize("chance", [1e-6, 4e-4, 0.01])
+def test_rare_outcomes_of_a_reset_are_binomial_in_chunks_too(chance, shots):
+    flip = np.array([[0, 1], [1, 0]])
+    system = qr.OpenSystem(
+        hamiltonian=np.kron(flip, flip) * np.arcsin(chance**0.5),
+        hold=1,
+        reset=qr.Reset(1, to="input"),
+        shots=shots,
+        seed=0,
+    )
+    frequencies = system.transform(np.zeros(600))
+    np.testing.assert_allclose(frequencies.sum(axis=1), 1)
+    counts, expected = shots * frequencies[:, 1], shots * chance
+    assert counts.mean() == pytest.approx(expected, abs=4 * np.sqrt(expected / 600))
+    if expected < 0.1:
+        assert np.median(counts) == 0
+    else:
+        assert counts.var() == pytest.approx(expected, rel=0.3)
+    later, _ = system.run(np.zeros(20), system.run(np.zeros(7))[1])
+    np.testing.assert_allclose(later, frequencies[7:27], rtol=1e-9)
+
+
 def test_a_monitor_and_a_reset_work_together():
     flip, lower = np.array([[0, 1], [1, 0]]), np.kron(np.eye(2), np.eye(2, k=1))
     system = qr.OpenSystem(

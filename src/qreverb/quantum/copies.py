@@ -14,7 +14,7 @@ from qreverb.core.threads import one_thread
 from qreverb.quantum import fock
 from qreverb.quantum.evolution import REST, Holds, check_state
 from qreverb.quantum.fock import Cutoffs
-from qreverb.quantum.instruments import FollowedCopies, Kept, draw_keys
+from qreverb.quantum.instruments import Followed, FollowedCopies, Kept, draw_keys
 from qreverb.quantum.modes import Modes
 from qreverb.quantum.monitors import Ports
 from qreverb.quantum.paulis import Paulis
@@ -27,9 +27,6 @@ from qreverb.quantum.solvers.truncation import Truncated
 
 _ACCURACY = 1e-3  # Records need far fewer digits than exact means.
 _FAR_TOO_FULL = 1e6  # An edge that holds a percent is about halfway to an empty one.
-_NO_CUTOFFS = np.empty(0, np.int64)
-
-Followed = tuple[Array, tuple[Complex, Indices]]
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,9 @@ class MonitoredModes(FollowedCopies):
         with Progress("Monitored records", len(holds.inputs)) as progress:
             return self._grown(holds, kept, draw_keys(rng, len(holds.inputs)), progress)
 
+    def scaled(self, means: Array, followed: Followed) -> Array:
+        return (self.scaled_counts if self.ports.counts else super().scaled)(means, followed)
+
     def _grown(self, holds: Holds, kept: Kept, keys: Indices, progress: Progress) -> Followed:
         """A hold in which an edge fills is run again in a larger space, as in ``growth``."""
         modes, fixed, width = self.modes.modes, self.modes.cutoff, holds.inputs.shape[1]
@@ -52,7 +52,7 @@ class MonitoredModes(FollowedCopies):
         records, peaks = np.empty((0, holds.samples, self.ports.n_means)), np.zeros(len(cutoffs))
         while (first := len(records)) < len(holds.inputs):
             if (larger := tuple(map(_next_rung, cutoffs, peaks / limit))) != cutoffs:
-                check(occupation.size_of(larger), hint)
+                check(fock.dimension(larger), hint)
                 kets, cutoffs = fock.space(larger).embed_rows(kets, fock.space(cutoffs)), larger
             equation = _trajectories(modes, self.ports, cutoffs, width, len(kets))
             later, peaks, kets = equation.evolve(
@@ -60,12 +60,12 @@ class MonitoredModes(FollowedCopies):
             )
             records = np.concatenate([records, later])
         self.modes.warn_if_cut_off(peaks.max(), _ACCURACY)
-        return records, (kets, np.array(cutoffs))
+        return Followed(records, keys, kets, np.array(cutoffs))
 
     def _kets(self, kept: Kept) -> tuple[Complex, Cutoffs]:
         cutoffs = tuple(kept[-1].ravel().tolist()) if kept else self.modes.first_cutoffs
         self.modes.check_cutoffs(cutoffs)
-        trajectories.check_dimension(occupation.size_of(cutoffs))
+        trajectories.check_dimension(fock.dimension(cutoffs))
         size = fock.space(cutoffs).size
         kets = kept[0] if kept else np.tile(np.eye(1, size, dtype=complex), (self.n_copies, 1))
         check_state(kets.shape == (self.n_copies, size))
@@ -176,10 +176,18 @@ class FollowedSites(FollowedCopies):
 
     def follow(self, holds: Holds, kept: Kept, rng: np.random.Generator) -> Followed:
         if not len(holds.inputs):
-            return np.empty((0, holds.samples, self.copies.run.n_means)), (REST.values, _NO_CUTOFFS)
+            return _nothing(holds, self.copies.run.n_means)
         kets = self.copies.resume(kept[0] if kept else None, self.n_copies, rng)
-        records, kets = self.copies.follow(kets, holds, draw_keys(rng, len(holds.inputs), 3))
-        return records, (kets, _NO_CUTOFFS)
+        keys = draw_keys(rng, len(holds.inputs), 3)
+        records, kets = self.copies.follow(kets, holds, keys)
+        return Followed(records, keys, kets)
+
+    def scaled(self, means: Array, followed: Followed) -> Array:
+        if ports := self.copies.ports:
+            return (self.scaled_counts if ports.counts else super().scaled)(means, followed)
+        # The means are rounded for the reason that ``laws.Frequencies`` gives.
+        counted = self.scaled_counts(means.round(12), followed)
+        return counted / counted.sum(axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -193,9 +201,9 @@ class WeaklyRead(FollowedCopies):
     most_copies: ClassVar[int] = 32
 
     def follow(self, holds: Holds, kept: Kept, rng: np.random.Generator) -> Followed:
+        if not len(holds.inputs):
+            return _nothing(holds, self.runs.n_means)
         records = np.empty((len(holds.inputs), holds.samples, self.runs.n_means))
-        if not len(records):
-            return records, (REST.values, _NO_CUTOFFS)
         before = kept[0] if kept else [None] * len(self._copies)
         check_state(len(before) == len(self._copies))
         kets = [c.resume(k, self.n_copies, rng) for c, k in zip(self._copies, before, strict=True)]
@@ -205,9 +213,14 @@ class WeaklyRead(FollowedCopies):
             for run, copies in enumerate(self._copies):
                 own, kets[run] = copies.follow(kets[run], holds, keys[:, run].copy())
                 records[..., self.runs.places[run]] = own
-        return records, (np.stack(kets), _NO_CUTOFFS)
+        return Followed(records, keys, np.stack(kets))
 
     @cached_property
     def _copies(self) -> list[Copies]:
         runs = zip(self.runs.runs, self.runs.axes, strict=True)
         return [Copies(run, None, self.observables.along_z(axis)) for run, axis in runs]
+
+
+def _nothing(holds: Holds, n_means: int) -> Followed:
+    """Return a run of no holds, which must not use up the noise that draws the first kets."""
+    return Followed(np.empty((0, holds.samples, n_means)), np.empty(0, np.int64), REST.values)

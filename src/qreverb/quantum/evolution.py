@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from qreverb.core import Array, Description, InputError
 from qreverb.quantum.fock import Cutoffs
@@ -26,7 +27,7 @@ class QuantumState(NamedTuple):
         values: Coherent amplitudes, those and their covariances, or a density matrix.
         cutoffs: Its Fock space, if it has one.
         kept: What the instrument keeps from step to step, such as the ket of each copy.
-        frame: Under the automatic cutoff, the last three fields of ``growth.Placed``.
+        frame: Under the automatic cutoff, the fields of ``growth.Placed`` from ``center`` on.
     """
 
     values: Complex
@@ -51,8 +52,13 @@ class Terms(NamedTuple):
 
     def drifts(self) -> list[Operator]:
         """Return the A of dρ/dt = A ρ + ρ A† + Σ C ρ C† at no input, and each input's part."""
-        loss = sum((jump.conj().T @ jump for jump in self.jumps), 0 * self.hamiltonian)
-        return [-1j * self.hamiltonian - loss / 2, *(-1j * drive for drive in self.drives)]
+        free = -1j * self.hamiltonian - self.loss() / 2
+        return [free, *(-1j * drive for drive in self.drives)]
+
+    def loss(self) -> Operator:
+        """Return Σ C† C."""
+        stack = sparse.vstack(self.jumps or [0 * self.hamiltonian], "csr")
+        return stack.T.conj().tocsr() @ stack
 
     def hamiltonian_at(self, inputs: Array) -> Operator:
         """Return H + Σ u_j H_j."""

@@ -18,6 +18,8 @@ from qreverb.core import Array, checks
 from qreverb.quantum.solvers.bands import Complex, Indices, Operator
 
 Cutoffs: TypeAlias = tuple[int, ...]
+Term: TypeAlias = tuple[complex, tuple[int, ...], tuple[int, ...]]
+"""A weight, the modes that gain a photon and those that lose one: (g, (0,), (1,)) is g a_0† a_1."""
 
 MEASURES = "probabilities", "photons", "quadratures"
 
@@ -60,8 +62,11 @@ def check_box(sizes: Cutoffs) -> None:
     checks.memory("The density matrix", 2 * size**2, "Pass a lower cutoff")
 
 
+@functools.lru_cache(maxsize=1024)
 def dimension(cutoffs: Cutoffs) -> float:
-    """Count the states without listing them."""
+    """Count the states without listing them. A huge space is counted as a box, which is quick."""
+    if max(cutoffs[:-1]) >= 10**4:
+        return math.prod(map(float, cutoffs[:-1]))
     by_total = np.ones(1)
     for cutoff in cutoffs[:-1]:
         by_total = np.convolve(by_total, np.ones(cutoff))[: cutoffs[-1]]
@@ -93,17 +98,48 @@ class FockSpace:
         """Return the index of each row of photon numbers, or -1 where it lies outside."""
         return np.array([self._index.get(tuple(state), -1) for state in photons.tolist()], np.int64)
 
+    def operator(self, terms: Iterable[Term]) -> Operator:
+        """Return a sum of terms, less what leads outside.
+
+        >>> FockSpace((3, 4)).operator([(2.0, (0,), (0,))]).diagonal()
+        array([0., 2., 4.])
+        """
+        entries = [self._entries(*term) for term in terms if term[0]]
+        if not entries:
+            return sparse.csr_array((self.size, self.size))
+        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        return sparse.csr_array((values, (rows, columns)), shape=(self.size, self.size))
+
     @functools.cached_property
     def lowering(self) -> list[Operator]:
         """The annihilation operator of each mode."""
-        operators = []
-        for counts, one in zip(
-            self.photons.T, np.eye(self.photons.shape[1], dtype=int), strict=True
-        ):
-            (upper,) = np.nonzero(counts)
-            entries = np.sqrt(counts[upper]), (self.find(self.photons[upper] - one), upper)
-            operators.append(sparse.csr_array(entries, shape=(self.size, self.size)))
-        return operators
+        return [self.operator([(1.0, (), (mode,))]) for mode in range(self.photons.shape[1])]
+
+    def _entries(
+        self, weight: complex, raised: tuple[int, ...], lowered: tuple[int, ...]
+    ) -> tuple[NDArray[Any], Indices, Indices]:
+        """Follow each basis state through a term. Lowering first keeps it within the total."""
+        below, above = self._neighbors
+        states, squares = np.arange(self.size), np.ones(self.size)
+        for mode in lowered:
+            squares *= self.photons[states, mode]
+            states = below[mode, states]
+        for mode in raised:
+            states = above[mode, states]
+            squares *= self.photons[states, mode]
+        (columns,) = np.nonzero(states >= 0)
+        return weight * np.sqrt(squares[columns]), states[columns], columns
+
+    @functools.cached_property
+    def _neighbors(self) -> tuple[Indices, Indices]:
+        """The state with a photon less, and more, in each mode. Outside is −1, and stays so."""
+        n_modes = self.photons.shape[1]
+        below, above = np.full((2, n_modes, self.size + 1), -1)
+        for mode, photon in enumerate(np.eye(n_modes, dtype=int)):
+            (upper,) = np.nonzero(self.photons[:, mode])
+            lower = self.find(self.photons[upper] - photon)
+            below[mode, upper], above[mode, lower] = lower, upper
+        return below, above
 
     def embed(self, density: Complex, source: "FockSpace") -> Complex:
         """Return a density matrix of another space in this one, less what lies outside."""
@@ -139,8 +175,9 @@ class FockSpace:
         if measure in ("quadratures", "moments"):
             fields = [2 * np.sqrt(e) * a for e, a in zip(efficiency, self.lowering, strict=True)]
             operators = [phase * field for field in fields for phase in (1, -1j)]
-            for sign in (1, -1) if measure == "moments" else ():
-                operators += [(a.T + sign * a) @ b / 2 for a in fields for b in fields]
+            if measure == "moments":
+                for sign in 1, -1:
+                    operators += [(a.T + sign * a) @ b / 2 for a in fields for b in fields]
             return operator_readout(operators)
         whole = measure == "distribution"
         seen, states, chances = self._detections(self.cutoffs[:-1] if whole else levels, efficiency)
@@ -154,8 +191,8 @@ class FockSpace:
         """List the photon numbers below ``levels`` that each state can show, with their chances."""
         states, weights = np.arange(self.size), np.ones(self.size)
         outcomes = np.zeros((self.size, 0), np.int64)
-        for counts, n_levels, kept in zip(self.photons.T, levels, efficiency, strict=True):
-            chances = thinning(n_levels, counts.max() + 1, kept)[counts[states]]
+        for counts, n_levels, share in zip(self.photons.T, levels, efficiency, strict=True):
+            chances = thinning(n_levels, counts.max() + 1, share)[counts[states]]
             entry, seen = np.nonzero(chances)
             outcomes, states = np.column_stack([outcomes[entry], seen]), states[entry]
             weights = weights[entry] * chances[entry, seen]
@@ -173,10 +210,10 @@ def populations(size: int) -> Operator:
 
 def diagonal_readout(weights: Operator) -> Operator:
     """Return the readout of weighted sums of populations, one for each row of ``weights``."""
-    entries = sparse.coo_array(weights, dtype=float)
-    n_values, size = entries.shape
-    places = entries.coords[0], entries.coords[1].astype(np.int64) * (size + 1)
-    return sparse.csr_array((entries.data, places), shape=(n_values, size**2))
+    rows = sparse.csr_array(weights, dtype=float)
+    n_values, size = rows.shape
+    places = rows.indices.astype(np.int64) * (size + 1)
+    return sparse.csr_array((rows.data, places, rows.indptr), shape=(n_values, size**2))
 
 
 def operator_readout(operators: Iterable[Operator]) -> Operator:

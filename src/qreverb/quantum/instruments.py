@@ -4,7 +4,7 @@ import abc
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qreverb.core import Array
 from qreverb.core.progress import counted
 from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, check_state
-from qreverb.quantum.laws import Law
+from qreverb.quantum.laws import Law, Poisson
 from qreverb.quantum.solvers import lindblad
 from qreverb.quantum.solvers.bands import Complex, Indices
 
@@ -90,12 +90,22 @@ class Replays(Instrument):
         return means[-1:], state
 
 
+class Followed(NamedTuple):
+    """The copies' mean records, the keys of each hold's noise, and the last kets in their space."""
+
+    records: Array
+    keys: Indices
+    kets: Complex
+    cutoffs: Indices = np.empty(0, np.int64)
+
+
 @dataclass(frozen=True)
 class FollowedCopies(Instrument):
     """Each shot is one copy that is measured again and again, and keeps what that does to it.
 
     Past ``most_copies`` shots, that many are followed and their departure from the exact mean is
-    scaled down. All variances and correlations, also between steps, are then still exact.
+    scaled down, which keeps all variances and correlations, also between steps. That needs records
+    which scatter at every step: see ``scaled_counts`` for those which may not.
     """
 
     shots: int
@@ -110,13 +120,34 @@ class FollowedCopies(Instrument):
         check_state(bool(state.values.size) == (is_scaled and bool(state.kept)))
         if is_scaled:
             means, after = advance(holds, state._replace(kept=()))
-        records, kept = self.follow(holds, state.kept, rng)
+        followed = self.follow(holds, state.kept, rng)
+        records, kept = followed.records, (followed.kets, followed.cutoffs)
         if not len(records):
             return records, state
         if not is_scaled:
             return records, REST._replace(kept=kept)
-        share = math.sqrt(self.n_copies / self.shots)
-        return means + share * (records - means), after._replace(kept=kept)
+        return self.scaled(means, followed), after._replace(kept=kept)
+
+    def scaled(self, means: Array, followed: Followed) -> Array:
+        """Return the readings of all the shots, from the exact means and the fewer copies."""
+        return means + math.sqrt(self.n_copies / self.shots) * (followed.records - means)
+
+    def scaled_counts(self, means: Array, followed: Followed) -> Array:
+        """Do that for counts of events, such as clicks.
+
+        Copies that expect less than one event mostly see none, and scaled, that would be the exact
+        mean with no noise. So they stand for only so many shots that one event of theirs weighs no
+        more than the count's standard deviation. The events of the other shots are independent.
+        """
+        count, shots, means = self.n_copies, float(self.shots), means.clip(0)
+        stood_for = np.clip(shots * count * means, count, shots)
+        weight = np.sqrt(stood_for / count)
+        readings = count * weight / shots * (followed.records + (weight - 1) * means)
+        others = (1 - stood_for / shots) * means
+        for step in np.flatnonzero(others.any(axis=(1, 2))):
+            rng = np.random.default_rng(followed.keys[step])
+            readings[step] += Poisson().draw(others[step], REST, self.shots, rng)
+        return readings
 
     @property
     def n_copies(self) -> int:
@@ -131,10 +162,8 @@ class FollowedCopies(Instrument):
         return QuantumState(density, tuple(cutoffs.tolist()))
 
     @abc.abstractmethod
-    def follow(
-        self, holds: Holds, kept: Kept, rng: np.random.Generator
-    ) -> tuple[Array, tuple[Complex, Indices]]:
-        """Return the copies' mean records, and their last kets with their space's cutoffs."""
+    def follow(self, holds: Holds, kept: Kept, rng: np.random.Generator) -> Followed:
+        """Take the copies through the holds, from rest if nothing is ``kept``."""
 
 
 def draw_keys(rng: np.random.Generator, *shape: int) -> Indices:

@@ -4,15 +4,16 @@ H = Σ ω_j n_j + Σ g_jk a_j† a_k + Σ (K_j / 2) a_j† a_j† a_j a_j + Σ (
     + Σ (s_jk a_j† a_k† + h.c.) / 2 + i Σ u_j √(2κ_j) (ε_j* a_j − ε_j a_j†)
 """
 
-from typing import Any, NamedTuple, TypeAlias
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from qreverb.core import Array
 from qreverb.quantum.evolution import Terms
-from qreverb.quantum.fock import FockSpace
-from qreverb.quantum.solvers.bands import Complex, Operator
+from qreverb.quantum.fock import FockSpace, Term
+from qreverb.quantum.solvers.bands import Complex
 
 Matrix: TypeAlias = tuple[tuple[complex, ...], ...]
 
@@ -89,35 +90,29 @@ class Modes(NamedTuple):
 
     def terms(self, space: FockSpace) -> Terms:
         """Return the Lindblad equation on a space, with a drive for each mode."""
-        pairs = zip(self.forces(), space.lowering, strict=True)
-        drives = [1j * (force.conjugate() * a - force * a.T) for force, a in pairs]
-        return Terms(self._hamiltonian(space), drives, self._jumps(space))
+        drives = [
+            space.operator([(1j * force.conjugate(), (), (j,)), (-1j * force, (j,), ())])
+            for j, force in enumerate(self.forces())
+        ]
+        jumps = [space.operator(jump) for jump in self._jumps()]
+        return Terms(space.operator(self._hamiltonian()), drives, jumps)
 
-    def _hamiltonian(self, space: FockSpace) -> Operator:
-        counts, lowering = space.photons, space.lowering
-        energies = counts @ self.frequencies + counts * (counts - 1) / 2 @ self.kerr
-        energies += (counts @ self.cross_kerr * counts).sum(axis=1) / 2
-        hamiltonian = sparse.diags_array(energies, format="csr")
-        # Lowering first keeps every product inside a space with a limit on the total.
-        for a, hops, pumps in zip(lowering, self.coupling, self.squeezing, strict=True):
-            hamiltonian += a.T @ _combine(hops, lowering)
-            if any(pumps):
-                pairs = a @ _combine(np.conj(pumps) / 2, lowering)
-                hamiltonian += pairs + pairs.conj().T
-        return hamiltonian
+    def _hamiltonian(self) -> Iterator[Term]:
+        hopping, kerr = np.diag(self.frequencies) + self.coupling, self.interactions()
+        for j, k in itertools.product(range(self.n_modes), repeat=2):
+            yield hopping[j, k], (j,), (k,)
+            yield kerr[j, k] / 2, (j, k), (j, k)
+            yield self.squeezing[j][k] / 2, (j, k), ()
+            yield self.squeezing[j][k].conjugate() / 2, (), (j, k)
 
-    def _jumps(self, space: FockSpace) -> list[Operator]:
-        """Return a loss for each bath, and then any thermal gain and dephasing."""
-        losses, others = [], []
-        for bath, photons in zip(self.baths(), self.thermal, strict=False):
-            loss = _combine(bath, space.lowering)
-            losses.append(np.sqrt(1 + photons) * loss)
-            others += [np.sqrt(photons) * loss.T] if photons else []
-        for rate, counts in zip(self.dephasing, space.photons.T, strict=True):
-            others += [sparse.diags_array(np.sqrt(rate) * counts, format="csr")] if rate else []
-        return losses + others
-
-
-def _combine(weights: Any, operators: list[Operator]) -> Operator:
-    terms = (weight * one for weight, one in zip(weights, operators, strict=True) if weight)
-    return sum(terms, sparse.csr_array(operators[0].shape))
+    def _jumps(self) -> Iterator[list[Term]]:
+        """Yield a loss for each bath, and then any thermal gain and dephasing."""
+        baths = list(zip(self.baths(), self.thermal, strict=False))
+        for bath, photons in baths:
+            yield [(root, (), (j,)) for j, root in enumerate(np.sqrt(1 + photons) * bath)]
+        for bath, photons in baths:
+            if photons:
+                yield [(root, (j,), ()) for j, root in enumerate(np.sqrt(photons) * bath)]
+        for j, rate in enumerate(self.dephasing):
+            if rate:
+                yield [(np.sqrt(rate), (j,), (j,))]

@@ -22,6 +22,28 @@ Indices: TypeAlias = NDArray[np.int64]
 Complex: TypeAlias = NDArray[np.complex128]
 
 
+class Entries(NamedTuple):
+    """The elements of an operator that are not zero.
+
+    On a small space, making a SciPy array takes far longer than any arithmetic on these.
+    """
+
+    rows: Indices
+    columns: Indices
+    values: Complex
+
+    def where(self, chosen: NDArray[np.bool_]) -> "Entries":
+        """Return some of them."""
+        return Entries(self.rows[chosen], self.columns[chosen], self.values[chosen])
+
+
+def entries(operator: Operator) -> Entries:
+    """List the elements of an operator, row by row."""
+    matrix = operator.tocsr()
+    rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+    return Entries(rows, matrix.indices.astype(np.int64), matrix.data).where(matrix.data != 0)
+
+
 class Bands(NamedTuple):
     """Block b has the real bands ``starts[2b] : starts[2b + 1]``, and imaginary ones after them."""
 
@@ -68,7 +90,7 @@ class Generator(NamedTuple):
 
     layout: Layout
     drift: Bands
-    """A off its diagonal. The weights have one layer for no input, then one for each channel."""
+    """A off its diagonal. The weights have one layer for no input, then one for each drive."""
     diagonal: Array
     """The diagonal of A in the same layers, each its real and then its imaginary parts."""
     dephasing: Array
@@ -92,10 +114,11 @@ class Generator(NamedTuple):
 def pack(drifts: Sequence[Operator], jumps: Sequence[Operator]) -> Generator:
     """Lay out A = drifts[0] + Σ u_j drifts[j] and the jump operators."""
     n_blocks = -(-drifts[0].shape[0] // WIDTH)
-    padded, jumps = n_blocks * WIDTH, [jump for jump in jumps if jump.count_nonzero()]
-    dephasing = [jump.diagonal().real for jump in jumps if _is_real_diagonal(jump)]
-    moves = [_entries(jump) for jump in jumps if not _is_real_diagonal(jump)]
-    layers = [_entries(drift - sparse.diags_array(drift.diagonal())) for drift in drifts]
+    padded, parts = n_blocks * WIDTH, [(jump, entries(jump)) for jump in jumps]
+    parts = [(jump, part) for jump, part in parts if len(part.values)]
+    dephasing = [jump.diagonal().real for jump, part in parts if _is_real_diagonal(part)]
+    moves = [part for _, part in parts if not _is_real_diagonal(part)]
+    layers = [part.where(part.rows != part.columns) for part in map(entries, drifts)]
     reach = max(np.abs(rows - columns).max(initial=0) for rows, columns, _ in layers + moves)
     layout = _layout(n_blocks, halo=int(-(-reach // WIDTH)) * (2 if moves else 1))
     below = [(r + index * padded, c, v) for index, (r, c, v) in enumerate(moves)]
@@ -113,7 +136,7 @@ def pack(drifts: Sequence[Operator], jumps: Sequence[Operator]) -> Generator:
 
 def pack_readout(readout: Operator, dimension: int, layout: Layout) -> Bands:
     """Turn a matrix M that gives the values Re(M vec ρ) into weights on a buffer, a row a value."""
-    values, places, weights = _entries(readout)
+    values, places, weights = entries(readout)
     rows, columns = np.divmod(places, dimension)
     upper = layout.origin + np.minimum(rows, columns) * layout.stride + np.maximum(rows, columns)
     both = np.concatenate([weights.real, np.sign(rows - columns) * weights.imag])
@@ -131,7 +154,7 @@ def _layout(n_blocks: int, halo: int) -> Layout:
 
 def pack_layers(layers: Sequence[Operator], width: int) -> Bands:
     """Lay out operators on the same bands, in blocks of ``width`` rows."""
-    return _bands(list(map(_entries, layers)), layers[0].shape[0] // width, width)
+    return _bands(list(map(entries, layers)), layers[0].shape[0] // width, width)
 
 
 def _bands(
@@ -142,14 +165,14 @@ def _bands(
     for layer, (rows, columns, values) in enumerate(layers):
         block, row = np.divmod(rows, width)
         for part, weights in enumerate([values.real, values.imag]):
-            table = [2 * block + part, columns - row, np.full_like(row, layer), row, weights]
-            found.append(np.array(table)[:, weights != 0])
-    entries = np.hstack(found)
-    group, source, in_layer, row = entries[:4].astype(np.int64)
+            listed = [2 * block + part, columns - row, np.full_like(row, layer), row, weights]
+            found.append(np.array(listed)[:, weights != 0])
+    table = np.hstack(found)
+    group, source, in_layer, row = table[:4].astype(np.int64)
     key = group * (source.max(initial=0) + 2 * WIDTH) + source
     _, first, band = np.unique(key, return_index=True, return_inverse=True)
     weights = np.zeros((len(layers), len(first) * width))
-    weights[in_layer, band * width + row] = entries[4]
+    weights[in_layer, band * width + row] = table[4]
     return Bands(np.searchsorted(group[first], np.arange(2 * n_blocks + 1)), source[first], weights)
 
 
@@ -157,16 +180,8 @@ def _merged(bands: Bands) -> Bands:
     return bands._replace(weights=bands.weights.sum(axis=0))
 
 
-def _entries(operator: Operator) -> tuple[Indices, Indices, Complex]:
-    entries = sparse.csr_array(operator).tocoo()
-    kept = entries.data != 0
-    rows, columns = (index[kept].astype(np.int64) for index in entries.coords)
-    return rows, columns, entries.data[kept].astype(complex)
-
-
-def _is_real_diagonal(operator: Operator) -> bool:
-    rows, columns, values = _entries(operator)
-    return bool((rows == columns).all() and not values.imag.any())
+def _is_real_diagonal(part: Entries) -> bool:
+    return bool((part.rows == part.columns).all() and not part.values.imag.any())
 
 
 def _padded(vectors: Sequence[Any], length: int) -> Complex:

@@ -23,6 +23,7 @@ PROBABILITY_LIMIT, _MOMENT_LIMIT, _LEAST_LIMIT = 5e-8, 1e-8, 1e-14
 _HARMLESS_CUTOFF, _HARMLESS_SWINGS = 7.5, 4.0
 # Below this cutoff, what is lost lies so near the rest of the state that they interfere anyhow.
 _FAR_CUTOFF, _NEARNESS_POWER = 14, 5
+_HEADROOM = 5  # With it, inputs of any scale are as accurate as those up to 1.
 # Each decade of excess on an edge adds (base + cutoff) / stride levels. That is fewer than the tail
 # of a Poisson law needs, since too large a space costs more than one more attempt.
 _STRIDE_BASE, _STRIDE = 12, 28
@@ -43,15 +44,21 @@ def watching(modes: Modes, detector: Detector | Ports, cutoffs: Cutoffs, width: 
     return Lindblad(terms, readout, len(cutoffs), averaged=isinstance(detector, Ports))
 
 
-def limits(modes: Modes, detector: Detector | Ports, cutoffs: Cutoffs, inputs: Array) -> Array:
-    """Return the population that an edge may hold, for each input.
+def pushes(modes: Modes, inputs: Array, strongest: float) -> Array:
+    """Return for each input the strongest drive to expect. ``strongest`` is that before the first.
 
-    What is lost under a weak input comes to light under the next strong one. So no input counts as
-    weaker than 1, the most that a model gives.
+    What is lost under a weak input comes to light under the next strong one. A model's inputs reach
+    1 and no more. Larger ones have no known bound, so some times the largest so far are expected.
     """
-    (forces, squeezing, decay), total = _rates(modes), cutoffs[-1]
-    pushes = (np.maximum(np.abs(inputs), 1) * forces).max(axis=1) + squeezing
-    swings = np.minimum(pushes / decay / _HARMLESS_SWINGS, 1e50)
+    sizes = np.maximum(np.abs(inputs), 1)
+    own = (sizes * np.minimum(sizes, _HEADROOM) * np.abs(modes.forces())).max(axis=1)
+    return np.maximum(np.maximum.accumulate(own), strongest)
+
+
+def limits(modes: Modes, detector: Detector | Ports, cutoffs: Cutoffs, drives: Array) -> Array:
+    """Return the population that an edge may hold, under each of the ``pushes``."""
+    (squeezing, decay), total = _rates(modes), cutoffs[-1]
+    swings = np.minimum((drives + squeezing) / decay / _HARMLESS_SWINGS, 1e50)
     if detector.measure == "probabilities":
         most, growth = PROBABILITY_LIMIT, swings**2
     else:  # A moment weighs the edge by its photons, however strong the damping.
@@ -67,7 +74,6 @@ def grown(cutoffs: Cutoffs, excess: Array) -> Cutoffs:
 
 
 @functools.lru_cache(maxsize=32)
-def _rates(modes: Modes) -> tuple[Array, float, float]:
-    """Return the rates of the drives, of the squeezing and of the slowest decay."""
-    squeezing = np.abs(modes.squeezing).max()
-    return np.abs(modes.forces()), squeezing, max(modes.slowest_decay(), 1e-100)
+def _rates(modes: Modes) -> tuple[float, float]:
+    """Return the rates of the squeezing and of the slowest decay."""
+    return np.abs(modes.squeezing).max(), max(modes.slowest_decay(), 1e-100)

@@ -16,12 +16,11 @@ from qreverb.core import Array, checks
 from qreverb.core.progress import Progress
 from qreverb.quantum import displaced, fock
 from qreverb.quantum.evolution import Holds
-from qreverb.quantum.fock import Cutoffs, Detector, FockSpace
+from qreverb.quantum.fock import Cutoffs, Detector, FockSpace, dimension
 from qreverb.quantum.modes import Modes
 from qreverb.quantum.monitors import Ports
 from qreverb.quantum.solvers import coherent, edges, lindblad, moving_frame, occupation
 from qreverb.quantum.solvers.bands import Complex
-from qreverb.quantum.solvers.occupation import size_of
 
 _MOVING_COST = 2.0  # A moving space takes as long as a fixed one that is so many times larger.
 _SMALL = 200  # A fixed space of so few states is quick, and never given up for the moving frame.
@@ -47,6 +46,7 @@ class Placed(NamedTuple):
         center: The mean field in the moving frame. Empty in the fixed one.
         rival: The cutoffs that the other frame is thought to need. Empty at rest.
         load: How many states the moving frame has lately worked on.
+        push: The strongest drive that the inputs so far lead one to expect.
     """
 
     density: Complex
@@ -54,6 +54,7 @@ class Placed(NamedTuple):
     center: Complex = np.empty(0, complex)
     rival: Cutoffs = ()
     load: float = 0.0
+    push: float = 0.0
 
     @property
     def space(self) -> FockSpace:
@@ -89,6 +90,7 @@ class Growth:
         self.modes, self.detector, self.holds, self.progress = modes, detector, holds, progress
         self.placed, self.load, self.done = placed, placed.load, 0
         self.may_move = may_move(modes, detector, holds.duration)
+        self.pushes = edges.pushes(modes, holds.inputs, placed.push)
         self.values: list[Array] = []
         needs = placed.cutoffs, placed.rival or (moving_frame.FIRST_CUTOFF,) * len(placed.cutoffs)
         self.fixed_need, self.moving_need = needs[::-1] if placed.center.size else needs
@@ -104,7 +106,8 @@ class Growth:
         while self.done < len(self.holds.inputs):
             attempt = attempt()
         rival = self.fixed_need if self.placed.center.size else self.moving_need
-        return np.concatenate(self.values), self.placed._replace(rival=rival, load=self.load)
+        placed = self.placed._replace(rival=rival, load=self.load, push=self.pushes[-1])
+        return np.concatenate(self.values), placed
 
     def _expected_need(self) -> Cutoffs:
         """Return the fixed space that the linear modes would fill at an input of 1."""
@@ -114,19 +117,20 @@ class Growth:
         return tuple(map(int, levels))
 
     def _is_moving_cheaper(self, fixed: Cutoffs) -> bool:
-        size = size_of(self.moving_need)
-        return max(_MOVING_COST * size, _SMALL) < size_of(fixed) and moving_frame.fits(size)
+        size = dimension(self.moving_need)
+        return max(_MOVING_COST * size, _SMALL) < dimension(fixed) and moving_frame.fits(size)
 
     def _has_paid(self) -> bool:
         """Tell whether the last holds were cheaper than the fixed frame would be."""
-        fixed_size = size_of(self.fixed_need)
+        fixed_size = dimension(self.fixed_need)
         return _MOVING_COST * self.load < max(fixed_size, _SMALL) or not lindblad.fits(fixed_size)
 
     def _in_fixed_frame(self) -> Any:
         """Run until an edge passes its limit. Return the attempt to make next."""
         modes, cutoffs, placed, inputs = self.modes, self.fixed_need, self.placed, self.holds.inputs
-        lindblad.check_dimension(size_of(cutoffs), self.hint)
-        limits, space = edges.limits(modes, self.detector, cutoffs, inputs), fock.space(cutoffs)
+        lindblad.check_dimension(dimension(cutoffs), self.hint)
+        limits = edges.limits(modes, self.detector, cutoffs, self.pushes)
+        space = fock.space(cutoffs)
         density, peaks = placed.density, np.zeros(len(cutoffs))
         if placed.center.size:
             density = displaced.moved(density, placed.space, placed.center, space)
@@ -152,7 +156,7 @@ class Growth:
 
     def _in_moving_frame(self) -> Any:
         """Run until the space is full or the fixed frame looks cheaper, and return the same."""
-        cutoffs, (density, _, center, _, _) = self.moving_need, self.placed
+        cutoffs, density, center = self.moving_need, self.placed.density, self.placed.center
         if not center.size:
             source, space = self.placed.space, moving_frame.space_of(cutoffs)
             center = displaced.moments(density, source).means[0]
@@ -173,9 +177,9 @@ class Growth:
                     return self._in_fixed_frame
         wanted = range(math.ceil(cutoffs[-1] * _MOVING_GROWTH), cutoffs[-1], -1)
         larger = [(each,) * len(cutoffs) for each in wanted]
-        self.moving_need = next((c for c in larger if moving_frame.fits(size_of(c))), larger[-1])
-        is_smaller = size_of(cutoffs) < max(size_of(self.fixed_need), _SMALL)
-        stays = is_smaller and moving_frame.fits(size_of(self.moving_need))
+        self.moving_need = next((c for c in larger if moving_frame.fits(dimension(c))), larger[-1])
+        is_smaller = dimension(cutoffs) < max(dimension(self.fixed_need), _SMALL)
+        stays = is_smaller and moving_frame.fits(dimension(self.moving_need))
         return self._in_moving_frame if stays else self._in_fixed_frame
 
     def _keep(self, values: Array, placed: Placed) -> None:

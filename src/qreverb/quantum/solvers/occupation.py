@@ -50,19 +50,10 @@ def check_room(
         _thermal_levels(warm + amplified, tail), _thermal_levels(warm, tail) + ceiling
     )
     levels = np.maximum(coherent.levels_needed(np.append(photons, photons.sum()), tail), noisy)
-    size = size_of(tuple(map(int, np.minimum(levels, 1e9))))
+    size = fock.dimension(tuple(map(int, np.minimum(levels, 1e9))))
     if not cutoff and not (may_move and not lindblad.fits(size) and _is_narrow(modes, holds, tail)):
         check(size, hint)
     return hint
-
-
-def size_of(cutoffs: Cutoffs) -> float:
-    """Count the states of a Fock space. A huge one is counted as a box, which is quick."""
-    return (
-        fock.dimension(cutoffs)
-        if max(cutoffs[:-1]) < 10**4
-        else math.prod(map(float, cutoffs[:-1]))
-    )
 
 
 def _thermal_levels(photons: Array, tail: float) -> Array:
@@ -80,7 +71,7 @@ def _is_narrow(modes: Modes, holds: Holds, tail: float) -> bool:
             widest = np.einsum("tjj->tj", np.abs(numbers) + np.abs(pairs)).max(axis=0)
             noise = np.maximum(noise, widest)
             levels = np.clip(_thermal_levels(noise, tail), moving_frame.FIRST_CUTOFF, 1e9)
-            if not moving_frame.fits(size_of(tuple(map(int, levels)))):
+            if not moving_frame.fits(fock.dimension(tuple(map(int, levels)))):
                 return False
         return True
     return False

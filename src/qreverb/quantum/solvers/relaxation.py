@@ -34,7 +34,7 @@ def memory_time(hamiltonian: Operator, jumps: Sequence[Operator]) -> float:
         return math.inf
     if hamiltonian.shape[0] > _SMALL:
         return _by_arnoldi(hamiltonian, jumps)
-    drift = (-1j * hamiltonian - sum(jump.conj().T @ jump for jump in jumps) / 2).toarray()
+    drift = Terms(hamiltonian, [], list(jumps)).drifts()[0].toarray()
     identity = np.eye(len(drift))
     liouvillian = np.kron(drift, identity) + np.kron(identity, drift.conj())
     liouvillian += sum(np.kron(jump.toarray(), jump.toarray().conj()) for jump in jumps)
@@ -51,9 +51,9 @@ def repeated_memory(step: Callable[[Complex], Complex], size: int, time: float) 
         operator = LinearOperator((size**2, size**2), propagate, dtype=float)
         start = _no_pattern(size)
         eigenvalues = eigs(operator, 3, v0=start, ncv=30, tol=1e-10, return_eigenvectors=False)
-    if (kept := np.abs(eigenvalues).max()) > 1 - 1e-7:
+    if (left := np.abs(eigenvalues).max()) > 1 - 1e-7:
         return math.inf
-    return -time / math.log(kept) if kept > _FORGOTTEN else 0.0
+    return -time / math.log(left) if left > _FORGOTTEN else 0.0
 
 
 def _by_arnoldi(hamiltonian: Operator, jumps: Sequence[Operator]) -> float:
@@ -68,9 +68,9 @@ def _by_arnoldi(hamiltonian: Operator, jumps: Sequence[Operator]) -> float:
     # Over a time in which most has decayed, the few slow modes stand out.
     vector = _no_pattern(size)
     for _ in range(12):
-        kept = np.linalg.norm(later := _on_traceless(step, size, vector))
-        vector = later / kept
-        if kept < 0.2:
+        left = np.linalg.norm(later := _on_traceless(step, size, vector))
+        vector = later / left
+        if left < 0.2:
             break
         time *= 2
     return repeated_memory(step, size, time)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from qreverb.core import Array
-from qreverb.quantum.solvers.bands import Operator
+from qreverb.quantum.solvers.bands import Entries, Operator, entries
 
 _LANCZOS_STEPS = 40
 
@@ -45,17 +45,31 @@ def fastest_decay(jumps: Sequence[Operator]) -> float:
     Jumps that all lead one way give that of Σ C† C. Loss and gain at the rates L and G together
     give (√L + √G)², and nothing gives more than twice Σ C† C.
     """
-    hermitian = [(jump - jump.conj().T).count_nonzero() == 0 for jump in jumps]
-    rate = sum(width(jump) ** 2 / 2 for jump, same in zip(jumps, hermitian, strict=True) if same)
-    others = [jump for jump, same in zip(jumps, hermitian, strict=True) if not same]
-    leaving, gain = _top_rate(others), _top_rate([sparse.tril(jump) for jump in others])
-    loss = gain and _top_rate([sparse.triu(jump) for jump in others])
+    rate, others = 0.0, []
+    for jump in jumps:
+        part = entries(jump)
+        is_balanced = not np.sign(part.rows - part.columns).sum()  # This is the quicker test.
+        if is_balanced and not (jump - jump.conj().T).count_nonzero():
+            rate += width(jump) ** 2 / 2
+        else:
+            others.append(part)
+    leaving = _top_rate(others)
+    gain = _top_rate([part.where(part.rows >= part.columns) for part in others])
+    loss = gain and _top_rate([part.where(part.rows <= part.columns) for part in others])
     return rate + leaving + min(leaving, 2 * math.sqrt(loss) * math.sqrt(gain))
 
 
-def _top_rate(jumps: Sequence[Operator]) -> float:
-    rates = [jump.conj().T @ jump for jump in jumps if jump.count_nonzero()]
-    return extremes(sum(rates))[1] if rates else 0.0
+def _top_rate(jumps: Sequence[Entries]) -> float:
+    """Return the largest eigenvalue of Σ C† C."""
+    if not (jumps := [jump for jump in jumps if len(jump.values)]):
+        return 0.0
+    height = 1 + max(jump.rows.max() for jump in jumps)
+    stacked = [(r + index * height, c, v) for index, (r, c, v) in enumerate(jumps)]
+    rows, columns, values = map(np.concatenate, zip(*stacked, strict=True))
+    if np.bincount(rows).max() == 1:  # Then it is diagonal, as for modes with their own baths.
+        return float(np.bincount(columns, np.abs(values) ** 2).max())
+    stack = sparse.csr_array((values, (rows, columns)))
+    return extremes(stack.conj().T @ stack)[1]
 
 
 class EnergySpread:
@@ -77,23 +91,20 @@ class EnergySpread:
         strength = np.abs(parts).sum(axis=1)
         if not (ratio := strength.max(initial=0) / (self.at_rest or np.inf)) > 0:
             return self.at_rest + strength
-        nodes = [
-            0.0,
-            *(self.at_rest * 2.0**power for power in range(-2, 6) if 2**power / 2 < ratio),
-        ]
-        nodes = nodes if len(nodes) > 1 else [0.0, self.at_rest / 4]
+        powers = [power for power in range(-1, 6) if 2**power / 2 < ratio]
+        nodes = [0.0, *(self.at_rest * 2.0**power for power in [-2, *powers])]
         excess = np.zeros(len(inputs))
-        for channel, part in enumerate(parts.T):
+        for index, part in enumerate(parts.T):
             for sign in (1, -1):
                 if (chosen := sign * part > 0).any():
-                    widths = [self._along(channel, sign * node) for node in nodes]
+                    widths = [self._along(index, sign * node) for node in nodes]
                     reach = strength[chosen]
                     chord = np.interp(reach, nodes, widths) + np.maximum(reach - nodes[-1], 0)
                     excess[chosen] += (chord - self.at_rest) * np.abs(part[chosen]) / reach
         return self.at_rest + excess
 
-    def _along(self, channel: int, strength: float) -> float:
-        if strength and (channel, strength) not in self.known:
-            drive = strength / self.strengths[channel] * self.drives[channel]
-            self.known[channel, strength] = width(self.hamiltonian + drive)
-        return self.known.get((channel, strength), self.at_rest)
+    def _along(self, index: int, strength: float) -> float:
+        if strength and (index, strength) not in self.known:
+            drive = strength / self.strengths[index] * self.drives[index]
+            self.known[index, strength] = width(self.hamiltonian + drive)
+        return self.known.get((index, strength), self.at_rest)

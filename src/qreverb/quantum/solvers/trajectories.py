@@ -57,8 +57,7 @@ class Trajectories:
         self.edges = np.empty((0, terms.hamiltonian.shape[0])) if edges is None else edges
         jumps, counts, efficiency = _channels(terms.jumps, ports)
         energies = [terms.hamiltonian, *terms.drives]
-        loss = sum((jump.conj().T @ jump for jump in jumps), 0 * terms.hamiltonian)
-        self.drifts = terms._replace(jumps=jumps).drifts()
+        loss, self.drifts = terms.loss(), terms.drifts()
         self.shells = shells = Shells(self.drifts, jumps)
         # By Gershgorin's theorem, these bound the spectra.
         centers = np.array([-one.diagonal().real for one in energies])

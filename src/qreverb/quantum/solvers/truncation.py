@@ -57,7 +57,7 @@ class Truncated(Evolution):
             signed = not self.detector.counts
         else:
             signed = self.detector.measure in ("quadratures", "moments")
-        frame = (after.center, np.array(after.rival), np.array(after.load)) if after.rival else ()
+        frame = tuple(map(np.asarray, after[2:])) if after.rival else ()
         state = QuantumState(after.density, after.cutoffs, frame=frame)
         return means if signed else np.maximum(means, 0), state
 
@@ -140,7 +140,9 @@ class Truncated(Evolution):
         check_state(state.values.shape == (size, size) and state.values.dtype == complex)
         if not state.frame:
             return Placed(state.values, state.cutoffs)
-        center, rival, load = state.frame
+        center, rival, *numbers = state.frame
         check_state(rival.shape == (len(state.cutoffs),) and not self.cutoff)
         check_state(center.shape in ((0,), (self.modes.n_modes,)))
-        return Placed(state.values, state.cutoffs, center, tuple(rival.tolist()), float(load))
+        check_state(len(numbers) <= 2 and not any(map(np.ndim, numbers)))
+        needed = tuple(rival.tolist())
+        return Placed(state.values, state.cutoffs, center, needed, *map(float, numbers))
