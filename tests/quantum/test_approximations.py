@@ -26,7 +26,6 @@ quiet = pytest.mark.filterwarnings("ignore::qreverb.errors.AccuracyWarning")
 
 def classical_amplitudes(system, inputs, samples):
     """Take the slopes from QuTiP's Lindblad equation, as those of ⟨a⟩ in a coherent state."""
-
     hamiltonian, drives, jumps, lowering = reference.operators(system, 16)
     slopes = [
         (
@@ -165,7 +164,6 @@ def test_cumulants_of_cross_kerr_modes_err_in_a_higher_order():
 
 
 def test_cumulants_warn_when_they_fail_and_are_close_when_they_do_not():
-
     outcomes = []
     for seed in range(60):
         system, inputs = random_oscillators(seed, 1, 10, steps=10)
@@ -204,6 +202,27 @@ def test_the_noise_of_cumulants_is_that_of_the_full_model(measure):
     system = NOISY.replace(measure=measure, shots=1000, efficiency=0.8)
     gaussian = system.replace(approximation="cumulants")
     np.testing.assert_allclose(gaussian.noise(INPUTS[:2]), system.noise(INPUTS[:2]), atol=1e-8)
+
+
+@pytest.mark.parametrize("approximation", ["mean_field", "cumulants"])
+def test_an_amplifier_forgets_slowly_near_its_threshold_and_never_above(approximation):
+    amplifier = PAIR.replace(frequencies=(0, 0), coupling=0, decay=1, approximation=approximation)
+    assert amplifier.replace(squeezing=0.499).memory_time(1) == pytest.approx(1000)
+    assert amplifier.replace(squeezing=3).memory_time(1) == np.inf
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"dephasing": (3, 1)},
+        {"dephasing": 1, "decay": 0},
+        {"dephasing": 3, "squeezing": [[0.1j]], "frequencies": 0.3, "decay": 1, "drive": 0},
+    ],
+)
+def test_cumulants_remember_the_photons_that_dephasing_leaves(terms):
+    system = PAIR.replace(**terms)
+    found = system.replace(approximation="cumulants").memory_time()
+    assert found == pytest.approx(system.memory_time(), rel=1e-4)
 
 
 def test_a_mean_field_that_runs_away_is_an_error():

@@ -22,11 +22,12 @@ from qreverb.errors import AccuracyWarning
 from qreverb.quantum import fock, wick
 from qreverb.quantum.evolution import Evolution, Holds, QuantumState, check_state
 from qreverb.quantum.modes import Modes
-from qreverb.quantum.solvers import mean_field
+from qreverb.quantum.solvers import mean_field, relaxation
 from qreverb.quantum.solvers.bands import Complex
 from qreverb.quantum.solvers.runge_kutta import Stepper
 
 _MOST_ERROR = 0.02  # as a share of the largest feature
+_MOST_MODES = 20  # The eigenvalues of their covariances take a time that goes as the sixth power.
 
 
 @dataclass(frozen=True)
@@ -60,15 +61,20 @@ class Cumulants(Evolution):
         return np.vstack(means).reshape(len(holds.inputs), holds.samples, self.n_means), state
 
     def density_matrix(self, state: QuantumState, cutoff: fock.Cutoffs | None) -> Complex:
-        return wick.density_matrix(
-            moments_in(self._values(state)[None], self.modes.n_modes), cutoff
-        )
+        moments = moments_in(self._values(state)[None], self.modes.n_modes)
+        return wick.density_matrix(moments, cutoff)
 
     def count_populated(self, holds: Holds, threshold: float) -> int:
         raise InputError("approximation='cumulants' has no Fock states to count. Leave it out")
 
     def memory_time(self, bias: Holds) -> float:
-        return mean_field.MeanField(self.modes, self.detector).memory_time(bias)
+        if (drift := mean_field.settled_drift(self.modes, bias)) is None:
+            return math.inf
+        rates = np.linalg.eigvals(drift)
+        # Dephasing damps the amplitudes but not the photons. Without it, they are the slower.
+        if any(self.modes.dephasing):
+            rates = np.append(rates, _covariance_rates(drift, self.modes.dephasing))
+        return relaxation.slowest_time(rates)
 
     def _relative_error(self, skews: Array, moments: wick.Moments) -> float:
         """Probabilities feel the third cumulants directly, and moments beside the light's field."""
@@ -80,6 +86,14 @@ class Cumulants(Evolution):
         vacuum = at_rest(self.modes.n_modes)
         check_state(state.values.shape in ((0,), vacuum.shape))
         return state.values if state.values.size else vacuum
+
+
+def _covariance_rates(drift: Complex, dephasing: tuple[float, ...]) -> Complex:
+    """Return the eigenvalues of the equation for ⟨ξ ξ†⟩, where ξ = (b, b†) has this drift."""
+    checks.integer("for a memory time under dephasing, the modes", len(dephasing), 1, _MOST_MODES)
+    identity, turns = np.eye(len(drift)), np.kron([1, -1], np.diag(np.sqrt(dephasing)))
+    equation = np.kron(drift, identity) + np.kron(identity, drift.conj())
+    return np.linalg.eigvals(equation + np.diag((turns.T @ turns).ravel()))
 
 
 def at_rest(n_modes: int) -> Complex:

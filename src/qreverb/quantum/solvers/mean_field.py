@@ -116,18 +116,8 @@ class MeanField(coherent.Coherent):
     """The modes' state is their amplitudes, whatever the terms."""
 
     def memory_time(self, bias: Holds) -> float:
-        """Linearize about where the amplitudes settle. If they never do, they never forget."""
-        field, count = field_of(self.modes), self.modes.n_modes
-        time = relaxation.slowest_time(np.linalg.eigvals(field.drift))
-        if time == np.inf:
-            return time
-        counted = MeanField(self.modes, fock.counter(count))
-        alpha = counted.advance(Holds(bias.inputs, _SETTLING_TIMES * time, 1), REST)[1].values
-        set_input(field, bias.inputs[0])
-        amplitude_slopes(field, alpha, slopes := np.empty(count, complex))
-        if np.linalg.norm(slopes) * time > _SETTLED * np.linalg.norm(alpha):
-            return np.inf
-        return relaxation.slowest_time(np.linalg.eigvals(self.modes.squeezed_drift(alpha)))
+        drift = settled_drift(self.modes, bias)
+        return np.inf if drift is None else relaxation.slowest_time(np.linalg.eigvals(drift))
 
     def _means(self, start: Complex, holds: Holds) -> tuple[Array, Complex]:
         count, ports = self.modes.n_modes, self.detector
@@ -142,6 +132,21 @@ class MeanField(coherent.Coherent):
         if isinstance(self.detector, Ports):
             return states[:, count:].real, amplitudes
         return coherent.read(self.detector, amplitudes), amplitudes
+
+
+def settled_drift(modes: Modes, bias: Holds) -> Complex | None:
+    """Return the drift of small departures from where the amplitudes settle, if they ever do."""
+    if not modes.has_kerr:
+        return modes.squeezed_drift()
+    field = field_of(modes)
+    if (time := relaxation.slowest_time(np.linalg.eigvals(field.drift))) == np.inf:
+        return None
+    settling = Holds(bias.inputs, _SETTLING_TIMES * time, 1)
+    alpha = MeanField(modes, fock.counter(modes.n_modes)).advance(settling, REST)[1].values
+    set_input(field, bias.inputs[0])
+    amplitude_slopes(field, alpha, slopes := np.empty_like(alpha))
+    is_moving = np.linalg.norm(slopes) * time > _SETTLED * np.linalg.norm(alpha)
+    return None if is_moving else modes.squeezed_drift(alpha)
 
 
 class _Watched(NamedTuple):
