@@ -96,6 +96,7 @@ def test_moments_get_the_noise_of_their_state(measure, terms):
         ({"cross_kerr": np.eye(2)}, "zero diagonal"),
         ({"cross_kerr": 1j}, "real"),
         ({"levels": (2, 2, 2)}, "one for each of the 2"),
+        ({"cutoff": ("auto", 3)}, "'auto' for all modes or a number for each"),
         ({"levels": (2, 4), "cutoff": (5, 3)}, "to hold the levels"),
         ({"frequencies": 0, "decay": 1, "squeezing": 0.1}, r"\[\[s\]\]"),
     ],

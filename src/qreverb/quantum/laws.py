@@ -74,9 +74,8 @@ class Quadratures(Law):
     ) -> Array:
         runs, covariances = self._runs(means)
         noise = np.linalg.cholesky(covariances / shots) @ rng.standard_normal((*runs.shape, 1))
-        return (
-            (runs + noise[..., 0]).swapaxes(-1, -2).reshape(*means.shape[:-1], 2 * runs.shape[-1])
-        )
+        by_mode = (runs + noise[..., 0]).swapaxes(-1, -2)
+        return by_mode.reshape(*means.shape[:-1], 2 * runs.shape[-1])
 
     def covariance(self, means: Array, state: QuantumState) -> Array:
         both = np.einsum("...qjk,qr->...jqkr", self._runs(means)[1], np.eye(2))

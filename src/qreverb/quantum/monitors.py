@@ -101,16 +101,17 @@ class Homodyne(ContinuousMonitor):
 
         √η ⟨C exp(−iφ) + C† exp(iφ)⟩ + ξ(t)
 
-    ξ is unit white noise, so one shot of the vacuum has the variance 1 / window.
+    ξ is unit white noise, so one shot of the vacuum has the variance 1 / window. The features
+    have shape (T, samples × n_channels).
 
     Args:
-        efficiency: See ``ContinuousMonitor``.
-        channels: See ``ContinuousMonitor``.
+        efficiency: η, the share of the light that is detected.
+        channels: The modes or qubits whose loss is watched, or the places of an ``OpenSystem``'s
+            jump operators. None is all of them.
         phase: φ, one number or one for each watched channel. 0 gives x, and π / 2 gives p.
 
-    >>> import qreverb as qr
     >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=50, samples=2)
-    >>> mode.replace(monitor=Homodyne(efficiency=0.5)).transform([1.0]).round(2)
+    >>> mode.replace(monitor=qr.Homodyne(efficiency=0.5)).transform([1.0]).round(2)
     array([[-1.84, -2.  ]])
     """
 
@@ -127,14 +128,45 @@ class Homodyne(ContinuousMonitor):
 
 
 class Heterodyne(ContinuousMonitor):
-    """Records x and then p of each loss, as two ``Homodyne`` detectors with half the light each."""
+    """Records x and then p of each loss, as two ``Homodyne`` detectors with half the light each.
+
+    The features have shape (T, samples × n_channels × 2).
+
+    Args:
+        efficiency: η, the share of the light that is detected.
+        channels: The losses that are watched, as in ``Homodyne``. None is all of them.
+
+    A detuning turns the steady field from x toward p:
+
+    >>> mode = qr.CoupledOscillators(frequencies=0.5, decay=1, drive=0.5, hold=50)
+    >>> mode.replace(monitor=qr.Heterodyne()).transform([1.0, 1.0])[-1].round(2)
+    array([-1.,  1.])
+    """
 
     def _factors(self, n_channels: int) -> tuple[complex, ...]:
         return (math.sqrt(0.5), -1j * math.sqrt(0.5)) * n_channels
 
 
 class PhotonCounting(ContinuousMonitor):
-    """Records each loss's clicks in each sample's window. They come at the rate η ⟨C† C⟩."""
+    """Records each loss's clicks in each sample's window. They come at the rate η ⟨C† C⟩.
+
+    The features have shape (T, samples × n_channels).
+
+    Args:
+        efficiency: η, the share of the photons that are detected.
+        channels: The losses that are watched, as in ``Homodyne``. None is all of them.
+
+    Two photons leave this mode in a unit of time, and half of them are seen. One shot counts whole
+    clicks:
+
+    >>> counter = qr.PhotonCounting(efficiency=0.5)
+    >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=50, monitor=counter)
+    >>> mode.transform([1.0, 1.0])[-1].round(2)
+    array([50.])
+    >>> mode.replace(shots=1).transform([1.0, 1.0]) % 1
+    array([[0.],
+           [0.]])
+    """
 
     counts = True
 

@@ -68,7 +68,7 @@ class CoupledOscillators(DrivenSystem):
         shots: The repetitions behind each sample, or the records averaged. None gives exact values.
         seed: Fixes the shot noise.
 
-    >>> mode = CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=1, measure="photons")
+    >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=1, measure="photons")
     >>> mode.transform([1, 1]).round(6)
     array([[0.309636],
            [0.799153]])
@@ -111,6 +111,11 @@ class CoupledOscillators(DrivenSystem):
         )
         if isinstance(self.cutoff, str):
             checks.choice("cutoff, if it is not a number,", self.cutoff, ["auto"])
+        elif isinstance(self.cutoff, list | tuple) and "auto" in map(str, self.cutoff):
+            raise InputError(
+                f"cutoff must be 'auto' for all modes or a number for each, got {self.cutoff}. "
+                "'auto' keeps a strongly anharmonic mode small by itself"
+            )
         else:
             self._store(cutoff=mode_parameters.counts_per_mode("cutoff", self.cutoff, n_modes, 2))
         has_levels = not self._ports and self.measure == "probabilities"

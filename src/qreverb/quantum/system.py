@@ -33,7 +33,7 @@ class DrivenState(NamedTuple):
     kept: Kept = ()
     """What the measurement keeps: the ket of each copy, or the inputs to replay."""
     frame: Kept = ()
-    """What places the density matrix of oscillators in a moving frame."""
+    """Under the automatic cutoff: the frame of that density matrix, and what guides its growth."""
 
 
 class DrivenSystem(Staged):
@@ -41,6 +41,14 @@ class DrivenSystem(Staged):
 
     Its features have shape (T, samples × n_values), earliest sample first. Without a ``monitor``
     reading does not disturb it: each sample stands for fresh repetitions of the experiment.
+
+    It is the base of ``CoupledOscillators``, ``CoupledQubits``, ``IsingSpins`` and ``OpenSystem``,
+    which share its methods. Their inputs have shape (T,), or (T, n_drives).
+
+    >>> qubit = qr.CoupledQubits(frequencies=0, decay=1, drive=0.5, hold=1, samples=3)
+    >>> features, state = qubit.run([0.2, 1.0, 0.5, 0.0])
+    >>> features.shape, qubit.density_matrix(state).shape
+    ((4, 6), (2, 2))
     """
 
     hold: float
@@ -67,7 +75,14 @@ class DrivenSystem(Staged):
         return reader
 
     def start(self, series: int = 0) -> DrivenState:
-        """Return the state at rest. Each value of ``series`` has its own measurement noise."""
+        """Return the state at rest. Each value of ``series`` has its own measurement noise.
+
+        >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=1)
+        >>> noisy = mode.replace(shots=10**6, seed=0)
+        >>> first, second = (noisy.run([1.0], noisy.start(series))[0] for series in (0, 1))
+        >>> np.array_equal(first, second)
+        False
+        """
         series = checks.integer("series", series)
         return DrivenState(np.empty(0, complex), np.empty(0, int), series, np.empty(0, np.uint64))
 
@@ -85,9 +100,19 @@ class DrivenSystem(Staged):
         return features, DrivenState(after.values, cutoffs, state.series, noise, *after[2:])
 
     def noise(self, inputs: ArrayLike) -> Array | None:
-        """Return the covariance of each sample's shot noise in a run, shape (T, samples, n, n).
+        """Return the covariance of each sample's shot noise in a run from rest.
 
-        It is None without ``shots``, and where a monitor ties one sample's noise to another's.
+        Args:
+            inputs: One series, as for ``run``.
+
+        Returns:
+            Shape (T, samples, n_values, n_values). It is None without ``shots``, under ``Rewind``,
+            and where a monitor ties one sample's noise to another's.
+
+        >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=1)
+        >>> mode.replace(measure="quadratures", shots=100).noise([1.0])[0, 0]
+        array([[0.01, 0.  ],
+               [0.  , 0.01]])
         """
         holds = self._holds(inputs)
         n_values = len(holds.inputs) * self.samples * self.run(np.empty(0))[0].shape[1] ** 2
@@ -95,9 +120,19 @@ class DrivenSystem(Staged):
         return self.instrument.covariance(self.evolution.advance, holds)
 
     def time_trace(self, inputs: ArrayLike, samples: int = 50) -> tuple[Array, Array]:
-        """Return the times of ``samples`` readings a hold, and a row of exact values for each.
+        """Follow the exact values through each hold of a run that starts from rest at time 0.
 
-        The run starts from rest at time 0.
+        Args:
+            inputs: One series, as for ``run``.
+            samples: How many readings to take in each hold.
+
+        Returns:
+            The times, shape (T × samples,), and the values, shape (T × samples, n_values).
+
+        >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=1)
+        >>> times, photons = mode.replace(measure="photons").time_trace([1.0, 0.0], samples=2)
+        >>> times, photons[:, 0].round(2)
+        (array([0.5, 1. , 1.5, 2. ]), array([0.1 , 0.31, 0.19, 0.11]))
         """
         reader = self.replace(samples=samples, shots=None)
         if isinstance(self.monitor, Weak) and reader.samples != self.samples:
@@ -109,7 +144,20 @@ class DrivenSystem(Staged):
         return np.arange(1.0, len(values) + 1, dtype=float) * (self.hold / reader.samples), values
 
     def response(self, inputs: ArrayLike) -> Array:
-        """Return the exact last sample of one hold from rest, a row for each input on its own."""
+        """Return the exact last sample of one hold from rest, for each input on its own.
+
+        Args:
+            inputs: The values to try, shaped like a series of N steps.
+
+        Returns:
+            Shape (N, n_values).
+
+        >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=1)
+        >>> mode.replace(measure="photons").response([0, 1, 2]).round(2)
+        array([[0.  ],
+               [0.31],
+               [1.24]])
+        """
         reader = self.replace(samples=self.samples if self._is_online else 1, shots=None)
         series = checks.series("inputs", qubit_states.as_real(inputs))
         self._holds(series)
@@ -121,7 +169,15 @@ class DrivenSystem(Staged):
         """Count the basis states whose probability passes ``threshold`` at some sample of a run.
 
         These are the neurons that the inputs reach, whether they are measured or not. Under
-        ``Weak``, the basis is the one that it reads.
+        ``Weak``, the basis is the one that it reads. Under ``Rewind``, the run is not cut short.
+
+        Args:
+            inputs: One series, as for ``run``.
+            threshold: A probability, from 1e-6 to 1.
+
+        >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=1)
+        >>> mode.populated_states([0.1, 0.1]), mode.populated_states([1.0, 1.0])
+        (1, 4)
         """
         threshold = checks.number("threshold", threshold, 1e-6, 1)
         return self.evolution.count_populated(self._holds(inputs), threshold)
@@ -129,9 +185,18 @@ class DrivenSystem(Staged):
     def memory_time(self, bias: ArrayLike | None = None) -> float:
         """Return the time in which the slowest trace of the past falls by 1/e.
 
-        The input is held at ``bias`` meanwhile: by default 0, or 1/2 if it is written on a qubit.
         The time is infinite if something never decays, such as a dark mode, and the system then has
         no fading memory. A ``Rewind`` cuts it short.
+
+        Args:
+            bias: The input that is held meanwhile: a number, or one step of a series. By default it
+                is 0, or 1/2 if it is written on a qubit.
+
+        An amplitude decays half as fast as the photons:
+
+        >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=1)
+        >>> mode.memory_time()
+        2.0
         """
         bias = self.takes_qubits / 2 if bias is None else bias
         values = checks.complex_array("bias", bias)
@@ -143,9 +208,21 @@ class DrivenSystem(Staged):
     def density_matrix(self, state: DrivenState, cutoff: Any = None) -> Complex:
         """Return the density matrix of a state that ``run`` gave.
 
-        Oscillators get ``cutoff`` levels, one number or one a mode, last mode fastest. By default
-        there are as many as the state needs. Under a monitor with shots it is the mean over the
-        copies, each given its own outcomes. ``Weak`` on several axes gives one for each.
+        Under a monitor with shots it is the mean over the copies, each given its own outcomes.
+
+        Args:
+            state: From this system's ``run`` or ``start``.
+            cutoff: The levels that oscillators get, one number or one a mode. By default there are
+                as many as the state needs.
+
+        Returns:
+            Shape (size, size), last mode or site fastest. ``Weak`` on several axes gives one for
+            each axis.
+
+        >>> mode = qr.CoupledOscillators(frequencies=0, decay=1, drive=0.5, hold=1)
+        >>> probabilities, state = mode.run([1.0])
+        >>> np.allclose(mode.density_matrix(state, cutoff=3).diagonal(), probabilities)
+        True
         """
         average = self.instrument.average(_quantum(self._resume(state, DrivenState)))
         return self.evolution.density_matrix(average, None if cutoff is None else self._box(cutoff))
@@ -156,7 +233,9 @@ class DrivenSystem(Staged):
         All ``shots`` of all measurement settings are counted, one after the other. Without a
         monitor, each sample needs a restart from the first input.
 
-        >>> import qreverb as qr
+        Args:
+            steps: The length of the series.
+
         >>> spins = qr.IsingSpins(hold=1, samples=1, shots=10)
         >>> spins.measurement_time(100), spins.replace(monitor=qr.Weak(0.3)).measurement_time(100)
         (50500.0, 1000.0)
@@ -169,7 +248,10 @@ class DrivenSystem(Staged):
     def within(self, time: float, steps: int) -> Self:
         """Return a copy with as many ``shots`` as keep ``measurement_time(steps)`` within a time.
 
-        >>> import qreverb as qr
+        Args:
+            time: How long the device may run, in the unit of ``hold``.
+            steps: The length of the series.
+
         >>> qr.IsingSpins(hold=1, samples=1).within(time=1e6, steps=100).shots
         198
         """

@@ -42,13 +42,13 @@ def read(detector: Detector, moments: Moments) -> Array:
         case "photons":
             return moments.photons()
         case "fluctuations":
-            return np.hstack(
-                [moments.photons(), _photon_covariance(moments).reshape(len(means), -1)]
-            )
+            covariance = _photon_covariance(moments).reshape(len(means), -1)
+            return np.hstack([moments.photons(), covariance])
     values = [np.ascontiguousarray(2 * means).view(float)]
-    for sign, part in ((1, means.real), (-1, means.imag)) if detector.measure == "moments" else ():
-        products = 2 * (numbers + sign * pairs).real + 4 * part[:, :, None] * part[:, None]
-        values.append(products.reshape(len(means), -1))
+    if detector.measure == "moments":
+        for sign, part in (1, means.real), (-1, means.imag):
+            products = 2 * (numbers + sign * pairs).real + 4 * part[:, :, None] * part[:, None]
+            values.append(products.reshape(len(means), -1))
     return np.hstack(values)
 
 
@@ -65,9 +65,8 @@ def density_matrix(moments: Moments, sizes: Cutoffs | None) -> Complex:
 
 def _photon_covariance(moments: Moments) -> Array:
     means, numbers, pairs = moments
-    linear = (numbers * means[:, :, None] + pairs * means[:, :, None].conj()) * means[
-        :, None
-    ].conj()
+    rows, columns = means[:, :, None], means[:, None]
+    linear = (numbers * rows + pairs * rows.conj()) * columns.conj()
     shot_noise = moments.photons()[:, None] * np.eye(means.shape[1])
     return 2 * linear.real + np.abs(numbers) ** 2 + np.abs(pairs) ** 2 + shot_noise
 

@@ -104,17 +104,17 @@ def _records(modes: Modes, ports: Ports, starts: Complex, holds: Holds) -> Array
 
 
 @functools.lru_cache(maxsize=16)
-def _window_forms(modes: Modes, ports: Ports, n_channels: int) -> Complex:
+def _window_forms(modes: Modes, ports: Ports, width: int) -> Complex:
     """Return each port's record as a linear or, for clicks, a quadratic form in (α, u).
 
     The mean over a short time is doubled up to the window, which is stable however long that is.
     """
     radians = np.linalg.norm(modes.drift(), 1) * ports.window
     n_doublings = math.ceil(math.log2(max(radians / _SIMPSON_RADIANS, 1)))
-    half = np.eye(modes.n_modes + n_channels, dtype=complex)
+    half = np.eye(modes.n_modes + width, dtype=complex)
     time = math.ldexp(ports.window, -n_doublings - 1)
-    half[: modes.n_modes] = np.hstack(_propagator(modes, time, n_channels))
-    forms = np.array(ports.operators(np.pad(modes.baths(), ((0, 0), (0, n_channels)))))
+    half[: modes.n_modes] = np.hstack(_propagator(modes, time, width))
+    forms = np.array(ports.operators(np.pad(modes.baths(), ((0, 0), (0, width)))))
     if ports.counts:
         checks.memory("The monitor's response", 8 * forms.size * forms.shape[1])
         forms = forms.conj()[:, :, None] * forms[:, None]
@@ -165,15 +165,15 @@ def _poisson(counts: Any, mean: Array | float) -> Array:
 
 
 @functools.lru_cache(maxsize=64)
-def _propagator(modes: Modes, time: float, n_channels: int) -> tuple[Complex, Complex]:
-    """Return exp(M t) and the gain from the inputs. M may be singular or defective."""
+def _propagator(modes: Modes, time: float, width: int) -> tuple[Complex, Complex]:
+    """Return exp(M t) and the gain from ``width`` inputs. M may be singular or defective."""
     size = modes.n_modes
     block = np.zeros((2 * size, 2 * size), complex)
     block[:size] = np.hstack([modes.drift() * time, np.eye(size)])
     with np.errstate(over="ignore", invalid="ignore"):  # The amplitudes will show it.
         transition, mean = np.hsplit(linalg.expm(block)[:size], 2)
         gain = -time * mean * modes.forces()
-    return transition.copy(), gain.sum(axis=1, keepdims=True) if n_channels == 1 else gain
+    return transition.copy(), gain.sum(axis=1, keepdims=True) if width == 1 else gain
 
 
 @kernel
@@ -184,8 +184,8 @@ def _recur(
         for row in range(step * samples, (step + 1) * samples):
             for mode in range(len(start)):
                 value = 0j
-                for channel in range(inputs.shape[1]):
-                    value += gain[mode, channel] * inputs[step, channel]
+                for column in range(inputs.shape[1]):
+                    value += gain[mode, column] * inputs[step, column]
                 for other in range(len(start)):
                     value += transition[mode, other] * (
                         out[row - 1, other] if row else start[other]

@@ -92,12 +92,11 @@ def _raise_peaks(peaks: Array, alpha: Array) -> None:
 def _filled_shells(system: System, state: Array) -> tuple[int, int]:
     """Count the shells up to the last with a population, and with that or a coherence."""
     _, _, imaginary, stride, origin, _ = system.generator.layout
+    in_use = WIDTH * system.widths[0]
     populated = coherent = 1
     for shell in range(1, len(system.ends)):
         population, coherence = 0.0, 0.0
-        for column in range(
-            system.ends[shell - 1], min(system.ends[shell], WIDTH * system.widths[0])
-        ):
+        for column in range(system.ends[shell - 1], min(system.ends[shell], in_use)):
             population += state[origin + column * stride + column]
             for place in range(origin + column, origin + WIDTH * stride, stride):
                 coherence += state[place] ** 2 + state[place + imaginary] ** 2
@@ -126,7 +125,9 @@ def _use(system: System, stepper: Stepper, diagonal: int, first_row: int) -> int
             width = 0
             while width < block and widths[width] > block:
                 width += 1
-        for half in range(2 * WIDTH * block, 2 * WIDTH * (block + 1) * (width + widths[block] > 0)):
+        if not (width or widths[block]):
+            continue
+        for half in range(2 * WIDTH * block, 2 * WIDTH * (block + 1)):  # real, then imaginary
             start = origin + half // 2 * stride + half % 2 * imaginary
             end = start + WIDTH * width
             stepper.spans[1 + half, 0] = start + WIDTH * max(block - halo, 0)

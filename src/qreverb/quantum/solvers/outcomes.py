@@ -99,12 +99,12 @@ def _count(jump: _Jump, detector: _Detector, kets: Planes, once: Planes, spare: 
     while True:
         _apply(jump, kets, once, spare, _NORMS)
         _draw_click(detector, n_clicks, spare)
-        (kept, taken), n_clicks = get(spare, _SHARES), n_clicks + 1
-        if sum_lanes(kept) == WIDTH:
+        (quiet, clicked), n_clicks = get(spare, _SHARES), n_clicks + 1
+        if sum_lanes(quiet) == WIDTH:
             return
         for row in range(jump.n_rows):
-            value = add_scaled(zero(), kept, get(kets, row))
-            put(kets, row, add_scaled(value, taken, get(once, row)))
+            value = add_scaled(zero(), quiet, get(kets, row))
+            put(kets, row, add_scaled(value, clicked, get(once, row)))
 
 
 @inline

@@ -74,6 +74,15 @@ class Work(NamedTuple):
     place: Array
 
 
+class _Terms(NamedTuple):
+    """What is read from a finished series: each term's values and the sum's, and room to mix."""
+
+    readings: Array
+    final: Array
+    extents: Extents
+    scratch: Array
+
+
 @kernel
 def run_whole(work: Work, plan: Plan, first: int, end: int, out: Array) -> int:
     """Do ``run`` with no return to Python."""
@@ -102,7 +111,8 @@ def run(add: Any, work: Work, plan: Plan, first: int, end: int, out: Array) -> i
         spread = max(_SPREAD_MARGIN * plan.spreads[step], _SHORTEST / plan.duration)
         speed = spread + decay / 2 * decay / (decay + spread)
         n_pieces = math.ceil(plan.duration * max(decay / PIECE_DECAY, speed / PIECE_RADIANS))
-        limit, state, piece, turn = plan.limits[step], work.series.start, 0, 0
+        limit, state, turn = plan.limits[step], work.series.start, 0
+        piece: Any = np.int64(0)  # For a plain 0, Numba would compile ``_sample`` a second time.
         if limit < math.inf:
             work.peaks[:] = 0.0
         while piece < n_pieces:
@@ -118,9 +128,11 @@ def run(add: Any, work: Work, plan: Plan, first: int, end: int, out: Array) -> i
                     return OVERFLOWED
                 piece, n_pieces = 2 * piece, 2 * n_pieces
                 continue
-            if len(work.peaks) and _watch(work, count, extents) > limit:
+            scratch = work.series.coefficients
+            terms = _Terms(series.readings[:count], series.final, extents, scratch)
+            if len(work.peaks) and _watch(terms, work.values, work.peaks) > limit:
                 return step
-            _sample(work, count, extents, inside, (piece, n_pieces), plan.averaged, out[step])
+            _sample(terms, work.values, inside, piece, n_pieces, plan.averaged, out[step])
             state, piece, turn = work.spare[turn], piece + 1, 1 - turn
         _copy(state, work.series.start)
     return end
@@ -154,38 +166,33 @@ def _series(
 
 
 @kernel
-def _watch(work: Work, count: int, extents: Extents) -> float:
+def _watch(terms: _Terms, room: Array, peaks: Array) -> float:
     """Raise the peaks to those of a piece, and return the highest."""
-    series, peaks, values = work.series, work.peaks, work.values[: len(work.peaks)]
-    highest = 0.0
+    values, highest = room[: len(peaks)], 0.0
     for time in _WATCH_TIMES:
-        faber.interpolate(
-            extents, time, False, series.readings[:count], series.coefficients, values
-        )
+        faber.interpolate(terms.extents, time, False, terms.readings, terms.scratch, values)
         for index in range(len(peaks)):
-            peaks[index] = max(peaks[index], values[index], series.final[index])
+            peaks[index] = max(peaks[index], values[index], terms.final[index])
             highest = max(highest, peaks[index])
     return highest
 
 
 @kernel
 def _sample(
-    work: Work,
-    count: int,
-    extents: Extents,
+    terms: _Terms,
+    values: Array,
     inside: tuple[int, int],
-    place: tuple[int, int],
+    piece: int,
+    n_pieces: int,
     averaged: bool,
     out: Array,
 ) -> None:
     """Write the samples in a piece, or add its part to the mean of each window that it meets."""
-    series, values, skipped = work.series, work.values, len(work.peaks)
-    (piece, n_pieces), (samples, width) = place, out.shape
+    samples, width = out.shape
+    skipped = len(values) - width
     for sample in range(inside[0], inside[1] + averaged):
         time = min((sample + 1) * n_pieces / samples - piece, 1.0)
-        faber.interpolate(
-            extents, time, averaged, series.readings[:count], series.coefficients, values
-        )
+        faber.interpolate(terms.extents, time, averaged, terms.readings, terms.scratch, values)
         weight = time * samples / n_pieces if averaged else 1.0
         for index in range(width):
             part = weight * values[skipped + index]
@@ -193,7 +200,7 @@ def _sample(
             if averaged and sample < inside[1]:
                 out[sample + 1, index] -= part
     if not averaged and (piece + 1) * samples % n_pieces == 0:
-        _copy(series.final[skipped:], out[inside[1]])
+        _copy(terms.final[skipped:], out[inside[1]])
 
 
 @kernel

@@ -85,12 +85,10 @@ def try_step(slope: Any, system: Any, stepper: Stepper) -> float:
 @uncounted
 def accept(stepper: Stepper, step: float) -> None:
     """Make the result of a step the state, and run the clock down."""
-    rows, spans = stepper.rows, stepper.spans
+    rows, size, spans = pointer(stepper.rows), stepper.rows.shape[1], stepper.spans
     for span in range(len(spans)):
         for index in range(spans[span, 0], spans[span, 1], WIDTH):
-            store_lanes(
-                pointer(rows), index, load_lanes(pointer(rows), TRIAL * rows.shape[1] + index)
-            )
+            store_lanes(rows, index, load_lanes(rows, TRIAL * size + index))
     stepper.clock[0] -= step
 
 
@@ -101,8 +99,8 @@ def is_stuck(stepper: Stepper) -> bool:
 
 
 @uncounted
-def _combine(stepper: Stepper, line: int, step: float, kept: float, target: int) -> None:
-    """Write ``kept`` times the state, plus the slopes as a line of the tableau weighs them."""
+def _combine(stepper: Stepper, line: int, step: float, share: float, target: int) -> None:
+    """Write a ``share`` of the state, plus the slopes as a line of the tableau weighs them."""
     rows, size = pointer(stepper.rows), stepper.rows.shape[1]
     spans, weights = stepper.spans, stepper.tableau[line]
     first = 0
@@ -114,7 +112,7 @@ def _combine(stepper: Stepper, line: int, step: float, kept: float, target: int)
             for stage in range(first + 1, min(line, N_STAGES)):
                 slope = load_lanes(rows, (_SLOPES + stage) * size + index)
                 total = total + in_lanes(weights[stage]) * slope
-            total = in_lanes(kept) * load_lanes(rows, index) + in_lanes(step) * total
+            total = in_lanes(share) * load_lanes(rows, index) + in_lanes(step) * total
             store_lanes(rows, target * size + index, total)
 
 

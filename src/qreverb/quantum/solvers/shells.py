@@ -73,10 +73,8 @@ class Shells:
 
     def spread(self, ends: Indices, factors: Array, window: float) -> Spread:
         """Return that for holds whose layers have these ``factors``."""
-        hops, allowed = (
-            np.abs(factors) @ self._hops,
-            _EMPTY / np.sqrt(1 + 2 * self._widths * window),
-        )
+        hops = np.abs(factors) @ self._hops
+        allowed = _EMPTY / np.sqrt(1 + 2 * self._widths * window)
         return Spread(ends, self._rises, self._widths, hops, allowed, np.empty(len(ends)))
 
     def _outward(self, weights: Operator) -> Operator:

@@ -16,6 +16,7 @@ from qreverb.quantum.solvers import drift, outcomes, pace, shells
 from qreverb.quantum.solvers.bands import Indices
 from qreverb.quantum.solvers.drift import Drift, Ellipse
 from qreverb.quantum.solvers.ket_lanes import Lanes, get, planes, put, squared, zero
+from qreverb.quantum.solvers.liouvillian import weigh
 from qreverb.quantum.solvers.outcomes import Channels
 from qreverb.quantum.solvers.pace import N_RATES, Gauges
 from qreverb.quantum.solvers.shells import Spread
@@ -65,12 +66,12 @@ def follow(
     passes ``limit``. The kets after n holds are ``kets[n % 2]``, and ``edges`` gets the peaks.
     """
     sums, lanes, ends = np.empty(len(edges)), room.lanes, plan.spread.ends
-    each = 1 if lanes.is_single else WIDTH
+    each, rates = 1 if lanes.is_single else WIDTH, room.gauges.weights[:N_RATES].reshape(-1)
     for hold in range(len(plan.keys)):
         sums[:] = 0.0
         shells.set_thresholds(plan.spread, hold)
-        _combine(plan.factors[hold], room.drift.bands.weights, room.drift.present)
-        _combine(plan.products[hold], room.gauges.layers, room.gauges.weights[:N_RATES].reshape(-1))
+        weigh(room.drift.bands.weights, plan.factors[hold, 1:], room.drift.present)
+        weigh(room.gauges.layers, plan.products[hold, 1:], rates)
         for first in range(0, n_copies, each):
             n_lanes = min(each, n_copies - first)
             for lane in range(WIDTH):  # Lanes that are left over repeat a copy, noise and all.
@@ -160,11 +161,3 @@ def _clear(lanes: Lanes, start: int, end: int) -> None:
         put(planes(lanes.kets), row, zero())
         put(planes(lanes.first), row, zero())
         put(planes(lanes.second), row, zero())
-
-
-@uncounted
-def _combine(factors: Array, layers: Array, out: Array) -> None:
-    out[:] = 0.0
-    for layer in range(len(factors)):
-        for index in range(len(out)):
-            out[index] += factors[layer] * layers[layer, index]
