@@ -260,6 +260,13 @@ def test_clicks_too_rare_for_the_followed_copies_still_have_their_noise(name):
     assert clicks.var() == pytest.approx(expected, rel=0.3)
 
 
+def test_photon_pairs_keep_their_correlation_or_warn():
+    twins = SURPRISES["photon pairs"].replace(monitor=qr.PhotonCounting(), shots=10**6, hold=5)
+    assert np.corrcoef(twins.replace(squeezing=0.02).transform(np.zeros(60))[3:].T)[0, 1] > 0.5
+    with pytest.warns(AccuracyWarning, match="pairs lose their correlation"):
+        twins.replace(squeezing=0.002).transform(np.zeros(3))
+
+
 @pytest.mark.parametrize("shots", [2000, 10**4, 10**9])
 @pytest.mark.parametrize("chance", [1e-6, 4e-4, 0.01])
 def test_rare_outcomes_of_a_reset_are_binomial_in_chunks_too(chance, shots):

@@ -11,6 +11,7 @@ import numpy as np
 from qreverb.core import Array, checks
 from qreverb.core.progress import Progress, counted
 from qreverb.core.threads import one_thread
+from qreverb.errors import AccuracyWarning
 from qreverb.quantum import fock
 from qreverb.quantum.evolution import REST, Holds, check_state
 from qreverb.quantum.fock import Cutoffs
@@ -26,6 +27,7 @@ from qreverb.quantum.solvers.trajectories import Trajectories
 from qreverb.quantum.solvers.truncation import Truncated
 
 _ACCURACY = 1e-3  # Records need far fewer digits than exact means.
+_ENOUGH_PAIRS = 0.9  # The share of a correlation that may be left with no warning.
 _FAR_TOO_FULL = 1e6  # An edge that holds a percent is about halfway to an empty one.
 
 
@@ -41,7 +43,17 @@ class MonitoredModes(FollowedCopies):
             return self._grown(holds, kept, draw_keys(rng, len(holds.inputs)), progress)
 
     def scaled(self, means: Array, followed: Followed) -> Array:
-        return (self.scaled_counts if self.ports.counts else super().scaled)(means, followed)
+        if not self.ports.counts:
+            return super().scaled(means, followed)
+        paired = (means * self.stood_for(means) / self.shots).sum(axis=(0, 1))
+        if self.modes.modes.has_squeezing and any(paired < _ENOUGH_PAIRS * means.sum(axis=(0, 1))):
+            checks.warn(
+                f"these clicks are too rare for the {self.n_copies:,} runs that are followed, so "
+                "many are drawn one by one, and the squeezing's photon pairs lose their "
+                f"correlation. To keep it, average several series of shots={self.n_copies}",
+                AccuracyWarning,
+            )
+        return self.scaled_counts(means, followed)
 
     def _grown(self, holds: Holds, kept: Kept, keys: Indices, progress: Progress) -> Followed:
         """A hold in which an edge fills is run again in a larger space, as in ``growth``."""

@@ -133,21 +133,24 @@ class FollowedCopies(Instrument):
         return means + math.sqrt(self.n_copies / self.shots) * (followed.records - means)
 
     def scaled_counts(self, means: Array, followed: Followed) -> Array:
-        """Do that for counts of events, such as clicks.
-
-        Copies that expect less than one event mostly see none, and scaled, that would be the exact
-        mean with no noise. So they stand for only so many shots that one event of theirs weighs no
-        more than the count's standard deviation. The events of the other shots are independent.
-        """
-        count, shots, means = self.n_copies, float(self.shots), means.clip(0)
-        stood_for = np.clip(shots * count * means, count, shots)
-        weight = np.sqrt(stood_for / count)
-        readings = count * weight / shots * (followed.records + (weight - 1) * means)
-        others = (1 - stood_for / shots) * means
+        """Do that for counts of events, such as clicks. Some shots' events are independent."""
+        means = means.clip(0)
+        stood_for = self.stood_for(means)
+        weight = np.sqrt(stood_for / self.n_copies)
+        readings = self.n_copies * weight / self.shots * (followed.records + (weight - 1) * means)
+        others = (1 - stood_for / self.shots) * means
         for step in np.flatnonzero(others.any(axis=(1, 2))):
             rng = np.random.default_rng(followed.keys[step])
             readings[step] += Poisson().draw(others[step], REST, self.shots, rng)
         return readings
+
+    def stood_for(self, means: Array) -> Array:
+        """Return how many shots the copies stand for, in counts with these means.
+
+        Copies that expect less than one event mostly see none, and scaled, that would be the exact
+        mean with no noise. So one event of theirs may weigh no more than a standard deviation.
+        """
+        return np.clip(self.n_copies * means * self.shots, self.n_copies, self.shots)
 
     @property
     def n_copies(self) -> int:
