@@ -20,6 +20,7 @@ NONLINEAR = PAIR.replace(kerr=(-0.3, 0.2), cross_kerr=0.1, squeezing=[[0.03j, 0.
 NOISY = PAIR.replace(squeezing=[[0.05j, 0.04], [0.04, 0]], thermal=(0.05, 0.1), samples=2)
 INPUTS = np.random.default_rng(0).uniform(-1, 1, 8)
 MEASURES = "probabilities", "photons", "quadratures"
+LIMITS = "mean_field", "cumulants"
 
 quiet = pytest.mark.filterwarnings("ignore::qreverb.errors.AccuracyWarning")
 
@@ -134,11 +135,10 @@ def test_many_levels_of_a_bright_squeezed_mode_are_thewalruss():
 
 
 @quiet
-@pytest.mark.parametrize(("approximation", "order"), [("mean_field", 1), ("cumulants", 2)])
-def test_both_converge_as_the_kerr_term_weakens(approximation, order):
+def test_both_converge_as_the_kerr_term_weakens():
     """With K n held fixed, so that the mean field stays as nonlinear as it is."""
 
-    def error(kerr):
+    def errors(kerr):
         mode = qr.CoupledOscillators(
             frequencies=0.4,
             decay=1,
@@ -147,10 +147,10 @@ def test_both_converge_as_the_kerr_term_weakens(approximation, order):
             hold=2,
             measure="quadratures",
         )
-        found = mode.replace(approximation=approximation).transform(INPUTS)
-        return np.abs(found - mode.transform(INPUTS)).max() * kerr**0.5
+        found = [mode.replace(approximation=each).transform(INPUTS) for each in LIMITS]
+        return np.abs(found - mode.transform(INPUTS)).max(axis=(1, 2)) * kerr**0.5
 
-    assert np.log(error(0.02) / error(0.005)) / np.log(4) == pytest.approx(order, abs=0.15)
+    assert np.log(errors(0.02) / errors(0.005)) / np.log(4) == pytest.approx([1, 2], abs=0.15)
 
 
 def test_cumulants_of_cross_kerr_modes_err_in_a_higher_order():
@@ -158,7 +158,7 @@ def test_cumulants_of_cross_kerr_modes_err_in_a_higher_order():
     exact = system.transform(INPUTS)
     classical, gaussian = (
         np.abs(system.replace(approximation=each).transform(INPUTS) - exact).max()
-        for each in ("mean_field", "cumulants")
+        for each in LIMITS
     )
     assert gaussian < classical / 30
 
@@ -204,7 +204,7 @@ def test_the_noise_of_cumulants_is_that_of_the_full_model(measure):
     np.testing.assert_allclose(gaussian.noise(INPUTS[:2]), system.noise(INPUTS[:2]), atol=1e-8)
 
 
-@pytest.mark.parametrize("approximation", ["mean_field", "cumulants"])
+@pytest.mark.parametrize("approximation", LIMITS)
 def test_an_amplifier_forgets_slowly_near_its_threshold_and_never_above(approximation):
     amplifier = PAIR.replace(frequencies=(0, 0), coupling=0, decay=1, approximation=approximation)
     assert amplifier.replace(squeezing=0.499).memory_time(1) == pytest.approx(1000)

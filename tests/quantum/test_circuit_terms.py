@@ -64,12 +64,18 @@ def test_an_amplifier_forgets_more_slowly_and_then_not_at_all():
         amplifier.replace(squeezing=0.6).transform(np.zeros(100))
 
 
+@pytest.fixture(scope="module", params=[{}, {"squeezing": 0.25j, "kerr": -1.0, "coupling": 0.1}])
+def settled(request):
+    """A system, and QuTiP's density matrix after 12 inputs of 1."""
+    system = PAIR.replace(**request.param, hold=4)
+    density = reference.densities(system.replace(hold=48), [1], 9)[-1]
+    return system, qutip.Qobj(density, dims=[[9, 9]] * 2)
+
+
 @pytest.mark.parametrize("measure", ["photons", "quadratures"])
-@pytest.mark.parametrize("terms", [{}, {"squeezing": 0.25j, "kerr": -1.0, "coupling": 0.1}])
-def test_moments_get_the_noise_of_their_state(measure, terms):
-    kept = np.array([0.9, 0.6])
-    system = PAIR.replace(**terms, measure=measure, efficiency=kept, hold=4, shots=7)
-    density = qutip.Qobj(reference.densities(system, np.ones(12), 9)[-1], dims=[[9, 9]] * 2)
+def test_moments_get_the_noise_of_their_state(measure, settled):
+    kept, (system, density) = np.array([0.9, 0.6]), settled
+    system = system.replace(measure=measure, efficiency=kept, shots=7)
     lowering = reference.operators(system, 9)[3]
     if measure == "photons":
         operators, gains, same_run = [a.dag() * a for a in lowering], kept, 1

@@ -71,7 +71,7 @@ def test_a_mode_near_bistability():
     mode = qr.CoupledOscillators(
         frequencies=1.5, decay=1, drive=2.15, kerr=-0.05, hold=20, measure="photons"
     )
-    wanted = mode.replace(cutoff=100).transform(np.ones(40))
+    wanted = mode.replace(cutoff=76).transform(np.ones(40))
     assert mode.transform(np.ones(40)) == pytest.approx(wanted, abs=1e-6)
 
 
@@ -135,12 +135,12 @@ def test_a_moving_state_goes_on_in_a_system_that_cannot_move():
 
 def test_the_moving_frame_is_entered_when_the_inputs_grow():
     mode = qr.CoupledOscillators(
-        frequencies=0.2, decay=1, drive=0.1, kerr=1e-4, hold=4, measure="quadratures"
+        frequencies=0.2, decay=1, drive=0.1, kerr=1e-4, hold=1, measure="quadratures"
     )
     assert not is_moving(mode.run([1])[1])
-    features, state = mode.run([1, 60])
+    features, state = mode.run([1, 130])
     assert is_moving(state)
-    assert features == pytest.approx(mode.replace(cutoff=330).transform([1, 60]), abs=1e-6)
+    assert features == pytest.approx(mode.replace(cutoff=330).transform([1, 130]), abs=1e-6)
 
 
 def test_photons_that_no_fixed_space_holds_are_solved_if_they_stay_coherent():

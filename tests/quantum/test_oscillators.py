@@ -61,25 +61,26 @@ def test_fixed_cutoff_is_qutips_truncated_model(terms, unit):
         assert np.abs(system.density_matrix(state) - densities[-1]).max() < 1e-8
 
 
-@pytest.mark.parametrize("unit", [1, 1e9])
 @pytest.mark.parametrize("terms", [[], ["shared_loss"], ["kerr"], TERMS[1:3], TERMS])
-def test_automatic_cutoff_is_the_untruncated_model(terms, unit):
-    system = random_system(7, 2, terms, unit, samples=2)
+def test_automatic_cutoff_is_the_untruncated_model_in_any_unit(terms):
+    systems = [random_system(7, 2, terms, unit, samples=2) for unit in (1, 1e9)]
     inputs = [[0.1, -0.1], [1.5, 1.0], [-1.0, 2.0]]
-    densities = reference.densities(system, inputs, 11)
-    features, state = system.run(inputs)
+    densities = reference.densities(systems[0], inputs, 11)
     wanted = reference.probabilities(np.einsum("tii->ti", densities), 2, 3)
-    assert features == pytest.approx(wanted.reshape(3, -1), abs=1e-6)
-    assert np.abs(system.density_matrix(state, 11) - densities[-1]).max() < 1e-4
+    for system in systems:
+        features, state = system.run(inputs)
+        assert features == pytest.approx(wanted.reshape(3, -1), abs=1e-6)
+        assert np.abs(system.density_matrix(state, 11) - densities[-1]).max() < 1e-4
 
-    lowering = reference.operators(system, 11)[3]
+    lowering = reference.operators(systems[0], 11)[3]
     for measure, operators in [
         ("photons", [a.dag() * a for a in lowering]),
         ("quadratures", [one for a in lowering for one in (a + a.dag(), 1j * (a.dag() - a))]),
     ]:
         means = np.einsum("kij,tji->tk", [one.full() for one in operators], densities).real
-        features = system.replace(measure=measure).transform(inputs)
-        assert features == pytest.approx(means.reshape(3, -1), abs=1e-6)
+        for system in systems:
+            features = system.replace(measure=measure).transform(inputs)
+            assert features == pytest.approx(means.reshape(3, -1), abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(6))
