@@ -3,7 +3,7 @@
 Numba vectorizes only innermost loops, so a sum over a number of terms known at run time goes
 through memory once a term. A tile is a value like any other: it takes ``+``, ``-`` and ``*``
 element by element, and LLVM maps it onto whatever vectors the processor has. So are *lanes*: one
-row of a tile, such as one amplitude of eight kets. Nothing here checks bounds.
+row of a tile, such as eight columns of a matrix. Nothing here checks bounds.
 """
 
 import ctypes

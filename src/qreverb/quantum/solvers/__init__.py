@@ -33,5 +33,5 @@ trajectories
     that it fills. Kets are laid out by an ``arrangement``, and multiplied in ``ket_lanes``. Resets
     and weak readings act on them in ``collapse``.
 
-Both compute on the vector types of ``tiles``.
+Both compute on the vector types of ``core.tiles``.
 """

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qreverb.core import Array
+from qreverb.core.tiles import WIDTH
 from qreverb.quantum.solvers import bands
 from qreverb.quantum.solvers.bands import Bands, Complex, Operator
 from qreverb.quantum.solvers.shells import Shells
-from qreverb.quantum.solvers.tiles import WIDTH
 
 _SINGLE_COST = 2  # A row of a single ket takes so much longer: its weights and sources are wider.
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qreverb.core import Array
-from qreverb.quantum.solvers.tiles import WIDTH, aligned_zeros
+from qreverb.core.tiles import WIDTH, aligned_zeros
 
 Operator: TypeAlias = Any
 """A ``scipy.sparse`` array."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from qreverb.core import Array
 from qreverb.core.compiled import inline, uncounted
+from qreverb.core.tiles import WIDTH, in_lanes, pointer, store_lanes
 from qreverb.quantum.solvers import faber
 from qreverb.quantum.solvers.bands import Bands
 from qreverb.quantum.solvers.ket_lanes import (
@@ -25,7 +26,6 @@ from qreverb.quantum.solvers.ket_lanes import (
     weight,
     zero,
 )
-from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, pointer, store_lanes
 
 # The most that one series spans, in radians and in decay times.
 MAX_RADIANS, _MAX_DECAY = 100.0, 4.0

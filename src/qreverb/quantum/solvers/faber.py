@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from qreverb.core import Array
 from qreverb.core.compiled import inline, kernel, subroutine
+from qreverb.core.tiles import WIDTH, full, pointer, total
 from qreverb.quantum.solvers.bands import Bands, Generator
 from qreverb.quantum.solvers.liouvillian import (
     Operators,
@@ -26,7 +27,6 @@ from qreverb.quantum.solvers.liouvillian import (
     shifted_tile,
 )
 from qreverb.quantum.solvers.tile_matrices import get, matrix_in, mix, pointers, put
-from qreverb.quantum.solvers.tiles import WIDTH, full, pointer, total
 
 UNFINISHED, DIVERGED = 0, -1
 

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from qreverb.core import Array
 from qreverb.core.compiled import inline
-from qreverb.quantum.solvers.bands import Bands
-from qreverb.quantum.solvers.tiles import (
+from qreverb.core.tiles import (
     WIDTH,
     in_lanes,
     load_lanes,
@@ -18,6 +17,7 @@ from qreverb.quantum.solvers.tiles import (
     store_lanes,
     sum_lanes,
 )
+from qreverb.quantum.solvers.bands import Bands
 
 N_SPARE = 9
 """The rows that hold the sums and coefficients of one measurement."""

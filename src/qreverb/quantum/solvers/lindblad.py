@@ -16,11 +16,11 @@ import numpy as np
 from qreverb.core import Array, DivergenceError, SizeError, checks
 from qreverb.core.progress import Progress
 from qreverb.core.threads import n_threads
+from qreverb.core.tiles import aligned_zeros
 from qreverb.quantum.evolution import Holds, Terms
 from qreverb.quantum.solvers import bands, faber, pieces
 from qreverb.quantum.solvers.bands import Complex, Operator
 from qreverb.quantum.solvers.spectra import EnergySpread, fastest_decay
-from qreverb.quantum.solvers.tiles import aligned_zeros
 
 UNITS_HINT = (
     "Rates are angular (2π × Hz) and in the inverse unit of hold, and frequencies are in the frame "

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from qreverb.core import Array
 from qreverb.core.compiled import inline, kernel
+from qreverb.core.tiles import WIDTH, down, full, load, pointer
 from qreverb.quantum.solvers.bands import Generator, Layout
 from qreverb.quantum.solvers.tile_matrices import (
     add_left_product,
@@ -14,7 +15,6 @@ from qreverb.quantum.solvers.tile_matrices import (
     pointers,
     put,
 )
-from qreverb.quantum.solvers.tiles import WIDTH, down, full, load, pointer
 
 
 class Operators(NamedTuple):

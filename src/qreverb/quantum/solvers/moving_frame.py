@@ -17,6 +17,7 @@ from scipy import sparse
 
 from qreverb.core import Array, checks
 from qreverb.core.progress import Progress
+from qreverb.core.tiles import WIDTH
 from qreverb.quantum import displaced, fock
 from qreverb.quantum.evolution import Holds
 from qreverb.quantum.fock import Cutoffs, Detector, FockSpace
@@ -25,7 +26,6 @@ from qreverb.quantum.solvers import bands, lindblad, mean_field, moving_steps, r
 from qreverb.quantum.solvers.bands import Complex, Indices, Operator
 from qreverb.quantum.solvers.moving_steps import CONJUGATE, ONE, PLAIN
 from qreverb.quantum.solvers.runge_kutta import Stepper
-from qreverb.quantum.solvers.tiles import WIDTH
 
 FIRST_CUTOFF = 8
 """That of the smallest space."""

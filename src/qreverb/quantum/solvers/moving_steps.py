@@ -12,11 +12,11 @@ import numpy as np
 
 from qreverb.core import Array
 from qreverb.core.compiled import kernel, uncounted
+from qreverb.core.tiles import WIDTH
 from qreverb.quantum.solvers import liouvillian, mean_field, runge_kutta
 from qreverb.quantum.solvers.bands import Complex, Generator, Indices
 from qreverb.quantum.solvers.runge_kutta import Stepper
 from qreverb.quantum.solvers.tile_matrices import matrix_in
-from qreverb.quantum.solvers.tiles import WIDTH
 
 ONE, CONJUGATE, PLAIN = range(3)
 GOING, FULL, RAN_AWAY = range(3)

@@ -13,6 +13,14 @@ from qreverb.core import Array
 from qreverb.core.compiled import inline, uncounted
 from qreverb.core.elementary import log
 from qreverb.core.noise import normal_pair, random_bits, uniform_of
+from qreverb.core.tiles import (
+    WIDTH,
+    in_lanes,
+    load_lanes,
+    pointer,
+    store_lanes,
+    sum_lanes,
+)
 from qreverb.quantum.solvers.bands import Bands, Indices
 from qreverb.quantum.solvers.ket_lanes import (
     N_SPARE,
@@ -32,14 +40,6 @@ from qreverb.quantum.solvers.ket_lanes import (
     rows_of,
     squared,
     zero,
-)
-from qreverb.quantum.solvers.tiles import (
-    WIDTH,
-    in_lanes,
-    load_lanes,
-    pointer,
-    store_lanes,
-    sum_lanes,
 )
 
 # A draw vectorizes only if all that it touches lies at known places of one array. These rows of

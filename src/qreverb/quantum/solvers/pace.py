@@ -9,6 +9,7 @@ from scipy import sparse
 
 from qreverb.core import Array
 from qreverb.core.compiled import inline, uncounted
+from qreverb.core.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes
 from qreverb.quantum.monitors import Ports
 from qreverb.quantum.solvers.bands import Indices, Operator
 from qreverb.quantum.solvers.ket_lanes import (
@@ -23,7 +24,6 @@ from qreverb.quantum.solvers.ket_lanes import (
     weight,
     zero,
 )
-from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes
 
 # A step times the rate at which the present state changes what the C see of it. Against the master
 # equation, these keep the bias below the sampling error of 1,000 records. The second holds if all

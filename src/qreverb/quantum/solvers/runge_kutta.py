@@ -11,9 +11,7 @@ import numpy as np
 
 from qreverb.core import Array, DivergenceError
 from qreverb.core.compiled import subroutine, uncounted
-from qreverb.quantum.solvers.bands import Indices
-from qreverb.quantum.solvers.lindblad import UNITS_HINT
-from qreverb.quantum.solvers.tiles import (
+from qreverb.core.tiles import (
     WIDTH,
     aligned_zeros,
     in_lanes,
@@ -21,6 +19,8 @@ from qreverb.quantum.solvers.tiles import (
     pointer,
     store_lanes,
 )
+from qreverb.quantum.solvers.bands import Indices
+from qreverb.quantum.solvers.lindblad import UNITS_HINT
 
 N_STAGES = 12
 N_ROWS = N_STAGES + 2

@@ -13,9 +13,9 @@ from scipy.sparse import csgraph
 
 from qreverb.core import Array
 from qreverb.core.compiled import uncounted
+from qreverb.core.tiles import WIDTH, pointer
 from qreverb.quantum.solvers.bands import Indices, Operator
 from qreverb.quantum.solvers.ket_lanes import largest
-from qreverb.quantum.solvers.tiles import WIDTH, pointer
 
 # A shell that is left out would hold less than this in every copy, and less still if a window holds
 # many jumps. Its effect on a record is then below the noise of 1,000 shots.

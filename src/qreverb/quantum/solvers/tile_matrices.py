@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from qreverb.core import Array
 from qreverb.core.compiled import inline
+from qreverb.core.tiles import WIDTH, down, full, load, pointer, store, transpose
 from qreverb.quantum.solvers.bands import Bands, Layout
-from qreverb.quantum.solvers.tiles import WIDTH, down, full, load, pointer, store, transpose
 
 
 class Matrix(NamedTuple):

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from qreverb.core import Array, DivergenceError, SizeError
 from qreverb.core.progress import Progress
+from qreverb.core.tiles import WIDTH, aligned_zeros
 from qreverb.quantum.evolution import Holds, Terms
 from qreverb.quantum.monitors import Ports
 from qreverb.quantum.solvers import drift, faber, lindblad, pace, unraveling
@@ -20,7 +21,6 @@ from qreverb.quantum.solvers.bands import Bands, Complex, Indices, Operator
 from qreverb.quantum.solvers.ket_lanes import N_SPARE, Lanes
 from qreverb.quantum.solvers.outcomes import Channels
 from qreverb.quantum.solvers.shells import Shells
-from qreverb.quantum.solvers.tiles import WIDTH, aligned_zeros
 from qreverb.quantum.solvers.unraveling import Plan, Room
 
 MAX_STATES = 100_000  # Then the most copies that are followed fill the memory limit.

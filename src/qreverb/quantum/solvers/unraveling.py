@@ -12,6 +12,7 @@ import numpy as np
 from qreverb.core import Array
 from qreverb.core.compiled import kernel, uncounted
 from qreverb.core.noise import random_bits
+from qreverb.core.tiles import WIDTH, sum_lanes
 from qreverb.quantum.solvers import drift, outcomes, pace, shells
 from qreverb.quantum.solvers.bands import Indices
 from qreverb.quantum.solvers.drift import Drift, Ellipse
@@ -20,7 +21,6 @@ from qreverb.quantum.solvers.liouvillian import weigh
 from qreverb.quantum.solvers.outcomes import Channels
 from qreverb.quantum.solvers.pace import N_RATES, Gauges
 from qreverb.quantum.solvers.shells import Spread
-from qreverb.quantum.solvers.tiles import WIDTH, sum_lanes
 
 
 class Plan(NamedTuple):
