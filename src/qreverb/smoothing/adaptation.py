@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qreverb.core import Array, checks
-from qreverb.core.compiled import inline, subroutine
-from qreverb.smoothing.elimination import copy, copy_corner, sweep
+from qreverb.core.compiled import inline, uncounted
+from qreverb.smoothing.elimination import eliminate
 
 MEMORY = 200  # steps: enough to estimate Q within a tenth
 _FIRST_COUNT = 4  # steps a coordinate that the first guess, white inputs, is worth
@@ -63,30 +63,29 @@ class RunPrior(NamedTuple):
         return RunPrior(*(checks.shaped("the state's prior", p, *s).copy() for p, s in pairs))
 
 
-@subroutine
+@uncounted
 def find_transition(prior: RunPrior, transition: Array) -> None:
     """Write the T for which wᵀ Q⁻¹ w = vᵀ T v, with v = (u(t - 1), u(t), m)."""
     size = len(prior.mean)
-    swept, rows = np.empty((2 * size, 2 * size)), np.zeros((size, 3 * size))
-    precision = np.empty((size, size))
-    copy_corner(prior.moments, swept)
-    sweep(swept, 0, size)
-    copy_corner(swept, precision)
+    for i in range(2 * size):
+        for j in range(2 * size):
+            transition[i, j] = prior.moments[i, j]
+    # The inverse of the moments is the precision of w plus that of u(t - 1), which is dropped.
+    for k in range(size):
+        eliminate(transition, k, 0, 2 * size)
     for i in range(size):
-        precision[i, i] += _LEAST_SPREAD
+        transition[size + i, size + i] += _LEAST_SPREAD
         for j in range(size):
-            rows[i, j], rows[i, 2 * size + j] = -swept[j, size + i], swept[j, size + i] - (i == j)
-        rows[i, size + i] = 1
-    sweep(precision, 0, size)
-    turned, weighted = np.empty((3 * size, size)), np.empty((size, 3 * size))
+            transition[i, j] = 0.0
+    for k in range(size, 2 * size):
+        eliminate(transition, k, 0, 2 * size)
     for i in range(3 * size):
         for j in range(size):
-            turned[i, j] = rows[j, i]
-    np.dot(precision, rows, weighted)
-    np.dot(turned, weighted, transition)
+            mixed = -transition[i, j] - transition[i, size + j]
+            transition[i, 2 * size + j] = transition[2 * size + j, i] = mixed
 
 
-@subroutine
+@uncounted
 def add_transition(transition: Array, weight: float, work: Array, at: int, mean_at: int) -> None:
     """Add what the prior says of one input, given the one before."""
     size = len(transition) // 3
@@ -96,7 +95,7 @@ def add_transition(transition: Array, weight: float, work: Array, at: int, mean_
             work[row, _place(j, size, at, mean_at)] += weight * transition[i, j]
 
 
-@subroutine
+@uncounted
 def add_mean(prior: RunPrior, work: Array, mean_at: int) -> None:
     """Hold m near the calibration's mean, but only as far as the run has stayed near it."""
     distance = 1 / prior.steps[0]
@@ -106,8 +105,20 @@ def add_mean(prior: RunPrior, work: Array, mean_at: int) -> None:
         work[i, i] += 1 / (_MEAN_MARGIN * distance)
 
 
-@subroutine
-def surprise(transition: Array, weight: float, solved: Array, at: int, mean_at: int) -> float:
+@uncounted
+def reweigh(prior: RunPrior, transition: Array, solved: Array, second: int, mean_at: int) -> bool:
+    """Weaken the prior of the inputs that contradict it, and tell whether there were any."""
+    changed = False
+    for k in range(1, len(prior.weights)):
+        at = second + (k - 1) * len(prior.mean)
+        factor = _surprise(transition, prior.weights[k], solved, at, mean_at)
+        prior.weights[k] /= factor
+        changed |= factor > 1
+    return changed
+
+
+@uncounted
+def _surprise(transition: Array, weight: float, solved: Array, at: int, mean_at: int) -> float:
     """Return how many times larger an input's ŵ² is than expected, or 1 if chance explains it."""
     size, last = len(transition) // 3, np.uint64(len(solved) - 1)
     square, unresolved = 0.0, 0.0
@@ -125,7 +136,7 @@ def surprise(transition: Array, weight: float, solved: Array, at: int, mean_at: 
     return square / largest if square > chance else 1.0
 
 
-@subroutine
+@uncounted
 def learn(prior: RunPrior, solved: Array, at: int, mean_at: int, drift: Array) -> None:
     """Take in the posterior of the oldest two inputs, and move the window on.
 
@@ -144,7 +155,8 @@ def learn(prior: RunPrior, solved: Array, at: int, mean_at: int, drift: Array) -
             moments[i, j] = moments[j, i] = moments[i, j] + rate * (product - moments[i, j])
     for i in range(size):
         mean[i], drift[i] = solved[mean_at + i, last], moments[i, i] / MEMORY**2
-    copy(weights[1:], weights)
+    for k in range(1, len(weights)):
+        weights[k - 1] = weights[k]
     weights[-1] = 1
 
 

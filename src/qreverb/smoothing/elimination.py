@@ -1,60 +1,94 @@
-"""Gauss-Jordan elimination on the small matrices of the smoother's kernels."""
+"""Products and Gauss-Jordan elimination for the small matrices of the smoother's kernels.
 
-import numpy as np
+At these sizes a call to BLAS takes as long as its work. Here a row is a whole number of vectors,
+so no loop has a remainder. Nothing checks bounds: matrices must come from ``padded``.
+"""
+
+import math
 
 from qreverb.core import Array
-from qreverb.core.compiled import subroutine
+from qreverb.core.compiled import inline, uncounted
+from qreverb.quantum.solvers.tiles import (
+    WIDTH,
+    aligned_zeros,
+    in_lanes,
+    load_lanes,
+    pointer,
+    store_lanes,
+    sum_lanes,
+)
+
+BAND = 5
+"""The rows that ``multiply`` finds at once. Their sums fill the registers of AVX2."""
 
 
-@subroutine
-def sweep(matrix: Array, begin: int, end: int) -> float:
-    """Eliminate unknowns in place, and return the least pivot.
+def padded(*shape: int) -> Array:
+    """Return zeros of this shape, but with rows of whole vectors."""
+    whole = *shape[:-1], -(-shape[-1] // WIDTH) * WIDTH
+    return aligned_zeros(math.prod(whole)).reshape(whole)
 
-    [[A, B], [Bᵀ, C]] becomes [[A⁻¹, A⁻¹ B], [-Bᵀ A⁻¹, C - Bᵀ A⁻¹ B]].
+
+@uncounted
+def multiply(left: Array, first: int, right: Array, count: int, out: Array, row: int) -> None:
+    """Write ``left[:count, first : first + BAND].T @ right[:count]`` from ``out[row]`` on."""
+    factors, source, target = pointer(left), pointer(right), pointer(out)
+    step, width = left.shape[1], right.shape[1]
+    for column in range(0, width, WIDTH):
+        a = b = c = d = e = in_lanes(0.0)
+        for k in range(count):
+            lanes, at = load_lanes(source, k * width + column), k * step + first
+            a = a + in_lanes(factors[at]) * lanes
+            b = b + in_lanes(factors[at + 1]) * lanes
+            c = c + in_lanes(factors[at + 2]) * lanes
+            d = d + in_lanes(factors[at + 3]) * lanes
+            e = e + in_lanes(factors[at + 4]) * lanes
+        at = row * width + column
+        store_lanes(target, at, a)
+        store_lanes(target, at + width, b)
+        store_lanes(target, at + 2 * width, c)
+        store_lanes(target, at + 3 * width, d)
+        store_lanes(target, at + 4 * width, e)
+
+
+@inline
+def dot(rows: Array, index: int, vector: Array) -> float:
+    """Return the product of a vector and a row, which is counted through all leading axes."""
+    total, start = in_lanes(0.0), index * len(vector)
+    for at in range(0, len(vector), WIDTH):
+        total = total + load_lanes(pointer(rows), start + at) * load_lanes(pointer(vector), at)
+    return sum_lanes(total)  # type: ignore[no-any-return]
+
+
+@uncounted
+def eliminate(matrix: Array, k: int, begin: int, end: int) -> None:
+    """Eliminate unknown ``k`` from these rows, in place.
+
+    Done to all rows for each unknown of A, that turns [[A, B], [Bᵀ, C]] into
+    [[A⁻¹, A⁻¹ B], [-Bᵀ A⁻¹, C - Bᵀ A⁻¹ B]].
     """
-    least = np.inf
-    row = np.empty(matrix.shape[1])
-    for k in range(begin, end):
-        least = matrix[k, k] if not matrix[k, k] >= least else least
-        inverse = 1 / matrix[k, k]
-        matrix[k, k] = 1
-        for j in range(len(row)):
-            row[j] = matrix[k, j] * inverse
-        for i in range(len(matrix)):
-            factor = matrix[i, k]
-            for j in range(len(row)):
-                matrix[i, j] -= factor * row[j]
-            matrix[i, k] = -factor * inverse
-        for j in range(len(row)):
-            matrix[k, j] = row[j]
-    return least
+    data, width = pointer(matrix), matrix.shape[1]
+    pivot = k * width
+    inverse = 1 / data[pivot + k]
+    for at in range(pivot, pivot + width, WIDTH):
+        store_lanes(data, at, load_lanes(data, at) * in_lanes(inverse))
+    for i in range(begin, end):
+        if i != k:
+            row, factor = i * width, data[i * width + k]
+            for at in range(0, width, WIDTH):
+                change = in_lanes(factor) * load_lanes(data, pivot + at)
+                store_lanes(data, row + at, load_lanes(data, row + at) - change)
+            data[row + k] = -factor * inverse
+    data[pivot + k] = inverse
 
 
-@subroutine
-def copy_corner(work: Array, corner: Array) -> None:
-    """Copy the last unknowns, which are not yet eliminated. Rounding must not skew them."""
-    first = len(work) - len(corner)
-    for i in range(len(corner)):
-        for j in range(i + 1):
-            corner[i, j] = corner[j, i] = (
-                work[first + i, first + j] + work[first + j, first + i]
-            ) / 2
-
-
-@subroutine
-def copy(source: Array, target: Array) -> None:
-    """Copy a flat array. A loop compiles much faster than an assignment to a slice."""
-    for i in range(len(source)):
-        target[i] = source[i]
-
-
-@subroutine
+@uncounted
 def diffuse(information: Array, index: int, variance: float) -> None:
     """Let one unknown take a random step of this variance."""
-    column = np.empty(len(information))
-    copy(information[index], column)
-    share = variance / (1 + variance * column[index])
-    for i in range(len(column)):
-        factor = share * column[i]
-        for j in range(len(column)):
-            information[i, j] -= factor * column[j]
+    data, (size, width) = pointer(information), information.shape
+    share = variance / (1 + variance * information[index, index])
+    for turn in range(size):
+        i = index - 1 - turn + size * (turn >= index)  # The others need its own row unchanged.
+        factor = in_lanes(share * data[index * width + i])
+        for at in range(0, width, WIDTH):
+            change = factor * load_lanes(data, index * width + at)
+            store_lanes(data, i * width + at, load_lanes(data, i * width + at) - change)

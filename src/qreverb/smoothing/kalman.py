@@ -19,12 +19,14 @@ from typing import NamedTuple
 import numpy as np
 
 from qreverb.core import Array
-from qreverb.core.compiled import kernel, subroutine
+from qreverb.core.compiled import kernel, uncounted
 from qreverb.learning.misfit import surprising
+from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes
 from qreverb.smoothing import adaptation, standard
 from qreverb.smoothing.adaptation import RunPrior
-from qreverb.smoothing.elimination import copy, copy_corner, diffuse, sweep
+from qreverb.smoothing.elimination import BAND, diffuse, eliminate, multiply, padded
 from qreverb.smoothing.prior import Prior
+from qreverb.smoothing.standard import Frame
 
 # The χ² over its expected value. One glitch must not pass for a lasting change.
 _USUAL_EXCESS, _MAX_EXCESS, _ADAPTING_STEPS = 1.05, 4.0, 32
@@ -102,12 +104,33 @@ class Findings(NamedTuple):
         return cls(*(np.empty((steps, *each)) for each in shapes))
 
 
+class _Work(NamedTuple):
+    """The kernel's own arrays.
+
+    Attributes:
+        evidence: The I of one shot of this step.
+        solved: All that is known, in which the unknowns are then eliminated.
+        solution: (-x, 1), at the posterior mean x.
+        before: What is carried into this step.
+        after: What is carried out of it.
+        transition: See ``adaptation.find_transition``.
+        drift: The variances of the random steps of the inputs' mean and of the gains.
+    """
+
+    evidence: Array
+    solved: Array
+    solution: Array
+    before: Array
+    after: Array
+    transition: Array
+    drift: Array
+
+
 def before_measuring(prior: Prior, size: int) -> Array:
     """Return I for the inputs that precede a series, each of ``size`` coordinates."""
     return np.pad((prior.window - prior.transition)[:-size, :-size], (0, 1))
 
 
-@kernel
 def smooth(
     measurements: Measurements, beliefs: Beliefs, carried: Array, found: Findings, inflation: float
 ) -> float:
@@ -122,45 +145,59 @@ def smooth(
         inflation: How many times noisier the recent steps were than ``shots`` would make them.
             It follows the χ², never falls below 1, and is returned.
     """
-    patterns, measured, levels, shots, n_past, n_border, n_fits = measurements
-    learned, n_features = beliefs.learned, found.residuals.shape[1]
-    n_means, n_gains = len(learned.mean), len(beliefs.drift)
-    size, n_modes, n_inputs = len(patterns) + 1, measured.shape[1], found.posterior.shape[2]
-    second, mean_at = size - len(carried), size - 1 - n_gains - n_means
-    first = second - n_inputs  # the places of the window's oldest two inputs
-    # Rows of whole vectors need no loop for a remainder.
-    evidence, work = np.empty((size, size)), np.zeros((size, (size + 7) // 8 * 8))
-    stack, white = np.empty((n_modes, size, n_modes)), np.empty((n_features, size))
-    scratch = np.empty((2, n_modes * size * (n_modes - n_past)))
-    level = np.empty((n_modes, n_modes))
-    before, transition = np.empty(carried.shape), np.empty((3 * n_means, 3 * n_means))
-    drift = np.empty(n_means + n_gains)
-    copy(beliefs.drift, drift[n_means:])
-    for j in range(len(patterns)):
-        standard.place(patterns[j], stack, j)
-    for t in range(len(measured)):
-        standard.place(measured[t], stack, size - 1)
-        copy(carried.ravel(), before.ravel())
-        if n_means:
-            adaptation.find_transition(learned, transition)
-        weight, square = shots / inflation, 0.0
-        for fit in range(n_fits):
-            copy(levels[t].ravel(), level.ravel())
+    size, kept, n_means = len(measurements.patterns) + 1, len(carried), len(beliefs.learned.mean)
+    before, after = padded(2, kept, kept)
+    before[:, :kept] = carried
+    work = _Work(
+        evidence=padded(size + BAND, size),
+        solved=padded(size, size),
+        solution=padded(size),
+        before=before,
+        after=after,
+        transition=padded(3 * n_means, 3 * n_means),
+        drift=np.concatenate([np.zeros(n_means), beliefs.drift]),
+    )
+    frame = Frame.of(measurements.patterns, measurements.n_past)
+    inflation = _smooth(measurements, beliefs, frame, work, found, inflation)
+    carried[:] = before[:, :kept]
+    return inflation
+
+
+@kernel
+def _smooth(
+    seen: Measurements,
+    beliefs: Beliefs,
+    frame: Frame,
+    work: _Work,
+    found: Findings,
+    inflation: float,
+) -> float:
+    evidence, solved, solution, before, after, transition, drift = work
+    learned, size, n_features = beliefs.learned, len(solved), found.residuals.shape[1]
+    second, mean_at = size - len(before), size - 1 - len(drift)
+    first = second - found.posterior.shape[2]  # the places of the window's oldest two inputs
+    for t in range(len(seen.measured)):
+        adaptation.find_transition(learned, transition)
+        weight, square = seen.shots / inflation, 0.0
+        for fit in range(seen.n_fits):
+            standard.place(seen.measured[t], seen.levels[t], frame, size - 1)
             if fit:
-                standard.refit(stack, work, n_modes - n_border, level)
-            standard.standardize(stack, level, n_past, scratch, white)
-            np.dot(white.T, white, evidence)
+                standard.refit(frame, solution, seen.n_border)
+            standard.find_root(frame.level, frame.eliminated, frame.root)
+            standard.standardize(frame, seen.n_past)
+            for i in range(0, size, BAND):
+                multiply(frame.white, i, frame.white, n_features, evidence, i)
             trust, tries = 1.0, 0
             while True:
-                _combine(evidence, weight, before, beliefs.fixed, trust, work, first, mean_at)
-                _eliminate_inputs(learned, transition, carried, work, mean_at)
-                _report(work, mean_at, found.posterior[t])
-                square = _eliminate_gains(work, found.gains[t])
+                _combine(evidence, weight, before, beliefs.fixed, trust, solved, first, mean_at)
+                _eliminate_inputs(learned, transition, after, solved, mean_at)
+                _report(solved, mean_at, found.posterior[t])
+                square = _eliminate_gains(solved, found.gains[t], solution)
                 if trust < 1:
                     break
                 tries += 1
-                if tries <= _MAX_REWEIGHTINGS and _reweigh(
-                    learned, transition, work, second, mean_at
+                if tries <= _MAX_REWEIGHTINGS and adaptation.reweigh(
+                    learned, transition, solved, second, mean_at
                 ):
                     continue
                 found.squares[t] = square
@@ -168,19 +205,17 @@ def smooth(
                     break
                 # The model has failed here, so all that was measured counts for less.
                 trust = n_features / square
-        carried[-1, -1] -= square
-        _residuals(white, work, math.sqrt(weight), found.residuals[t])
-        if n_means:
-            adaptation.learn(learned, work, second, mean_at, drift)
-        for index in range(len(drift)):
-            diffuse(carried, mean_at - second + index, drift[index])
+        standard.write_residuals(frame, solution, seen.n_past, math.sqrt(weight), found.residuals[t])
+        if len(learned.mean):
+            adaptation.learn(learned, solved, second, mean_at, drift)
+        _carry(after, square, drift, before)
         found.inflations[t] = inflation
         excess = min(found.squares[t] / n_features, _MAX_EXCESS) - _USUAL_EXCESS
         inflation = max(inflation * math.exp(excess / _ADAPTING_STEPS), 1.0)
     return inflation
 
 
-@subroutine
+@uncounted
 def _combine(
     evidence: Array,
     weight: float,
@@ -193,26 +228,23 @@ def _combine(
 ) -> None:
     """Add up the information. Less than full ``trust`` moves it toward the prior."""
     transition, window = prior
-    newest = len(evidence) - len(carried) - first
+    source, target, (size, width) = pointer(evidence), pointer(work), work.shape
+    newest = size - len(carried) - first
     kept = mean_at - first - newest
-    for i in range(len(evidence)):
-        for j in range(len(evidence)):
-            work[i, j] = trust * weight * evidence[i, j]
+    for at in range(0, size * width, WIDTH):
+        store_lanes(target, at, in_lanes(trust * weight) * load_lanes(source, at))
     for i in range(first):
         work[i, i] += 1
     for i in range(len(window)):
-        row = work[first + i, first:]
         for j in range(len(window)):
-            row[j] += trust * transition[i, j] + (1 - trust) * window[i, j]
+            work[first + i, first + j] += trust * transition[i, j] + (1 - trust) * window[i, j]
     for i in range(len(carried)):
-        row = work[first + i + newest * (i >= kept), first:]
-        for j in range(kept):
-            row[j] += trust * carried[i, j]
-        for j in range(kept, len(carried)):
-            row[newest + j] += trust * carried[i, j]
+        row = (first + i + newest * (i >= kept)) * width + first
+        for j in range(len(carried)):
+            target[row + j + newest * (j >= kept)] += trust * carried[i, j]
 
 
-@subroutine
+@uncounted
 def _eliminate_inputs(
     prior: RunPrior, transition: Array, carried: Array, work: Array, mean_at: int
 ) -> None:
@@ -220,42 +252,38 @@ def _eliminate_inputs(
     n_inputs, second = len(prior.mean), len(work) - len(carried)
     if n_inputs:
         adaptation.add_transition(transition, prior.weights[1], work, second, mean_at)
-    sweep(work, 0, second)
-    copy_corner(work, carried)
+    for k in range(second):
+        eliminate(work, k, 0, len(work))
+    source, target = pointer(work), pointer(carried)
+    for i in range(len(carried)):
+        for j in range(len(carried)):
+            target[i * carried.shape[1] + j] = source[(second + i) * work.shape[1] + second + j]
     for k in range(2, len(prior.weights)):
         at = second + (k - 1) * n_inputs
         adaptation.add_transition(transition, prior.weights[k], work, at, mean_at)
     adaptation.add_mean(prior, work, mean_at)
-    sweep(work, second, mean_at + n_inputs)
+    for k in range(second, mean_at + n_inputs):
+        eliminate(work, k, 0, len(work))
 
 
-@subroutine
-def _eliminate_gains(work: Array, gains: Array) -> float:
-    """Write their posterior, and return the χ², which is all that is left."""
+@uncounted
+def _eliminate_gains(work: Array, gains: Array, solution: Array) -> float:
+    """Write their posterior and the ``solution``, and return the χ², which is all that is left."""
     last = len(work) - 1
     first = last - len(gains)
-    for i in range(first, last):
-        work[i, i] += _GAIN_SPREAD**-2
-    sweep(work, first, last)
+    for k in range(first, last):
+        work[k, k] += _GAIN_SPREAD**-2
+        eliminate(work, k, 0, len(work))
     for i in range(len(gains)):
         for j in range(len(gains) + 1):
             gains[i, j] = work[first + i, first + j]
+    for i in range(last):
+        solution[i] = -work[i, last]
+    solution[last] = 1.0
     return work[last, last]
 
 
-@subroutine
-def _reweigh(prior: RunPrior, transition: Array, solved: Array, second: int, mean_at: int) -> bool:
-    """Weaken the prior of the inputs that contradict it, and tell whether there were any."""
-    changed = False
-    for k in range(1, len(prior.weights)):
-        at = second + (k - 1) * len(prior.mean)
-        factor = adaptation.surprise(transition, prior.weights[k], solved, at, mean_at)
-        prior.weights[k] /= factor
-        changed |= factor > 1
-    return changed
-
-
-@subroutine
+@uncounted
 def _report(work: Array, end: int, posterior: Array) -> None:
     """Copy the rows of the inputs, which end at ``end``."""
     _, n_inputs, width = posterior.shape
@@ -267,12 +295,13 @@ def _report(work: Array, end: int, posterior: Array) -> None:
                 posterior[lag, i, j] = work[begin + i, column]
 
 
-@subroutine
-def _residuals(white: Array, solved: Array, scale: float, residuals: Array) -> None:
-    """Write Y - Σ x_j X_j in units of its noise."""
-    last = white.shape[1] - 1
-    for i in range(len(white)):
-        total = white[i, last]
-        for j in range(last):
-            total -= solved[j, last] * white[i, j]
-        residuals[i] = scale * total
+@uncounted
+def _carry(after: Array, square: float, drift: Array, before: Array) -> None:
+    """Make what is left of a step the start of the next. Rounding must not skew it."""
+    last = len(after) - 1
+    for i in range(len(after)):
+        for j in range(i + 1):
+            before[i, j] = before[j, i] = (after[i, j] + after[j, i]) / 2
+    before[last, last] -= square
+    for index in range(len(drift)):
+        diffuse(before, last - len(drift) + index, drift[index])

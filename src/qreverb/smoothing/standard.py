@@ -1,84 +1,110 @@
-"""A measurement and its patterns, in the frame where its noise is white.
-
-A ``stack`` holds the matrices side by side, with the measurement last: ``stack[:, j]`` is X_j.
-"""
+"""A measurement and its patterns, in the frame where its noise is white."""
 
 import math
-
-import numpy as np
+from typing import NamedTuple
 
 from qreverb.core import Array
-from qreverb.core.compiled import subroutine
-from qreverb.smoothing.elimination import copy
+from qreverb.core.compiled import uncounted
+from qreverb.smoothing.elimination import BAND, dot, eliminate, multiply, padded
 
 # Variances are relative to the training record's. No step is trusted as if they were smaller.
 _LEAST_VARIANCE = 1e-3
 
 
-@subroutine
-def place(matrix: Array, stack: Array, index: int) -> None:
-    """Put a matrix into the stack."""
-    for i in range(len(matrix)):
-        copy(matrix[i], stack[i, index])
+class Frame(NamedTuple):
+    """The work arrays. Where one has a place for each unknown, the measurement Y comes last.
+
+    Attributes:
+        stack: ``stack[..., j]`` is X_j.
+        stack_rows: The same memory, with its last two axes as one.
+        level: Σ, in its lower triangle.
+        eliminated: Σ on its way to U.
+        root: Uᵀ.
+        half: The new rows of each U X.
+        half_rows: The same memory, with its last two axes as one.
+        white: A column has the new elements of a U X Uᵀ, scaled to a shot's noise of 1. They are
+            those of the lower triangle, row by row.
+    """
+
+    stack: Array
+    stack_rows: Array
+    level: Array
+    eliminated: Array
+    root: Array
+    half: Array
+    half_rows: Array
+    white: Array
+
+    @classmethod
+    def of(cls, patterns: Array, n_past: int) -> "Frame":
+        count, size, _ = patterns.shape
+        stack, half = padded(size, size, count + 1), padded(size - n_past + BAND, size, count + 1)
+        stack[..., :count] = patterns.transpose(1, 2, 0)
+        white = padded((size - n_past) * (size + n_past + 1) // 2 + BAND, count + 1)
+        level, eliminated, root = padded(size, size), padded(size, size), padded(size, size + BAND)
+        flat = stack.reshape(size, -1), half.reshape(len(half), -1)
+        return cls(stack, flat[0], level, eliminated, root, half, flat[1], white)
 
 
-@subroutine
-def standardize(stack: Array, level: Array, n_past: int, scratch: Array, white: Array) -> None:
-    """Write the new elements of each U X Uᵀ as a column, scaled to a shot's noise of 1."""
-    size, count, _ = stack.shape
-    n_new, root = size - n_past, _inverse_root(level)
-    half, whole = scratch[0], scratch[1]
-    np.dot(root[n_past:], stack.reshape(size, count * size), half.reshape(n_new, count * size))
-    np.dot(root, half.reshape(n_new * count, size).T, whole.reshape(size, n_new * count))
-    turned, row = whole.reshape(size, n_new, count), 0
-    for i in range(size):
-        for j in range(max(i - n_past, 0), n_new):
-            scale = math.sqrt(0.5) if i == n_past + j else 1.0
-            for k in range(count):
-                white[row, k] = scale * turned[i, j, k]
-            row += 1
+@uncounted
+def place(measured: Array, level: Array, frame: Frame, last: int) -> None:
+    """Put a step's Y and Σ into the frame."""
+    for i in range(len(level)):
+        for j in range(len(level)):
+            frame.stack[i, j, last], frame.level[i, j] = measured[i, j], level[i, j]
 
 
-@subroutine
-def refit(stack: Array, solved: Array, count: int, level: Array) -> None:
-    """Take what the unknowns leave unexplained out of the last ``count`` rows of ``level``."""
-    size, last = len(level), stack.shape[1] - 1
-    for i in range(size - count, size):
-        row = level[i, size - count :]
-        for k in range(last + 1):
-            value, pattern = solved[k, last] if k < last else -1.0, stack[i, k, size - count :]
-            for j in range(count):
-                row[j] += value * pattern[j]
+@uncounted
+def refit(frame: Frame, solution: Array, n_border: int) -> None:
+    """Take what the ``solution`` leaves unexplained out of Σ, but for its border."""
+    size = len(frame.level)
+    for i in range(n_border, size):
+        for j in range(n_border, i + 1):
+            frame.level[i, j] -= dot(frame.stack_rows, i * size + j, solution)
 
 
-@subroutine
-def _inverse_root(level: Array) -> Array:
-    """Return U, after raising an estimate of Σ as far as it takes to be safely positive."""
-    size, lift = len(level), 0.0
-    work, root = np.empty((size, size)), np.empty((size, size))
-    while True:
-        for i in range(size):
-            for j in range(size):
-                work[i, j], root[i, j] = level[i, j] + lift * (i == j), i == j
-        if _eliminate(work, root) or lift == math.inf:
-            return root
-        lift = max(4 * lift, 64 * _LEAST_VARIANCE)
+@uncounted
+def find_root(level: Array, work: Array, root: Array) -> None:
+    """Write Uᵀ, after raising an estimate of Σ as far as it takes to be safely positive."""
+    size, lift, k = len(level), 0.0, 0
+    while k < size:
+        if k == 0:
+            for i in range(size):
+                for j in range(i + 1):
+                    work[i, j] = work[j, i] = level[i, j]
+                work[i, i] += lift
+        if not work[k, k] > _LEAST_VARIANCE and lift < math.inf:
+            lift, k = 4 * lift if lift else 64 * _LEAST_VARIANCE, 0
+            continue
+        deviation = math.sqrt(work[k, k])
+        eliminate(work, k, k, size)
+        for j in range(k + 1):
+            root[j, k] = work[k, j] * deviation
+        k += 1
 
 
-@subroutine
-def _eliminate(work: Array, root: Array) -> bool:
-    """Do to ``root`` the row operations that turn ``work`` into its upper Cholesky root."""
-    size = len(work)
-    for k in range(size):
-        if not work[k, k] > _LEAST_VARIANCE:
-            return False
-        scale, above, done = 1 / math.sqrt(work[k, k]), work[k], root[k]
-        for j in range(size):
-            above[j] *= scale
-            done[j] *= scale
-        for i in range(k + 1, size):
-            factor, row, other = above[i], work[i], root[i]
-            for j in range(size):
-                row[j] -= factor * above[j]
-                other[j] -= factor * done[j]
-    return True
+@uncounted
+def standardize(frame: Frame, n_past: int) -> None:
+    """Fill ``white``. What a band has too many rows for, the next one overwrites."""
+    root, white, size, row = frame.root, frame.white, len(frame.root), 0
+    for i in range(n_past, size, BAND):
+        multiply(root, i, frame.stack_rows, min(i + BAND, size), frame.half_rows, i - n_past)
+    for i in range(n_past, size):
+        for j in range(0, i + 1, BAND):
+            multiply(root, j, frame.half[i - n_past], min(j + BAND, i + 1), white, row + j)
+        row += i + 1
+        for k in range(white.shape[1]):
+            white[row - 1, k] *= math.sqrt(0.5)
+
+
+@uncounted
+def write_residuals(
+    frame: Frame, solution: Array, n_past: int, scale: float, residuals: Array
+) -> None:
+    """Write Y - Σ x_j X_j in units of its noise, column by column."""
+    size, index = len(frame.root), 0
+    for j in range(size):
+        for i in range(max(j, n_past), size):
+            row = (i - n_past) * (i + n_past + 1) // 2 + j
+            residuals[index] = scale * dot(frame.white, row, solution)
+            index += 1
