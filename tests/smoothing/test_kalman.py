@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import block_diag
 
-from qreverb.gaussian.algebra import from_elements
+from qreverb.gaussian.algebra import elements, from_elements
 from qreverb.smoothing import kalman
 from qreverb.smoothing.adaptation import MEMORY, RunPrior
 from qreverb.smoothing.prior import Dynamics
@@ -33,7 +33,7 @@ def test_equals_conditioning_one_large_gaussian(n_modes, length, size, n_disturb
     found = kalman.Findings.empty(steps, responses.shape)
     # A step a call, so that the noise stays as given and does not follow the misfit.
     for now in (slice(step, step + 1) for step in range(steps)):
-        seen = kalman.Measurements(patterns, from_elements(measured[now]), levels[now], shots)
+        seen = kalman.Measurements(patterns, measured[now], elements(levels[now]), shots)
         written = kalman.Findings(*(part[now] for part in found))
         kalman.smooth(seen, kalman.Beliefs.of(prior), carried, written, 1.0)
 
@@ -72,7 +72,7 @@ def test_a_learned_prior_and_gains_equal_conditioning_one_large_gaussian():
     for step, (mean, spread) in enumerate(truths):
         # A step a call, so that the prior stays as given. Only its mean drifts, a little.
         prior = RunPrior(moments.copy(), np.full(1, MEMORY + 0.0), np.zeros(size), np.ones(length))
-        seen = kalman.Measurements(patterns, from_elements(measured[[step]]), levels[:1], shots)
+        seen = kalman.Measurements(patterns, measured[[step]], elements(levels[:1]), shots)
         found = kalman.Findings.empty(1, responses.shape, 2)
         kalman.smooth(seen, kalman.Beliefs.of(prior, np.zeros(2)), carried, found, 1.0)
         expected = np.column_stack([spread[-2:, -2:], mean[-2:]])

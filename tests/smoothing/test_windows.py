@@ -29,10 +29,11 @@ def test_a_step_equals_conditioning_the_new_moments_on_the_past_ones():
     weighted = np.linalg.solve(noise[~old][:, ~old] - predictor @ noise[old][:, ~old], new.T)
     covariance = np.linalg.inv(np.eye(3) + new[:3] @ weighted[:, :3])
 
-    seen = kalman.Measurements(np.array(patterns), 0.1 * measured[None], level[None], shots, n_past)
+    moments = rows[3:] / 30, elements(level[None])
+    seen = kalman.Measurements(np.array(patterns), *moments, shots, n_past)
     found = kalman.Findings.empty(1, (1, 3, np.count_nonzero(~old)))
     beliefs = kalman.Beliefs.of(Dynamics(np.eye(3), 0).prior(1))
-    kalman.smooth(seen._replace(measured=seen.measured / 30), beliefs, np.zeros((1, 1)), found, 1.0)
+    kalman.smooth(seen, beliefs, np.zeros((1, 1)), found, 1.0)
     expected = np.c_[covariance, covariance @ new[:3] @ weighted[:, 3] / 30]
     np.testing.assert_allclose(found.posterior[0, 0], expected, rtol=1e-8)
 

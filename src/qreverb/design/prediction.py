@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from qreverb.core import Array, InputError, checks
 from qreverb.core.threads import one_thread
 from qreverb.design.problem import Problem
-from qreverb.gaussian.algebra import from_elements
+from qreverb.gaussian.algebra import elements, from_elements
 from qreverb.gaussian.channel import propagate
 from qreverb.gaussian.loop import GaussianLoop
 from qreverb.gaussian.wiring import windowed
@@ -68,7 +68,7 @@ class _Prediction:
         information = problem.information(loop.optics)
         windows = windowed(loop.optics, loop.lags)
         exact = from_elements(propagate(windows, problem.states, np.eye(len(windows.to_memory)))[0])
-        self.levels = information.whitener @ exact @ information.whitener.T
+        self.levels = elements(information.whitener @ exact @ information.whitener.T)
         self.patterns = information.patterns.reshape(-1, *exact.shape[1:])
 
     def errors(self, shots: float) -> Array:

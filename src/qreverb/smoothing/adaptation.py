@@ -137,14 +137,11 @@ def _surprise(transition: Array, weight: float, solved: Array, at: int, mean_at:
 
 
 @uncounted
-def learn(prior: RunPrior, solved: Array, at: int, mean_at: int, drift: Array) -> None:
-    """Take in the posterior of the oldest two inputs, and move the window on.
-
-    Write the ``drift`` of m that lets its estimate follow about the last ``MEMORY`` steps.
-    """
+def learn(prior: RunPrior, solved: Array, at: int, mean_at: int) -> None:
+    """Take in the posterior of the oldest two inputs, and move the window on."""
     moments, count, mean, weights = prior
     size, last = len(mean), len(solved) - 1
-    count[0] = min(count[0] + 1, MEMORY)
+    count[0] = min(count[0] + 1, float(MEMORY))
     rate = min(1.0, _MAX_SURPRISE * weights[1]) / count[0]
     for i in range(2 * size):
         u, m = at - size + i, mean_at + i % size
@@ -154,10 +151,16 @@ def learn(prior: RunPrior, solved: Array, at: int, mean_at: int, drift: Array) -
             product += solved[u, v] - solved[u, n] - solved[m, v] + solved[m, n]
             moments[i, j] = moments[j, i] = moments[i, j] + rate * (product - moments[i, j])
     for i in range(size):
-        mean[i], drift[i] = solved[mean_at + i, last], moments[i, i] / MEMORY**2
+        mean[i] = solved[mean_at + i, last]
     for k in range(1, len(weights)):
         weights[k - 1] = weights[k]
     weights[-1] = 1
+
+
+@uncounted
+def drift(prior: RunPrior, index: int) -> float:
+    """Return the variance of m's random steps that lets it follow about ``MEMORY`` steps."""
+    return prior.moments[index, index] / (MEMORY * MEMORY)  # type: ignore[no-any-return]
 
 
 @inline

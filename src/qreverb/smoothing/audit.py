@@ -82,7 +82,7 @@ class Audit(NamedTuple):
     def follow(
         self,
         found: Findings,
-        levels: Array,
+        level: Array,
         echoing: Array,
         leverage: Leverage | None,
         strayed: float,
@@ -90,25 +90,25 @@ class Audit(NamedTuple):
         """Return the doubts about the next steps, and the statistics after them.
 
         The errors of the learned weights add |x @ ``leverage.matrix``|² times the calibration's
-        noise to a step. The part that the typical x brings is the same at every step. ``strayed``
-        is the misfit of the gains.
+        noise to a step. The part that the typical x brings is the same at every step. ``level``
+        is each step's mean variance, and ``strayed`` the misfit of the gains.
         """
         steps, _, size, _ = found.posterior.shape
-        n_features, typical = found.residuals.shape[1], self.typical.copy()
-        shifts = found.posterior[..., size:-1] @ found.gains[:, None, :, -1:]
-        window = (found.posterior[..., -1] - shifts[..., 0])[:, ::-1].reshape(steps, -1)
-        regressors = np.empty((2, steps, len(typical)))
-        np.concatenate([window, echoing, np.ones((steps, 1))], axis=1, out=regressors[0])
-        _running_means(regressors[0], typical, regressors[1])
-        present, lasting, usual = np.zeros(steps), np.zeros(steps), 0.0
+        n_features, means = found.residuals.shape[1], found.posterior[..., -1]
+        if found.gains.size:
+            means = means - (found.posterior[..., size:-1] @ found.gains[:, None, :, -1:])[..., 0]
+        regressors = np.concatenate([means[:, ::-1].reshape(steps, -1), echoing], axis=1)
+        fading = (1 - 1 / _MEMORY) ** np.arange(steps, -1, -1)
+        typical = fading[0] * self.typical + fading[1:] @ regressors / _MEMORY
+        (present, lasting), usual = np.zeros((2, steps)), 0.0
         if leverage is not None:
-            errors = regressors @ leverage.matrix
-            present, lasting = np.einsum("kti,kti->kt", errors, errors)
+            errors, sums = regressors @ leverage.matrix, self.typical @ leverage.matrix
+            _squares(errors, sums, self.typical[-1], present, lasting)
             # What the filter has not resolved of the inputs meets those errors too.
             unresolved = np.einsum("tii->t", found.posterior[:, 0, :, :size]) / size
             present += unresolved * leverage.of_inputs
             usual = leverage.usual
-        bright = np.maximum(np.einsum("tii->t", levels) / levels.shape[1], _LEAST_BRIGHTNESS) ** 2
+        bright = np.maximum(level, _LEAST_BRIGHTNESS) ** 2
         noise = bright * found.inflations
 
         signs, watch = self.watch.follow(found.residuals)
@@ -129,10 +129,13 @@ class Audit(NamedTuple):
 
 
 @kernel
-def _running_means(rows: Array, sums: Array, means: Array) -> None:
-    """Rows end in 1, so the last of the ``sums`` is the weight so far."""
+def _squares(rows: Array, sums: Array, weight: float, present: Array, lasting: Array) -> None:
+    """Write the squared length of each row, and of their running mean, ``sums`` / ``weight``."""
     for t in range(len(rows)):
+        own, mean = 0.0, 0.0
         for i in range(len(sums)):
             sums[i] += (rows[t, i] - sums[i]) / _MEMORY
-        for i in range(len(sums)):
-            means[t, i] = sums[i] / sums[-1]
+            own += rows[t, i] * rows[t, i]
+            mean += sums[i] * sums[i]
+        weight += (1 - weight) / _MEMORY
+        present[t], lasting[t] = own, mean / (weight * weight)

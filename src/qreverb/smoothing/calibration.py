@@ -1,9 +1,11 @@
 """A record of known inputs, made ready for the regression that learns a device's response."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dtrmm
 
 from qreverb.core import Array, checks
 from qreverb.gaussian.layout import Layout
@@ -14,12 +16,12 @@ from qreverb.smoothing.response import Whitening
 _STEPS_A_SUMMARY = 20  # so that the regression does not overfit
 # Numbers that predict the echo: one step of 9 modes, or up to 8 steps of a smaller device.
 _MAX_SUMMARIES, _MAX_DEPTH = 45, 8
-_ROWS_AT_ONCE = 512  # so that the regression's columns stay in the processor's cache
+_STEPS_AT_ONCE = 1024  # so that the regressors stay in the processor's cache
 _DIMMEST = 0.3  # of the mean brightness. A dimmer step weighs no more, as other noise takes over.
 
 
-class _Columns(NamedTuple):
-    """Some columns of each series, and which of them belong to the means."""
+class _Regressors(NamedTuple):
+    """Some regressors of each series, with time as the last axis, and which are of means."""
 
     series: list[Array]
     is_mean: NDArray[np.bool_]
@@ -28,12 +30,12 @@ class _Columns(NamedTuple):
 class Calibration:
     """The training series, as coordinates of the ``inputs`` and whitened ``features``.
 
-    Here a feature is a moment of a window. See ``Layout``.
+    Here a feature is a moment of a window. See ``Layout``. Bright steps are noisier, so each step
+    is multiplied by a weight. The weights' mean square is 1.
 
     Attributes:
         steps: How many there are after the washouts.
         spread: The covariance of the features.
-        weights: Each step's, by which its row is multiplied. Their mean square is 1.
         brightness: That of a step of weight 1, over the mean.
         unit_noise: The covariance of a weighted step's noise at one shot.
         summarizer: The features' first principal axes, scaled to variance 1.
@@ -54,52 +56,65 @@ class Calibration:
         self.steps = sum(map(len, self._settled(states)))
         total = np.sum([one.sum(axis=0) for one in self._settled(features)], axis=0)
         self.whitening = _whitening(layout, total / self.steps)
-        self.features = [self.whitening.apply(one) for one in features]
-        self.spread = self._mean_products(self.features)
+        # The whitener is triangular, which halves the work of ``Whitening.apply``.
+        mean, matrix = self.whitening
+        self.features = [
+            dtrmm(1.0, matrix.T, (one - mean).T, lower=True, overwrite_b=True).T for one in features
+        ]
+        self.spread = _products(self.features, self.washouts) / self.steps
 
         identity = layout.identity
         traces = (1 + one @ identity[:, None] / identity.sum() for one in self.features)
         inverses = [1 / np.maximum(trace, _DIMMEST) for trace in traces]
-        self.brightness = self._mean_products(inverses).item() ** -0.5
-        self.weights = [self.brightness * inverse for inverse in inverses]
-        pairs = zip(self.weights, self.features, strict=True)
-        levels = [np.hstack([weights, weights * (one + identity)]) for weights, one in pairs]
-        self.unit_noise = layout.noise(self._mean_products(levels))
+        self.brightness = (_products(inverses, self.washouts).item() / self.steps) ** -0.5
+        self._weighted = [np.empty((len(one), 1 + width)) for one in self.features]
+        for weighted, inverse, one in zip(self._weighted, inverses, self.features, strict=True):
+            weighted[:, :1] = self.brightness * inverse
+            np.multiply(one, self.brightness * inverse, out=weighted[:, 1:])
+        self._settled_products = _products(self._weighted, self.washouts)
+        levels = self._settled_products / self.steps  # of (1, features), then of (1, moments)
+        levels[1:] += np.outer(identity, levels[0])
+        levels[:, 1:] += np.outer(levels[:, 0], identity)
+        self.unit_noise = layout.noise(levels)
 
         count = min(_MAX_SUMMARIES, self.steps // _STEPS_A_SUMMARY + 1)
-        variances, axes, is_mean = principal_axes_apart(self.spread, layout.is_mean)
-        scaled = axes / np.sqrt(np.maximum(variances, 1 / MAX_SHOTS))
-        self.summarizer = scaled[:, ::-1][:, :count].copy()
+        variances, axes, is_mean = principal_axes_apart(self.spread, layout.is_mean, count)
+        self.summarizer = (axes / np.sqrt(np.maximum(variances, 1 / MAX_SHOTS)))[:, ::-1].copy()
         self.depth = min(max(count // width, 1), _MAX_DEPTH)
         n_means = layout.n_channels * layout.means
         self.mean_picker = np.eye(width, n_means, -layout.lags * n_means)
-        self._summaries = self._mapped(self.summarizer, is_mean[::-1][:count])
+        self._inputs = _Regressors([one.T.copy() for one in self.inputs], self.coordinates.is_mean)
+        self._summaries = self._mapped(self.summarizer, is_mean[::-1])
         self._means = self._mapped(self.mean_picker, np.ones(n_means, bool))
 
-    def products(self, length: int) -> tuple[Array, int]:
-        """Return the sums of products of regressors and features, and the number of steps.
+    def products(self, length: int) -> tuple[Array, Array, int]:
+        """Return weighted sums of products, and the number of steps.
 
-        The regressors are a window of inputs, what predicts its echo, and a constant.
+        The first are those of the regressors, with themselves and then with the features. The
+        second are the features' own. The regressors are a window of inputs, what predicts its
+        echo, and a constant.
         """
         terms = self._terms(length)
-        width = sum(len(columns.is_mean) for columns, _ in terms) + 1 + len(self.spread)
-        checks.memory("the smoother", 8 * width**2, "Lower its length")
-        products, steps = np.zeros((width, width)), 0
-        for index, (features, weights) in enumerate(zip(self.features, self.weights, strict=True)):
-            lagged = [(columns.series[index], lag) for columns, lag in terms]
-            lagged += [(np.ones((len(features), 1)), 0), (features, 0)]
-            first = max(self.washouts[index], length + self.depth - 1)
-            for begin in range(first, len(features), _ROWS_AT_ONCE):
-                end = min(begin + _ROWS_AT_ONCE, len(features))
-                rows = np.hstack([part[begin - lag : end - lag] for part, lag in lagged])
-                rows *= weights[begin:end]
-                products += rows.T @ rows
-                steps += len(rows)
-        return products, steps
+        count, width = sum(len(part.is_mean) for part, _ in terms), len(self._settled_products)
+        checks.memory("the smoother", 8 * (count + width) ** 2, "Lower its length")
+        gram, mixed, steps = np.zeros((count, count)), np.zeros((count, width)), 0
+        firsts = [max(washout, length + self.depth - 1) for washout in self.washouts]
+        for index, (weighted, first) in enumerate(zip(self._weighted, firsts, strict=True)):
+            for begin in range(first, len(weighted), _STEPS_AT_ONCE):
+                end = min(begin + _STEPS_AT_ONCE, len(weighted))
+                lagged = [part.series[index][:, begin - lag : end - lag] for part, lag in terms]
+                regressors = np.concatenate(lagged)
+                regressors *= weighted[begin:end, 0].copy()
+                gram += regressors @ regressors.T
+                mixed += regressors @ weighted[begin:end]
+                steps += end - begin
+        is_settled = firsts == self.washouts
+        own = self._settled_products if is_settled else _products(self._weighted, firsts)
+        return np.block([[gram, mixed], [mixed[:, :1].T, own[:1]]]), own[1:, 1:], steps
 
     def parts(self, length: int) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
         """Return which regressors go with which features. Means and covariances never mix."""
-        is_mean = np.concatenate([columns.is_mean for columns, _ in self._terms(length)])
+        is_mean = np.concatenate([part.is_mean for part, _ in self._terms(length)])
         kinds = [False, True][: 1 + self.layout.means]
         regressors = (np.append(is_mean == kind, True) for kind in kinds)  # with the constant
         features = (self.layout.is_mean == kind for kind in kinds)
@@ -107,23 +122,24 @@ class Calibration:
             zip(map(np.flatnonzero, regressors), map(np.flatnonzero, features), strict=True)
         )
 
-    def _terms(self, length: int) -> list[tuple[_Columns, int]]:
+    def _terms(self, length: int) -> list[tuple[_Regressors, int]]:
         """Return the regressors but the constant, each with its lag."""
-        inputs = _Columns(self.inputs, self.coordinates.is_mean)
-        terms = [(inputs, lag) for lag in reversed(range(length))]
+        terms = [(self._inputs, lag) for lag in reversed(range(length))]
         terms += [(self._summaries, length + lag) for lag in reversed(range(self.depth))]
         # The features' own window holds the newest means.
         return terms + [(self._means, lag) for lag in range(length - 1, self.layout.lags, -1)]
 
-    def _mapped(self, matrix: Array, is_mean: NDArray[np.bool_]) -> _Columns:
-        return _Columns([one @ matrix for one in self.features], is_mean)
+    def _mapped(self, matrix: Array, is_mean: NDArray[np.bool_]) -> _Regressors:
+        return _Regressors([matrix.T @ one.T for one in self.features], is_mean)
 
     def _settled(self, series: list[Array]) -> list[Array]:
         return [one[skipped:] for one, skipped in zip(series, self.washouts, strict=True)]
 
-    def _mean_products(self, series: list[Array]) -> Array:
-        products = [one.T @ one for one in self._settled(series)]
-        return sum(products[1:], products[0]) / self.steps
+
+def _products(series: list[Array], firsts: list[int]) -> Array:
+    """Return the sums of products of the columns, from these rows on."""
+    parts = (one[first:] for one, first in zip(series, firsts, strict=True))
+    return functools.reduce(np.add, (part.T @ part for part in parts))
 
 
 def _whitening(layout: Layout, mean: Array) -> Whitening:
@@ -132,7 +148,7 @@ def _whitening(layout: Layout, mean: Array) -> Whitening:
     W is triangular, so that a window's past stays its past.
     """
     try:
-        inverse = np.linalg.inv(np.linalg.cholesky(layout.levels(mean)))
+        inverse = np.tril(np.linalg.inv(np.linalg.cholesky(layout.levels(mean))))
     except np.linalg.LinAlgError as error:
         reason = "their mean is not positive definite"
         raise Layout.mistaken(layout.n_features, layout.lags, reason) from error

@@ -4,13 +4,12 @@ At these sizes a call to BLAS takes as long as its work. Here a row is a whole n
 so no loop has a remainder. Nothing checks bounds: matrices must come from ``padded``.
 """
 
-import math
+import numpy as np
 
 from qreverb.core import Array
-from qreverb.core.compiled import inline, uncounted
+from qreverb.core.compiled import subroutine, uncounted
 from qreverb.quantum.solvers.tiles import (
     WIDTH,
-    aligned_zeros,
     in_lanes,
     load_lanes,
     pointer,
@@ -22,17 +21,20 @@ BAND = 5
 """The rows that ``multiply`` finds at once. Their sums fill the registers of AVX2."""
 
 
-def padded(*shape: int) -> Array:
-    """Return zeros of this shape, but with rows of whole vectors."""
-    whole = *shape[:-1], -(-shape[-1] // WIDTH) * WIDTH
-    return aligned_zeros(math.prod(whole)).reshape(whole)
+@subroutine
+def padded(rows: int, columns: int) -> Array:
+    """Return zeros, with enough more columns for rows of whole vectors."""
+    return np.zeros((rows, (columns + WIDTH - 1) // WIDTH * WIDTH))
 
 
 @uncounted
-def multiply(left: Array, first: int, right: Array, count: int, out: Array, row: int) -> None:
-    """Write ``left[:count, first : first + BAND].T @ right[:count]`` from ``out[row]`` on."""
+def multiply(left: Array, first: int, right: Array, shape: tuple[int, int], out: Array) -> None:
+    """Write ``left[:, first : first + BAND].T @ right``, with ``right`` taken to have this shape.
+
+    The rows of ``out`` are taken to be as long, and ``left`` to have as many.
+    """
     factors, source, target = pointer(left), pointer(right), pointer(out)
-    step, width = left.shape[1], right.shape[1]
+    step, (count, width) = left.shape[1], shape
     for column in range(0, width, WIDTH):
         a = b = c = d = e = in_lanes(0.0)
         for k in range(count):
@@ -42,17 +44,16 @@ def multiply(left: Array, first: int, right: Array, count: int, out: Array, row:
             c = c + in_lanes(factors[at + 2]) * lanes
             d = d + in_lanes(factors[at + 3]) * lanes
             e = e + in_lanes(factors[at + 4]) * lanes
-        at = row * width + column
-        store_lanes(target, at, a)
-        store_lanes(target, at + width, b)
-        store_lanes(target, at + 2 * width, c)
-        store_lanes(target, at + 3 * width, d)
-        store_lanes(target, at + 4 * width, e)
+        store_lanes(target, column, a)
+        store_lanes(target, column + width, b)
+        store_lanes(target, column + 2 * width, c)
+        store_lanes(target, column + 3 * width, d)
+        store_lanes(target, column + 4 * width, e)
 
 
-@inline
+@uncounted
 def dot(rows: Array, index: int, vector: Array) -> float:
-    """Return the product of a vector and a row, which is counted through all leading axes."""
+    """Return the product of one of the rows and a vector."""
     total, start = in_lanes(0.0), index * len(vector)
     for at in range(0, len(vector), WIDTH):
         total = total + load_lanes(pointer(rows), start + at) * load_lanes(pointer(vector), at)

@@ -19,7 +19,7 @@ from qreverb.smoothing.posterior import UNKNOWN
 from qreverb.smoothing.prior import Prior
 from qreverb.smoothing.response import Noise, Response, Whitening
 
-_FLOATS_AT_ONCE = 2**15  # so that the work arrays stay in the processor's cache
+_FLOATS_AT_ONCE = 2**16  # so that the work arrays stay in the processor's cache
 # The disturbances of a series' first steps come from one noisy example, and must not be held to it.
 _OPENING_DOUBT = 25
 # For each variable of a window. Each fit shrinks the bias by about their number over the shots.
@@ -163,7 +163,8 @@ class KalmanFilter(Reservoir):
         inflation = kalman.smooth(seen, beliefs, state.information, found, state.inflation)
 
         strayed = self.gains.misfit(gains) if self.gains and gains else 0.0
-        doubts, audit = audit.follow(found, seen.levels, echoing, self._leverage, strayed)
+        level = (seen.levels @ self._identity + self.layout.means) / self.layout.size
+        doubts, audit = audit.follow(found, level, echoing, self._leverage, strayed)
         if state.step < self.opening:
             # These steps have no past to be judged by, and lean on the calibration's range.
             widening = _OPENING_DOUBT * doubts.widening
@@ -183,10 +184,13 @@ class KalmanFilter(Reservoir):
         undoubted = np.einsum("tii->t", posterior[:, -1, :, :size])
         if self.gains and gains:
             posterior, gains = self.gains.settle(gains, found, doubts)
-        posterior[..., :-1] *= doubts.widening[:, None, None, None]
-        rows[:, -2] = undoubted / np.einsum("tii->t", posterior[:, -1, :, :size])
-        posterior[doubts.misfit > LIMIT, :, 0, 0] = UNKNOWN
-        rows[:, :-2], rows[:, -1] = posterior.reshape(len(rows), -1), doubts.misfit
+        flat, width = posterior.reshape(len(rows), -1), size * (size + 1)
+        np.multiply(flat, doubts.widening[:, None], out=rows[:, :-2])
+        rows[:, size : -2 : size + 1] = flat[:, size :: size + 1]  # Means are not widened.
+        rows[:, -2] = undoubted / (
+            doubts.widening * np.einsum("tii->t", posterior[:, -1, :, :size])
+        )
+        rows[doubts.misfit > LIMIT, :-2:width], rows[:, -1] = UNKNOWN, doubts.misfit
         return gains
 
     def _measurements(
@@ -194,7 +198,7 @@ class KalmanFilter(Reservoir):
     ) -> kalman.Measurements:
         """Return what the unknowns have to explain."""
         layout, opening = self.layout, step < self.opening
-        rest = whitened - self.response.offset - echoing @ self._echo_weights
+        rest = whitened - echoing @ self._echo_weights
         patterns = self._patterns[opening]
         if gains:
             rest += gains.applied @ gains.slopes
@@ -204,9 +208,8 @@ class KalmanFilter(Reservoir):
             level, n_fits = whitened, 2 + (self.noise.shots < _FEW_SHOTS * layout.size)
         else:
             level, n_fits = whitened @ self.noise.denoiser, 1
-        matrices = layout.matrices(rest), layout.levels(level + layout.identity)
         rows = layout.n_past, int(layout.means)
-        return kalman.Measurements(patterns, *matrices, shots, *rows, n_fits)
+        return kalman.Measurements(patterns, rest, level + self._identity, shots, *rows, n_fits)
 
     @property
     def opening(self) -> int:
@@ -228,7 +231,11 @@ class KalmanFilter(Reservoir):
 
     @cached_property
     def _echo_weights(self) -> Array:
-        return self.response.weights
+        return np.vstack([self.response.weights, self.response.offset])
+
+    @cached_property
+    def _identity(self) -> Array:
+        return self.layout.identity
 
     @cached_property
     def _patterns(self) -> list[Array]:

@@ -8,6 +8,7 @@
 4. What noise alone could have put into the response is dropped.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -97,14 +98,14 @@ def _choose_length(record: Calibration, least: int) -> _Regression:
     within_a_series = max(map(len, record.inputs)) // _STEPS_AN_UNKNOWN
     limits = _MAX_UNKNOWNS // size, affordable // (size + record.mean_picker.shape[1])
     longest = max(min(*limits, within_a_series), least)
-    best = _regress(record, min(_FIRST_LENGTH + record.layout.lags, longest))
-    goal = math.inf
+    regress = functools.cache(functools.partial(_regress, record))
+    best, goal = regress(min(_FIRST_LENGTH + record.layout.lags, longest)), math.inf
     while best.length < longest:
-        longer = _regress(record, min(math.ceil(_GROWTH * best.length), longest))
+        longer = regress(min(math.ceil(_GROWTH * best.length), longest))
         if longer.residual.log_size > best.residual.log_size - _WORTHWHILE:
             # A response can set in late, as behind a delay line. Then much is still unexplained.
-            if goal == math.inf and best.residual.excess > _UNEXPLAINED:
-                goal = _regress(record, longest).residual.log_size
+            if best.residual.excess > _UNEXPLAINED:
+                goal = regress(longest).residual.log_size
             if best.residual.log_size < goal + _UNEXPLAINED:
                 break
         best = longer
@@ -112,22 +113,19 @@ def _choose_length(record: Calibration, least: int) -> _Regression:
 
 
 def _regress(record: Calibration, length: int) -> _Regression:
-    products, steps = record.products(length)
-    count = len(products) - len(record.spread)
+    products, own, steps = record.products(length)
+    count = len(products)
     if (freedom := steps - count) < count:
         raise InputError(
             f"a response of {length} steps needs at least {2 * count} training steps after the "
             f"washout and the first {length + record.depth - 1} of each series, got {steps}"
         )
-    gram, moments = products[:count, :count], products[:count, count:]
-    squares = products[count:, count:] - products[count:, :count] @ _solve(gram, moments)
+    gram, moments = products[:, :count], products[:, count:]
+    explained = solve_triangular(_root(gram), moments, trans="T", check_finite=False)
+    squares = own - explained.T @ explained
     # New data also suffer from the errors of the weights, by another factor steps / freedom.
     residual = Residual.split(squares * steps / freedom**2, record.unit_noise, freedom)
     return _Regression(length, gram, moments, freedom, residual)
-
-
-def _solve(gram: Array, right: Array) -> Array:
-    return cho_solve((_root(gram), False), right, check_finite=False)
 
 
 def _root(gram: Array) -> Array:
@@ -178,7 +176,8 @@ def _visible_weights(
     window = left @ seen @ seen.T @ standard @ right.T
     # The echo and the offset are fitted again, to what this window leaves.
     left_over = moments[unknowns:] - gram[unknowns:, :unknowns] @ window
-    return np.vstack([window, _solve(gram[unknowns:, unknowns:], left_over)]), errors
+    rest = cho_solve((_root(gram[unknowns:, unknowns:]), False), left_over, check_finite=False)
+    return np.vstack([window, rest]), errors
 
 
 def _opening(record: Calibration, response: Response, variance: float) -> Array:
@@ -193,5 +192,5 @@ def _opening(record: Calibration, response: Response, variance: float) -> Array:
     window = np.concatenate(response.window)
     mimicked = unexplained @ np.linalg.pinv(window, _INVISIBLE) @ window
     rows = _OPENING_SPREAD * np.concatenate([mimicked, response.weights])
-    _, values, axes = np.linalg.svd(rows, full_matrices=False)
-    return (values[:, None] * axes)[values**2 > variance]
+    variances, mixtures = np.linalg.eigh(rows @ rows.T)
+    return mixtures[:, variances > variance].T @ rows

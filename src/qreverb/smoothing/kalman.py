@@ -24,9 +24,8 @@ from qreverb.learning.misfit import surprising
 from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes
 from qreverb.smoothing import adaptation, standard
 from qreverb.smoothing.adaptation import RunPrior
-from qreverb.smoothing.elimination import BAND, diffuse, eliminate, multiply, padded
+from qreverb.smoothing.elimination import BAND, diffuse, eliminate, padded
 from qreverb.smoothing.prior import Prior
-from qreverb.smoothing.standard import Frame
 
 # The χ² over its expected value. One glitch must not pass for a lasting change.
 _USUAL_EXCESS, _MAX_EXCESS, _ADAPTING_STEPS = 1.05, 4.0, 32
@@ -40,8 +39,8 @@ class Measurements(NamedTuple):
     Attributes:
         patterns: The X_j, one for each unknown. Disturbances are standard normal, and new at
             each step.
-        measured: Y at each step.
-        levels: Σ at each step.
+        measured: The moments of Y at each step. See ``Layout``.
+        levels: Those of Σ.
         shots: The number of shots.
         n_past: How many rows of Y are not new, or are a border of means.
         n_border: How many of those are that border.
@@ -104,33 +103,12 @@ class Findings(NamedTuple):
         return cls(*(np.empty((steps, *each)) for each in shapes))
 
 
-class _Work(NamedTuple):
-    """The kernel's own arrays.
-
-    Attributes:
-        evidence: The I of one shot of this step.
-        solved: All that is known, in which the unknowns are then eliminated.
-        solution: (-x, 1), at the posterior mean x.
-        before: What is carried into this step.
-        after: What is carried out of it.
-        transition: See ``adaptation.find_transition``.
-        drift: The variances of the random steps of the inputs' mean and of the gains.
-    """
-
-    evidence: Array
-    solved: Array
-    solution: Array
-    before: Array
-    after: Array
-    transition: Array
-    drift: Array
-
-
 def before_measuring(prior: Prior, size: int) -> Array:
     """Return I for the inputs that precede a series, each of ``size`` coordinates."""
     return np.pad((prior.window - prior.transition)[:-size, :-size], (0, 1))
 
 
+@kernel
 def smooth(
     measurements: Measurements, beliefs: Beliefs, carried: Array, found: Findings, inflation: float
 ) -> float:
@@ -145,59 +123,35 @@ def smooth(
         inflation: How many times noisier the recent steps were than ``shots`` would make them.
             It follows the χ², never falls below 1, and is returned.
     """
-    size, kept, n_means = len(measurements.patterns) + 1, len(carried), len(beliefs.learned.mean)
-    before, after = padded(2, kept, kept)
-    before[:, :kept] = carried
-    work = _Work(
-        evidence=padded(size + BAND, size),
-        solved=padded(size, size),
-        solution=padded(size),
-        before=before,
-        after=after,
-        transition=padded(3 * n_means, 3 * n_means),
-        drift=np.concatenate([np.zeros(n_means), beliefs.drift]),
-    )
-    frame = Frame.of(measurements.patterns, measurements.n_past)
-    inflation = _smooth(measurements, beliefs, frame, work, found, inflation)
-    carried[:] = before[:, :kept]
-    return inflation
-
-
-@kernel
-def _smooth(
-    seen: Measurements,
-    beliefs: Beliefs,
-    frame: Frame,
-    work: _Work,
-    found: Findings,
-    inflation: float,
-) -> float:
-    evidence, solved, solution, before, after, transition, drift = work
-    learned, size, n_features = beliefs.learned, len(solved), found.residuals.shape[1]
-    second, mean_at = size - len(before), size - 1 - len(drift)
+    patterns, measured, levels, shots, n_past, n_border, n_fits = measurements
+    fixed, learned, gain_drift = beliefs
+    size, n_means, n_features = len(patterns) + 1, len(learned.mean), found.residuals.shape[1]
+    second, mean_at = size - len(carried), size - 1 - len(gain_drift) - n_means
     first = second - found.posterior.shape[2]  # the places of the window's oldest two inputs
-    for t in range(len(seen.measured)):
+    frame = standard.new_frame(patterns, n_past, n_features)
+    evidence, work = padded(size + BAND, size), padded(size, size)
+    after, transition = padded(len(carried), len(carried)), padded(3 * n_means, 3 * n_means)
+    solution = np.zeros(work.shape[1])  # (-x, 1), at the posterior mean x
+    for t in range(len(measured)):
         adaptation.find_transition(learned, transition)
-        weight, square = seen.shots / inflation, 0.0
-        for fit in range(seen.n_fits):
-            standard.place(seen.measured[t], seen.levels[t], frame, size - 1)
+        weight, square = shots / inflation, 0.0
+        for fit in range(n_fits):
+            standard.place(measured[t], levels[t], n_border, frame, size - 1)
             if fit:
-                standard.refit(frame, solution, seen.n_border)
+                standard.refit(frame, solution, n_border)
             standard.find_root(frame.level, frame.eliminated, frame.root)
-            standard.standardize(frame, seen.n_past)
-            for i in range(0, size, BAND):
-                multiply(frame.white, i, frame.white, n_features, evidence, i)
+            standard.standardize(frame, n_past, evidence)
             trust, tries = 1.0, 0
             while True:
-                _combine(evidence, weight, before, beliefs.fixed, trust, solved, first, mean_at)
-                _eliminate_inputs(learned, transition, after, solved, mean_at)
-                _report(solved, mean_at, found.posterior[t])
-                square = _eliminate_gains(solved, found.gains[t], solution)
+                _combine(evidence, weight, carried, fixed, trust, work, first, mean_at)
+                _eliminate_inputs(learned, transition, after, work, mean_at)
+                _report(work, mean_at, found.posterior[t])
+                square = _eliminate_gains(work, found.gains[t], solution)
                 if trust < 1:
                     break
                 tries += 1
                 if tries <= _MAX_REWEIGHTINGS and adaptation.reweigh(
-                    learned, transition, solved, second, mean_at
+                    learned, transition, work, second, mean_at
                 ):
                     continue
                 found.squares[t] = square
@@ -205,10 +159,10 @@ def _smooth(
                     break
                 # The model has failed here, so all that was measured counts for less.
                 trust = n_features / square
-        standard.write_residuals(frame, solution, seen.n_past, math.sqrt(weight), found.residuals[t])
-        if len(learned.mean):
-            adaptation.learn(learned, solved, second, mean_at, drift)
-        _carry(after, square, drift, before)
+        standard.write_residuals(frame, solution, n_past, math.sqrt(weight), found.residuals[t])
+        if n_means:
+            adaptation.learn(learned, work, second, mean_at)
+        _carry(after, square, learned, gain_drift, carried)
         found.inflations[t] = inflation
         excess = min(found.squares[t] / n_features, _MAX_EXCESS) - _USUAL_EXCESS
         inflation = max(inflation * math.exp(excess / _ADAPTING_STEPS), 1.0)
@@ -296,12 +250,13 @@ def _report(work: Array, end: int, posterior: Array) -> None:
 
 
 @uncounted
-def _carry(after: Array, square: float, drift: Array, before: Array) -> None:
+def _carry(after: Array, square: float, prior: RunPrior, drift: Array, carried: Array) -> None:
     """Make what is left of a step the start of the next. Rounding must not skew it."""
-    last = len(after) - 1
+    last, n_means = len(after) - 1, len(prior.mean)
+    after[last, last] -= square
+    for k in range(n_means + len(drift)):
+        variance = adaptation.drift(prior, k) if k < n_means else drift[k - n_means]
+        diffuse(after, last - len(drift) - n_means + k, variance)
     for i in range(len(after)):
         for j in range(i + 1):
-            before[i, j] = before[j, i] = (after[i, j] + after[j, i]) / 2
-    before[last, last] -= square
-    for index in range(len(drift)):
-        diffuse(before, last - len(drift) + index, drift[index])
+            carried[i, j] = carried[j, i] = (after[i, j] + after[j, i]) / 2

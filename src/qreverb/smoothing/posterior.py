@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,13 +67,15 @@ class PosteriorMean(Memoryless):
     def apply(self, inputs: ArrayLike) -> Array:
         rows, size = checks.table("inputs", inputs), len(self.basis)
         picked = rows[:, :-1].reshape(-1, size * (size + 1) + 1)
+        n_delays, repeats = (rows.shape[1] - 1) // picked.shape[1], slice(None)
+        if n_delays > 1:  # An input that has left the window is the same at all longer delays.
+            picked, repeats = _distinct(picked)
         posteriors, shares = picked[:, :-1].reshape(-1, size, size + 1), picked[:, -1]
         unknown = posteriors[:, :1, :1] >= UNKNOWN
         covariances = np.where(unknown, _ROUNDING**2 * np.eye(size), posteriors[..., :-1])
-        n_delays = (rows.shape[1] - 1) // picked.shape[1]
         width = self._values(np.zeros((1, size))).size
         parts = 1 if self.level is None else 3
-        checks.memory("the estimates", parts * len(posteriors) * width, "Run it in chunks")
+        checks.memory("the estimates", parts * len(rows) * n_delays * width, "Run it in chunks")
         results = np.empty((parts, len(posteriors), width))
         at_once = _FLOATS_AT_ONCE // (2 * self.mean.size * (size + width)) + 1
         for begin in range(0, len(posteriors), at_once):
@@ -84,7 +87,7 @@ class PosteriorMean(Memoryless):
             least, most = physical_range(self.quantity, self.mean.shape)
             results[1:, unknown.ravel()] = np.reshape([-np.inf, np.inf], (2, 1, 1))
             results[1:] = results[1:].clip(least, most)
-        estimate, *ends = results.reshape(parts, len(rows), n_delays * width)
+        estimate, *ends = results[:, repeats].reshape(parts, len(rows), n_delays * width)
         if self.correction is not None:
             offset, gain, least, most, *familiar = self.correction
             bounds = np.minimum(least, estimate), np.maximum(most, estimate)
@@ -151,6 +154,13 @@ class PosteriorMean(Memoryless):
         size = len(self.basis)
         states = points.reshape(-1, size) @ self.basis.reshape(size, -1) + self.mean.ravel()
         return flatten(states.reshape(-1, *self.mean.shape))
+
+
+def _distinct(rows: Array) -> tuple[Array, Any]:
+    """Return the distinct rows, and where each given one is among them."""
+    whole = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+    distinct, places = np.unique(whole, return_inverse=True)
+    return distinct.view(float).reshape(-1, rows.shape[1]), places
 
 
 def principal_axes(covariances: Array) -> Array:

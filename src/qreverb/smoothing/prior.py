@@ -4,22 +4,33 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import eigh
 
 from qreverb.core import Array, InputError
 from qreverb.gaussian import algebra
 from qreverb.gaussian.physicality import TOLERANCE
 
+_FEW_AXES = 5  # Finding only some axes is faster if there are so many times more.
 _STEPS_A_WEIGHT = 10  # With fewer, the correlations that are found are mostly chance.
 
 
 def principal_axes_apart(
-    covariance: Array, is_mean: NDArray[np.bool_]
+    covariance: Array, is_mean: NDArray[np.bool_], count: int
 ) -> tuple[Array, Array, NDArray[np.bool_]]:
-    """Return rising variances, axes that do not mix means with the rest, and which are means'."""
-    variances, axes = np.empty(len(covariance)), np.zeros(covariance.shape)
-    for kind in (is_mean, ~is_mean):
-        variances[kind], axes[np.ix_(kind, kind)] = np.linalg.eigh(covariance[np.ix_(kind, kind)])
-    order = variances.argsort(kind="stable")
+    """Return the ``count`` largest variances in rising order, their axes, and which are means'.
+
+    No axis mixes means with the rest.
+    """
+    variances, axes = np.full(len(covariance), -np.inf), np.zeros(covariance.shape)
+    for kind in filter(len, map(np.flatnonzero, (is_mean, ~is_mean))):
+        block = covariance[kind][:, kind]
+        if len(kind) > _FEW_AXES * count:
+            values, vectors = eigh(block, subset_by_index=(len(kind) - count, len(kind) - 1))
+        else:
+            values, vectors = np.linalg.eigh(block)
+        found = kind[: len(values)]
+        variances[found], axes[kind[:, None], found] = values, vectors
+    order = variances.argsort(kind="stable")[-count:]
     return variances[order], axes[:, order], is_mean[order]
 
 
@@ -36,11 +47,12 @@ class Coordinates(NamedTuple):
     @classmethod
     def spanning(cls, states: Array) -> "Coordinates":
         """Return the principal axes of the states."""
-        values = algebra.elements(states)
-        mean = values.mean(axis=0)
+        values = algebra.elements(states).T.copy()
+        mean = values.mean(axis=1)
+        values -= mean[:, None]
         is_mean = algebra.triangle(*states.shape[1:])[1] == states.shape[1]
-        products = (values - mean).T @ (values - mean) / len(values)
-        variances, axes, _ = principal_axes_apart(products, is_mean)
+        products = values @ values.T / len(states)
+        variances, axes, _ = principal_axes_apart(products, is_mean, len(mean))
         varies = variances > TOLERANCE**2 * (mean @ mean + variances[-1])
         if not varies.any():
             raise InputError("the known states must vary, but all of them are the same")

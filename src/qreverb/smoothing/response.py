@@ -50,7 +50,7 @@ class Response(NamedTuple):
 
     @property
     def weights(self) -> Array:
-        """Those of what ``echoing`` returns, a row for each of its columns."""
+        """Those of the summaries that ``echoing`` returns, a row for each."""
         return np.concatenate([*self.echo, *(() if self.recent is None else self.recent)])
 
     @property
@@ -60,14 +60,15 @@ class Response(NamedTuple):
         return self.summarizer @ np.concatenate([part.sum(axis=0) for part in parts])
 
     def echoing(self, summaries: Array) -> Array:
-        """Return the summaries that each step's echo follows from, side by side.
+        """Return the summaries that each step's echo follows from, and a 1, side by side.
 
         ``summaries`` are those of the steps, after ``reach`` earlier ones.
         """
         steps, (depth, count, _) = len(summaries) - self.reach, self.echo.shape
         later = range(depth, depth + (0 if self.recent is None else len(self.recent)))
         old = [summaries[lag : lag + steps, :count] for lag in range(depth)]
-        return np.hstack(old + [summaries[lag : lag + steps, count:] for lag in later])
+        means = [summaries[lag : lag + steps, count:] for lag in later]
+        return np.concatenate([*old, *means, np.ones((steps, 1))], axis=1)
 
 
 class Noise(NamedTuple):

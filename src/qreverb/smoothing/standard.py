@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from qreverb.core import Array
-from qreverb.core.compiled import uncounted
+from qreverb.core.compiled import subroutine, uncounted
+from qreverb.quantum.solvers.tiles import pointer
 from qreverb.smoothing.elimination import BAND, dot, eliminate, multiply, padded
 
 # Variances are relative to the training record's. No step is trusted as if they were smaller.
@@ -15,43 +16,46 @@ class Frame(NamedTuple):
     """The work arrays. Where one has a place for each unknown, the measurement Y comes last.
 
     Attributes:
-        stack: ``stack[..., j]`` is X_j.
-        stack_rows: The same memory, with its last two axes as one.
+        stack: A column has the elements of an X_j, row by row.
         level: Σ, in its lower triangle.
         eliminated: Σ on its way to U.
         root: Uᵀ.
-        half: The new rows of each U X.
-        half_rows: The same memory, with its last two axes as one.
-        white: A column has the new elements of a U X Uᵀ, scaled to a shot's noise of 1. They are
-            those of the lower triangle, row by row.
+        half: A column has the new rows of a U X.
+        white: A column has the new elements of the lower triangle of a U X Uᵀ, row by row. They
+            are scaled to a shot's noise of 1.
     """
 
     stack: Array
-    stack_rows: Array
     level: Array
     eliminated: Array
     root: Array
     half: Array
-    half_rows: Array
     white: Array
 
-    @classmethod
-    def of(cls, patterns: Array, n_past: int) -> "Frame":
-        count, size, _ = patterns.shape
-        stack, half = padded(size, size, count + 1), padded(size - n_past + BAND, size, count + 1)
-        stack[..., :count] = patterns.transpose(1, 2, 0)
-        white = padded((size - n_past) * (size + n_past + 1) // 2 + BAND, count + 1)
-        level, eliminated, root = padded(size, size), padded(size, size), padded(size, size + BAND)
-        flat = stack.reshape(size, -1), half.reshape(len(half), -1)
-        return cls(stack, flat[0], level, eliminated, root, half, flat[1], white)
+
+@subroutine
+def new_frame(patterns: Array, n_past: int, n_features: int) -> Frame:
+    """Return a frame that holds these patterns."""
+    count, size, _ = patterns.shape
+    stack, source = padded(size * size, count + 1), pointer(patterns)
+    for i in range(size * size):
+        for j in range(count):
+            stack[i, j] = source[j * size * size + i]
+    half = padded((size - n_past + BAND) * size, count + 1)
+    white, root = padded(n_features + BAND, count + 1), padded(size, size + BAND)
+    return Frame(stack, padded(size, size), padded(size, size), root, half, white)
 
 
 @uncounted
-def place(measured: Array, level: Array, frame: Frame, last: int) -> None:
-    """Put a step's Y and Σ into the frame."""
-    for i in range(len(level)):
-        for j in range(len(level)):
-            frame.stack[i, j, last], frame.level[i, j] = measured[i, j], level[i, j]
+def place(measured: Array, level: Array, n_border: int, frame: Frame, last: int) -> None:
+    """Put a step's Y and Σ into the frame. See ``Layout.levels`` for the border."""
+    size, index = len(frame.level), 0
+    frame.level[0, 0] = 1.0
+    for i in range(size):
+        for j in range(max(i, n_border), size):
+            frame.stack[i * size + j, last] = frame.stack[j * size + i, last] = measured[index]
+            frame.level[j, i] = 0.0 if i < n_border else level[index]
+            index += 1
 
 
 @uncounted
@@ -60,7 +64,7 @@ def refit(frame: Frame, solution: Array, n_border: int) -> None:
     size = len(frame.level)
     for i in range(n_border, size):
         for j in range(n_border, i + 1):
-            frame.level[i, j] -= dot(frame.stack_rows, i * size + j, solution)
+            frame.level[i, j] -= dot(frame.stack, i * size + j, solution)
 
 
 @uncounted
@@ -84,17 +88,24 @@ def find_root(level: Array, work: Array, root: Array) -> None:
 
 
 @uncounted
-def standardize(frame: Frame, n_past: int) -> None:
-    """Fill ``white``. What a band has too many rows for, the next one overwrites."""
-    root, white, size, row = frame.root, frame.white, len(frame.root), 0
+def standardize(frame: Frame, n_past: int, evidence: Array) -> None:
+    """Fill ``white``, and write the products of its columns as the ``evidence``.
+
+    Where a band has rows to spare, the next one overwrites them.
+    """
+    stack, _, _, root, half, white = frame
+    size, width, row = len(root), white.shape[1], 0
     for i in range(n_past, size, BAND):
-        multiply(root, i, frame.stack_rows, min(i + BAND, size), frame.half_rows, i - n_past)
+        multiply(root, i, stack, (min(i + BAND, size), size * width), half[(i - n_past) * size :])
     for i in range(n_past, size):
+        own = half[(i - n_past) * size :]
         for j in range(0, i + 1, BAND):
-            multiply(root, j, frame.half[i - n_past], min(j + BAND, i + 1), white, row + j)
+            multiply(root, j, own, (min(j + BAND, i + 1), width), white[row + j :])
         row += i + 1
-        for k in range(white.shape[1]):
+        for k in range(width):
             white[row - 1, k] *= math.sqrt(0.5)
+    for i in range(0, len(evidence) - BAND, BAND):
+        multiply(white, i, white, (row, width), evidence[i:])
 
 
 @uncounted
