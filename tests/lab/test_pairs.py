@@ -79,3 +79,34 @@ def test_memory_does_not_grow_with_the_shots(monkeypatch):
 def test_photon_counts_have_no_lags():
     with pytest.raises(InputError, match="lags"):
         qr.files.read_features(np.ones((3, 5, 2)), levels=2, lags=1)
+
+
+def calibration_and_run():
+    """Return states, and two records of them. The second begins with nothing to pair with."""
+    states = qr.states.random(860, seed=0)
+    record = qr.GaussianLoop(n_modes=3, loss=0.1, lags=2, seed=0).transform(states)
+    record[800, 6:] = record[801, 15:] = 0
+    return states, record[:800], record[800:]
+
+
+@pytest.mark.parametrize("model", ["readout", "cascade"])
+def test_the_unpaired_steps_of_a_run_have_open_intervals_and_spoil_no_others(model):
+    states, calibration, run = calibration_and_run()
+    fitted = qr.fit_record(calibration, states[:800], "energy", model=model, lags=2).model
+    table, truth = qr.Estimates(fitted), qr.states.energy(states)
+    rows = np.concatenate([table.push(piece) for piece in np.split(run, [1, 3])])
+    estimate, _, high, _ = rows.T
+    assert np.isinf(high[:2]).all()
+    assert np.isfinite(high[30:]).all()
+    assert table.marked == 0
+    assert np.abs(estimate - truth[800:]).max() < 2 * np.ptp(truth)
+    np.testing.assert_allclose(rows, qr.Estimates(fitted).push(run), rtol=1e-6)
+
+
+def test_the_unpaired_steps_of_a_run_get_no_label():
+    states, calibration, run = calibration_and_run()
+    labels = np.where(states[:, 0, 1] > 0, "right", "left")
+    fitted = qr.fit_record(calibration, labels=labels[:800], lags=2).model
+    found = qr.Estimates(fitted).push(run)[:, 0]
+    assert found[:2].tolist() == [None, None]
+    assert np.mean(found[2:] == labels[802:]) > 0.8

@@ -11,7 +11,7 @@ from tests.reference import smoother as reference
 
 @pytest.mark.parametrize(
     ("n_modes", "length", "size", "n_disturbances", "memory"),
-    [(3, 4, 2, 0, 0.0), (3, 4, 2, 2, 0.8), (1, 3, 3, 1, 0.5), (4, 1, 3, 0, 0.0)],
+    [(7, 3, 5, 2, 0.5), (3, 4, 2, 0, 0.0), (3, 4, 2, 2, 0.8), (1, 3, 3, 1, 0.5), (4, 1, 3, 0, 0.0)],
 )
 def test_equals_conditioning_one_large_gaussian(n_modes, length, size, n_disturbances, memory):
     rng, steps, shots = np.random.default_rng(0), 12, 40.0

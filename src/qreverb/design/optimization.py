@@ -48,6 +48,11 @@ def optimize_loop(
         squeezing: The bounds of each h.
         reflectivity: The bounds of R, which is kept strictly between 0 and 1.
         starts: How many random starting points to descend from.
+
+    >>> loop, task = qr.GaussianLoop(n_modes=3, seed=0), qr.tasks.Recall("trace", delay=2)
+    >>> best = qr.design.optimize_loop(loop, task, reflectivity=(0.4, 0.4), starts=1)
+    >>> qr.design.predict_error(best, task) < qr.design.predict_error(loop, task)
+    True
     """
     goal = _Goal(loop, task)
     mirror = checks.interval("reflectivity", reflectivity, 0)

@@ -1,5 +1,6 @@
 """The error of the smoother, from the Fisher information of the loop."""
 
+import functools
 import math
 from typing import Any
 
@@ -23,11 +24,17 @@ from qreverb.tasks.recall import Recall
 def predict_error(loop: GaussianLoop, task: Recall) -> Any:
     """Return the ``error`` that a ``Smoother`` on this loop would score.
 
-    No measurement is drawn and nothing is trained. The task gives the inputs' distribution, the
-    quantity and the delay. A list of delays gives an error each.
+    No measurement is drawn and nothing is trained.
 
-    >>> import qreverb as qr
-    >>> error = predict_error(qr.GaussianLoop(seed=0), qr.tasks.Recall("trace", delay=5))
+    Args:
+        loop: The device, with its shots, lags and detectors.
+        task: It gives the inputs' distribution, the quantity and the delay. The inputs must have
+            no means.
+
+    Returns:
+        A number or, for a list of delays, an array with one for each.
+
+    >>> error = qr.design.predict_error(qr.GaussianLoop(seed=0), qr.tasks.Recall("trace", delay=5))
     >>> bool(5e-5 < error < 3e-4)
     True
     """
@@ -37,14 +44,23 @@ def predict_error(loop: GaussianLoop, task: Recall) -> Any:
 
 @one_thread()
 def shots_needed(loop: GaussianLoop, task: Recall, error: float) -> int:
-    """Return the shots at which ``predict_error`` falls to ``error`` at every delay."""
-    target, prediction = checks.positive("error", error), _Prediction(loop, task)
-    known: dict[float, float] = {}
+    """Return the shots at which ``predict_error`` falls to ``error`` at every delay.
 
+    Args:
+        loop: The device. Its own shots do not matter.
+        task: As for ``predict_error``.
+        error: The largest that is wanted, as the task scores it.
+
+    >>> loop, task = qr.GaussianLoop(n_modes=3, seed=0), qr.tasks.Recall("trace", delay=2)
+    >>> shots = qr.design.shots_needed(loop, task, error=0.01)
+    >>> round(qr.design.predict_error(loop.replace(shots=shots), task), 4)
+    0.01
+    """
+    target, prediction = checks.positive("error", error), _Prediction(loop, task)
+
+    @functools.cache
     def excess(log_shots: float) -> float:
-        if log_shots not in known:
-            known[log_shots] = math.log(prediction.errors(math.exp(log_shots)).max() / target)
-        return known[log_shots]
+        return math.log(prediction.errors(math.exp(log_shots)).max() / target)
 
     fewest, most = math.log(loop.least_shots), math.log(MAX_SHOTS)
     if excess(most) > 0:

@@ -18,11 +18,17 @@ def photon_probabilities(
 ) -> Array:
     """Return each step's share of shots with n_1, n_2, ... photons, as the oscillators give it.
 
-    The result has shape (steps, levels ** modes), for every n_j < ``levels``, last mode fastest.
-    Shots with more photons count in the total, so a row may sum to less than 1. ``record`` holds
-    the photons counted in each mode, and is laid out as for ``homodyne_covariances``.
+    Args:
+        record: The photons counted in each mode, laid out as for ``homodyne_covariances``.
+        levels: How many photon numbers of each mode are kept, from 0 on.
+        axes: The order of the record's axes. A single mode needs only steps and shots.
+        shots: The shots in a step, for a record with a row a shot and one step after another.
 
-    >>> photon_probabilities([[[0, 0], [0, 1], [0, 1], [5, 0]]], levels=2)
+    Returns:
+        Shape (steps, levels ** modes), last mode fastest. Shots with more photons count in the
+        total, so a row may sum to less than 1.
+
+    >>> qr.files.photon_probabilities([[[0, 0], [0, 1], [0, 1], [5, 0]]], levels=2)
     array([[0.25, 0.5 , 0.  , 0.  ]])
     """
     levels = checks.integer("levels", levels, 1)
@@ -31,10 +37,8 @@ def photon_probabilities(
         n_outcomes = levels**counts.n_modes
         hint = "Lower levels, or check the order of the axes"
         checks.memory("the probabilities", min(2 * counts.n_steps * n_outcomes, 1e300), hint)
-        tallies, (totals, silent) = (
-            np.zeros((counts.n_steps, n_outcomes)),
-            np.zeros((2, counts.n_steps)),
-        )
+        tallies = np.zeros((counts.n_steps, n_outcomes))
+        totals, silent = np.zeros((2, counts.n_steps))
         for block in counts.blocks(0):
             if block.values.dtype.kind == "c":
                 raise InputError(f"{block.source} holds complex numbers, and no counts of photons")

@@ -12,6 +12,7 @@ from qreverb.errors import MisfitError
 from qreverb.gaussian.quantities import evaluate
 from qreverb.learning import misfit
 from qreverb.learning.columns import ordered
+from qreverb.learning.measured import check_displacement
 from qreverb.learning.misfit import Marks
 from qreverb.learning.model import Model
 from qreverb.learning.stream import Stream
@@ -36,6 +37,15 @@ class Estimates:
 
     Attributes:
         names: Those of the columns.
+
+    >>> states = qr.states.random(700, seed=0)
+    >>> record = qr.GaussianLoop(n_modes=3, loss=0.1, seed=0).transform(states)
+    >>> model = qr.Smoother(qr.Measured(), "energy", delay=2).fit(record[:600], states=states[:600])
+    >>> table = qr.Estimates(model)
+    >>> table.names
+    ['energy_delay2', 'energy_delay2_low', 'energy_delay2_high', 'misfit']
+    >>> table.push(record[600:]).shape, table.marked
+    ((100, 4), 0)
     """
 
     LIMIT: ClassVar[float] = misfit.LIMIT
@@ -47,8 +57,13 @@ class Estimates:
         self.stream = source if isinstance(source, Stream) else source.stream(0)
         trained, notes = self.stream.trained, self.stream.notes or {}
         self._errors, self._bounds = notes.get("errors"), notes.get("bounds", (-np.inf, np.inf))
-        self._monitor = notes.get("monitor")
+        self._monitor: Any = notes.get("monitor")
         self._watching = self._monitor and self._monitor.start(settled=source is self.stream)
+        # The first steps of a record have no earlier ones, and only zeros for those products.
+        self._n_unpaired = 0 if source is self.stream else self.lags
+        if self._monitor and source is not self.stream:
+            # From rest, a network gives its readout states that it never saw, and absurd outputs.
+            self.stream.push(self._usual_rows(self._monitor.settling))
         self._first_marks = self._marks
         self._suspect: ArrayLike | None = None  # the last features that mostly did not fit
 
@@ -75,20 +90,46 @@ class Estimates:
     def push(self, features: ArrayLike) -> Any:
         """Return a row for each of the next steps.
 
-        If there are 50 or more and most do not fit, the error names the likely cause, and the
-        table has not moved. ``rows`` returns them all the same.
+        Args:
+            features: Shape (T, n), a row a step, read as the calibration's were.
+
+        Returns:
+            Shape (T, ``len(names)``). With labels, its type is ``object``.
+
+        Raises:
+            MisfitError: If there are 50 steps or more and most do not fit. It names the likely
+                cause, and the table has not moved. ``rows`` returns such steps all the same.
+
+        >>> states = qr.states.random(700, seed=0)
+        >>> record = qr.GaussianLoop(n_modes=3, loss=0.1, seed=0).transform(states)
+        >>> table = qr.Estimates(qr.fit_record(record[:600], states[:600], "energy").model)
+        >>> estimate, low, high, misfit = table.push(record[600:]).T
+        >>> truth = qr.states.energy(states[600:])
+        >>> bool(np.mean((low <= truth) & (truth <= high)) > 0.9)
+        True
         """
-        before = self._marks, self.stream.state, self._watching
+        before = self._marks, self.stream.state, self._watching, self._n_unpaired
         rows = self.rows(features)
         try:
             self._check(before[0])
         except MisfitError:
-            _, self.stream.state, self._watching = before
+            _, self.stream.state, self._watching, self._n_unpaired = before
             raise
         return rows
 
     def rows(self, features: ArrayLike) -> Any:
-        """Return what ``push`` does, however many of the steps do not fit."""
+        """Return what ``push`` does, however many of the steps do not fit.
+
+        Args:
+            features: Shape (T, n), as for ``push``.
+
+        >>> states = qr.states.random(700, seed=0)
+        >>> record = qr.GaussianLoop(n_modes=3, loss=0.1, seed=0).transform(states)
+        >>> table = qr.Estimates(qr.fit_record(record[:600], states[:600], "purity").model)
+        >>> other = qr.GaussianLoop(n_modes=3, loss=0.1, seed=1).transform(states[600:])
+        >>> table.rows(other)[-1, 1:3]  # Of another device, the model can tell nothing.
+        array([0., 1.])
+        """
         marked = self.marked
         if isinstance(self.stream, SmootherStream):
             interval, misfits = self.stream.push_checked(features, self.level)
@@ -100,7 +141,19 @@ class Estimates:
         return rows
 
     def check(self) -> None:
-        """Raise the error of ``push`` if most of all the steps so far did not fit."""
+        """Raise the error of ``push`` if most of all the steps so far did not fit.
+
+        This judges a run that came in pieces too short for ``push`` to judge.
+
+        >>> states = qr.states.random(700, seed=0)
+        >>> record = qr.GaussianLoop(n_modes=3, loss=0.1, seed=0).transform(states)
+        >>> table = qr.Estimates(qr.fit_record(record[:600], states[:600], "energy").model)
+        >>> other = qr.GaussianLoop(n_modes=3, loss=0.1, seed=1).transform(states[600:])
+        >>> rows = [table.push(piece) for piece in np.split(other, 5)]
+        >>> table.check()  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        qreverb.errors.MisfitError: ... of 100 steps do not fit the calibration. ...
+        """
         self._check(self._first_marks)
 
     def _check(self, earlier: Marks) -> None:
@@ -115,15 +168,32 @@ class Estimates:
         return self._watching.marks if self._watching else Marks()
 
     def _read_out(self, features: ArrayLike) -> Any:
-        outputs, trained = self.stream.push(features), self.stream.trained
         if not self._monitor:
+            outputs = self.stream.push(features)
             return self._with_intervals(outputs, np.ones(len(outputs)))
-        table = ordered("features", features, trained.columns.inputs)
-        misfits, settled, self._watching = self._monitor.follow(table, self._watching)
-        if trained.labels:
-            return np.column_stack([np.where(misfits > self.LIMIT, _NONE, outputs), misfits])
-        widening = np.where(settled & (misfits <= self.LIMIT), misfits, np.inf)
+        check_displacement(features, (self.stream.notes or {}).get("quantity"))
+        table = ordered("features", features, self.stream.trained.columns.inputs)
+        skipped = min(self._n_unpaired, len(table))
+        if skipped and table.shape[1:] == self.stream.trained.input_shape:
+            # No device gives such rows, and what a model makes of them would echo for long.
+            table = np.concatenate([self._usual_rows(skipped), table[skipped:]])
+        outputs = self.stream.push(table)
+        misfits, known = np.ones(len(table)), np.zeros(len(table), bool)
+        misfits[skipped:], settled, self._watching = self._monitor.follow(
+            table[skipped:], self._watching
+        )
+        known[skipped:] = misfits[skipped:] <= self.LIMIT
+        self._n_unpaired -= skipped
+        if self.stream.trained.labels:
+            return np.column_stack([np.where(known, outputs, _NONE), misfits])
+        known[skipped:] &= settled
+        widening = np.where(known, misfits, np.inf)
         return np.column_stack([self._with_intervals(outputs, widening), misfits])
+
+    def _usual_rows(self, count: int) -> Array:
+        """Return the calibration's mean features, so many times."""
+        shape = self.stream.trained.input_shape
+        return np.broadcast_to(self._monitor.mean.reshape(shape), (count, *shape))
 
     def _with_intervals(self, outputs: Array, widening: Array) -> Any:
         if self._errors is None:

@@ -40,9 +40,32 @@ def read_features(
     complex shots need no scale, and by default have their ``means`` among the features. ``lags``
     adds the two-time moments of samples. Features that are already reduced stay as they are.
 
-    A table's column of steps or times is no feature, and puts the rows in order. It is known by
-    its header. ``time="name"`` names it, and ``time=False`` takes the rows as consecutive steps.
-    Further options are those of ``read_array``.
+    Args:
+        record: A file as for ``read_array``, an array, or a list with an array a step.
+        vacuum: For homodyne samples, a record with the signal blocked.
+        dark: One with the local oscillator blocked too.
+        hbar: In place of ``vacuum``, for calibrated samples: their vacuum has variance ħ / 2.
+        levels: For photon counts, how many photon numbers of each mode are kept, from 0 on.
+        axes: The order of the axes of single shots.
+        shots: The shots in a step, for a record with a row a shot and one step after another.
+        temporal_mode: For raw traces, the weights that make a shot of one.
+        means: Whether each row begins with the samples' means.
+        lags: How many earlier steps each shot is paired with.
+        time: A table's column of steps or times is no feature, and puts the rows in order. By
+            default it is known by its header. Give its name, or False to take the rows as
+            consecutive steps.
+        **text_options: Those of ``read_array``.
+
+    Returns:
+        Shape (steps, features).
+
+    >>> rng = np.random.default_rng(0)
+    >>> np.save("run.npy", 300 * rng.normal(size=(3, 20_000, 2)) * [2, 1])  # steps, shots, modes
+    >>> np.save("vacuum.npy", 300 * rng.normal(size=(20_000, 2)))
+    >>> abs(qr.files.read_features("run.npy", vacuum="vacuum.npy")).round()
+    array([[4., 0., 1.],
+           [4., 0., 1.],
+           [4., 0., 1.]])
     """
     has_scale = any(each is not None for each in (vacuum, dark, hbar))
     if (has_scale or lags or temporal_mode is not None) and levels is not None:

@@ -56,11 +56,15 @@ def fit_record(
     seed: int = 0,
     notes: dict[str, Any] | None = None,
 ) -> Fitted:
-    """Train on the first four fifths of a record, and score on the rest.
+    """Learn to estimate a device's inputs from its record, and report how well that works.
+
+    The model is trained on the first four fifths of the record, and scored on the rest. Hand it to
+    ``Estimates`` for later runs.
 
     Args:
-        features: What the device measured, a row a step.
-        known: What entered it: states, with means or without, or classical inputs.
+        features: What the device measured, shape (T, n).
+        known: What entered it: states (T, 2k, 2k), states with means (T, 2k, 2k + 1), or
+            classical inputs (T,) or (T, m).
         quantity: For states, as for ``tasks.Recall``. By default "state".
         delay: How many steps back to recall. A list gives an estimate for each.
         targets: For classical inputs, what to recall in their place, one for each step.
@@ -71,6 +75,16 @@ def fit_record(
         offset: See ``align``. By default a record that is off by some steps is refused.
         seed: Fixes the cascade's network.
         notes: Anything to keep with the model, and to find in its streams' ``notes``.
+
+    Returns:
+        The ``model`` and the ``report``. See ``Fitted``.
+
+    >>> states = qr.states.random(600, seed=0)
+    >>> record = qr.GaussianLoop(n_modes=3, loss=0.1, seed=0).transform(states)  # or a lab's
+    >>> model, report = qr.fit_record(record, states, "energy", delay=2)
+    >>> errors = report["error"].sel(delay=2).to_series()
+    >>> errors.idxmin(), errors.idxmax()
+    ('smoother', 'constant')
     """
     delays = as_tuple(check_steps("delay", delay))
     device = Measured(check_alignment=False, lags=lags)

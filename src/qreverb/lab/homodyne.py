@@ -62,7 +62,7 @@ def homodyne_covariances(
         max_clipped: The share of samples that may be at the ends of the converter's range.
 
     >>> samples = [[[0, 5], [2, 5], [4, 8]]]  # one step, three shots, two modes
-    >>> homodyne_covariances(samples, hbar=2)
+    >>> qr.files.homodyne_covariances(samples, hbar=2)
     array([[4., 3., 3.]])
     """
     if (vacuum is None) == (hbar is None) or (vacuum is None and dark is not None):

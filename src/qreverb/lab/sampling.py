@@ -90,11 +90,9 @@ def _as_channels(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _begin(record: Shots, first: Block) -> moments.Sums:
-    n_channels, steps = (
-        first.values.shape[2],
-        np.diff(first.values[0, :_RAMP].astype(float), axis=0),
-    )
-    if len(steps) == _RAMP - 1 and (ramps := (steps > 0).all(axis=0)).any():
+    n_channels = first.values.shape[2]
+    changes = np.diff(first.values[0, :_RAMP].astype(float), axis=0)
+    if len(changes) == _RAMP - 1 and (ramps := (changes > 0).all(axis=0)).any():
         raise InputError(
             f"{first.place(0, 0, int(ramps.argmax()))}: the samples only rise, as times do and "
             "noise does not. Name the detectors' columns, as in FILE:x1,x2"

@@ -113,14 +113,9 @@ def wrong_axes(source: str, n_steps: int, n_shots: int, n_modes: int) -> InputEr
 def for_kernel(block: NDArray[Any]) -> NDArray[Any]:
     """Keep to a few types, since each is compiled apart, and copy only what is of another."""
     dtype = block.dtype.newbyteorder("=")
-    kept = (
-        dtype
-        if dtype in (np.uint8, np.int16, np.float32)
-        else np.float32
-        if dtype.itemsize < 4
-        else float
-    )
-    block = np.ascontiguousarray(block, kept).view()
+    if dtype not in (np.uint8, np.int16, np.float32):
+        dtype = np.dtype(np.float32 if dtype.itemsize < 4 else float)
+    block = np.ascontiguousarray(block, dtype).view()
     block.flags.writeable = False
     return block
 

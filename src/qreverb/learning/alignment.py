@@ -34,13 +34,19 @@ _CONTROL = EchoStateNetwork(n_units=48, input_gain=1.0, seed=0)
 def find_offset(features: ArrayLike, inputs: ArrayLike) -> int | None:
     """Return k such that row t + k of ``features`` is the first to respond to input t.
 
-    Offsets of up to half the record, and at most 4096 steps, are found. The result is None if the
-    record cannot tell: it is too short or too noisy, or the inputs follow from their own past.
+    Offsets of up to half the record, and at most 4096 steps, are found.
 
-    >>> import qreverb as qr
+    Args:
+        features: What a device measured, a row a step.
+        inputs: What entered it, with time as axis 0: states or numbers.
+
+    Returns:
+        k, or None if the record cannot tell: it is too short or too noisy, or the inputs follow
+        from their own past.
+
     >>> states = qr.states.random(500, seed=0)
     >>> features = qr.GaussianLoop(seed=0).transform(states)
-    >>> find_offset(features, states), find_offset(features[3:], states)
+    >>> qr.find_offset(features, states), qr.find_offset(features[3:], states)
     (0, -3)
     """
     onset = _find_onset(checks.table("features", features), checks.table("inputs", inputs))
@@ -56,9 +62,22 @@ def find_offset(features: ArrayLike, inputs: ArrayLike) -> int | None:
 def align(features: ArrayLike, inputs: ArrayLike, offset: int | None = None) -> tuple[Array, Array]:
     """Return the steps that a record and its inputs have in common, or name how they are off.
 
-    Without ``offset`` they must already be aligned and equally long. With it, row t + ``offset``
-    of the record is paired with input t, and the rows that have no partner are left out. Either
-    way, a record that gains or loses steps along the way is refused, and the place is named.
+    A record that gains or loses steps along the way is refused, and the place is named.
+
+    Args:
+        features: What a device measured, a row a step.
+        inputs: What entered it, with time as axis 0: states or numbers.
+        offset: Row t + ``offset`` of the record is paired with input t, and rows that have no
+            partner are left out. By default the two must already be aligned and equally long.
+
+    Returns:
+        The features and the inputs, equally long.
+
+    >>> states = qr.states.random(500, seed=0)
+    >>> features = qr.GaussianLoop(seed=0).transform(states)[3:]  # The recorder started late.
+    >>> record, known = qr.align(features, states, offset=qr.find_offset(features, states))
+    >>> len(record), np.array_equal(known, states[3:])
+    (497, True)
     """
     record, known = checks.series("features", features), checks.series("inputs", inputs)
     if offset is None:
@@ -151,10 +170,8 @@ def _responds_faintly(signals: _Signals, lag: int) -> bool:
 def _refuse_slip(features: Array, inputs: Array) -> None:
     """Compare the whole record with whichever end shows its own alignment more clearly."""
     steps = min(len(features), len(inputs))
-    features, inputs = (
-        checks.table("features", features[:steps]),
-        checks.table("inputs", inputs[:steps]),
-    )
+    features = checks.table("features", features[:steps])
+    inputs = checks.table("inputs", inputs[:steps])
     span = min(max(steps // 4, min(steps // 2, _END_STEPS)), _MAX_STEPS)
     ends = slice(0, span), slice(steps - span, steps)
     found = [(onset, end) for end in ends if (onset := _find_onset(features[end], inputs[end]))]
@@ -228,9 +245,8 @@ def _innovations(inputs: Array) -> Array:
     depth = int(np.clip(len(inputs) // (_STEPS_A_WEIGHT * inputs.shape[1]), 1, _HISTORY))
     past = [inputs[depth - lag : -lag] for lag in range(1, depth + 1)]
     design = np.hstack([np.ones((len(past[0]), 1)), *past, past[0] ** 2, past[0] ** 3])
-    return np.pad(
-        _components(_unexplained(inputs[depth:], design), _PREDICTABLE), ((depth, 0), (0, 0))
-    )
+    new = _components(_unexplained(inputs[depth:], design), _PREDICTABLE)
+    return np.pad(new, ((depth, 0), (0, 0)))
 
 
 def _unexplained(columns: Array, design: Array) -> Array:

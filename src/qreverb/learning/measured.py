@@ -22,10 +22,9 @@ class Measured(Identity):
             refuses a record that is off by some steps. See ``align``.
         lags: Those that the features were read with, which a ``Smoother`` needs to know.
 
-    >>> import qreverb as qr
     >>> states = qr.states.random(600, seed=0)
     >>> features = qr.GaussianLoop(seed=0).transform(states)  # or from a lab's files
-    >>> model = qr.ReservoirComputer(Measured()).fit(features[:500], states[:500])
+    >>> model = qr.ReservoirComputer(qr.Measured()).fit(features[:500], states[:500])
     >>> model.predict(features[500:]).shape
     (100, 2, 2)
     """

@@ -62,10 +62,9 @@ def find_slip(features: Array, innovations: Array, aligned: slice, lag: int) -> 
     spectrum = (fft.rfft(suspect, size, axis=0) * fft.rfft(actual, size, axis=0).conj()).sum(axis=1)
     shift = (int(fft.irfft(spectrum, size).argmax()) + size // 2) % size - size // 2
     partners = np.arange(len(read)) - shift
-    errors = np.square(actual.take(partners, axis=0, mode="clip") - read).sum(axis=1)
+    shifted = actual.take(partners, axis=0, mode="clip")
+    errors = np.square(shifted - read).sum(axis=1)
     begin, end, evidence = best_stretch(errors, present & (partners >= 0) & (partners < len(read)))
     # A stretch in which nothing was measured fits no inputs, shifted or not.
-    fits = (
-        errors[begin:end].sum() < np.square(actual.take(partners[begin:end], 0, mode="clip")).sum()
-    )
+    fits = errors[begin:end].sum() < np.square(shifted[begin:end]).sum()
     return Slip(begin, end, shift) if evidence > _SURE and fits else None

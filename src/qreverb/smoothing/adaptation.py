@@ -160,7 +160,7 @@ def learn(prior: RunPrior, solved: Array, at: int, mean_at: int) -> None:
 @uncounted
 def drift(prior: RunPrior, index: int) -> float:
     """Return the variance of m's random steps that lets it follow about ``MEMORY`` steps."""
-    return prior.moments[index, index] / (MEMORY * MEMORY)  # type: ignore[no-any-return]
+    return prior.moments[index, index] / (MEMORY * MEMORY)
 
 
 @inline

@@ -43,12 +43,8 @@ class AtDelays(Reservoir):
         by_lag, share = rows[:, :-2].reshape(len(rows), self.length, width), rows[:, -2:-1]
         oldest = np.empty((len(waiting) + len(rows), width + 1))
         left, leaving = oldest[: len(waiting)], oldest[len(waiting) :]
-        left[:, :-1], left[:, -1], leaving[:, :-1], leaving[:, -1:] = (
-            waiting,
-            shares,
-            by_lag[:, -1],
-            share,
-        )
+        left[:, :-1], left[:, -1] = waiting, shares
+        leaving[:, :-1], leaving[:, -1:] = by_lag[:, -1], share
         picked = []
         for delay in self.delays:
             if delay < self.length:

@@ -31,7 +31,8 @@ def padded(rows: int, columns: int) -> Array:
 def multiply(left: Array, first: int, right: Array, shape: tuple[int, int], out: Array) -> None:
     """Write ``left[:, first : first + BAND].T @ right``, with ``right`` taken to have this shape.
 
-    The rows of ``out`` are taken to be as long, and ``left`` to have as many.
+    Only so many rows of ``left`` count, and the rows of ``out`` are taken to be as long. Both need
+    room for a whole band.
     """
     factors, source, target = pointer(left), pointer(right), pointer(out)
     step, (count, width) = left.shape[1], shape
@@ -57,7 +58,7 @@ def dot(rows: Array, index: int, vector: Array) -> float:
     total, start = in_lanes(0.0), index * len(vector)
     for at in range(0, len(vector), WIDTH):
         total = total + load_lanes(pointer(rows), start + at) * load_lanes(pointer(vector), at)
-    return sum_lanes(total)  # type: ignore[no-any-return]
+    return sum_lanes(total)
 
 
 @uncounted

@@ -1,6 +1,7 @@
 """From the posterior of a state to the estimate of a quantity, and its interval."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any
 
@@ -73,8 +74,7 @@ class PosteriorMean(Memoryless):
         posteriors, shares = picked[:, :-1].reshape(-1, size, size + 1), picked[:, -1]
         unknown = posteriors[:, :1, :1] >= UNKNOWN
         covariances = np.where(unknown, _ROUNDING**2 * np.eye(size), posteriors[..., :-1])
-        width = self._values(np.zeros((1, size))).size
-        parts = 1 if self.level is None else 3
+        width, parts = self._width, 1 if self.level is None else 3
         checks.memory("the estimates", parts * len(rows) * n_delays * width, "Run it in chunks")
         results = np.empty((parts, len(posteriors), width))
         at_once = _FLOATS_AT_ONCE // (2 * self.mean.size * (size + width)) + 1
@@ -97,6 +97,11 @@ class PosteriorMean(Memoryless):
             widen(end, estimate) for widen, end in zip((np.minimum, np.maximum), ends, strict=False)
         )
         return np.hstack([estimate, *widened, rows[:, -1:]]) if ends else estimate
+
+    @cached_property
+    def _width(self) -> int:
+        """The number of values that the quantity has."""
+        return self._values(np.zeros((1, len(self.basis)))).size
 
     def _estimate(self, centers: Array, covariances: Array, shares: Array) -> list[Array]:
         if not resolve(self.quantity, algebra.has_means(self.mean)).linear:

@@ -44,7 +44,17 @@ class Interval(NamedTuple):
 
 
 class SmootherStream(Stream):
-    """A stream that can give intervals too. ``push`` and ``push_interval`` may alternate."""
+    """A stream that can give intervals too. ``push`` and ``push_interval`` may alternate.
+
+    ``Smoother.stream`` makes one. It never refuses a step: see ``marks``.
+
+    >>> states = qr.states.random(700, seed=0)
+    >>> loop = qr.GaussianLoop(n_modes=3, seed=0)
+    >>> model = qr.Smoother(loop, "purity", delay=2).fit(states[:600])
+    >>> live = model.stream()
+    >>> live.push(states[600:610]).shape, live.push_interval(states[610:611]).low.shape
+    ((10,), (1,))
+    """
 
     @property
     def marks(self) -> Marks:
@@ -53,11 +63,38 @@ class SmootherStream(Stream):
         return audit.marks if audit else Marks()
 
     def push_interval(self, inputs: ArrayLike, level: float = 0.95) -> Interval:
-        """Advance as ``push`` does, and return the estimates with their intervals."""
+        """Advance as ``push`` does, and return the estimates with their intervals.
+
+        Args:
+            inputs: The next steps, with time as axis 0.
+            level: The probability that an interval holds the truth.
+
+        >>> states = qr.states.random(700, seed=0)
+        >>> loop = qr.GaussianLoop(n_modes=3, seed=0)
+        >>> model = qr.Smoother(loop, "purity", delay=2).fit(states[:600])
+        >>> estimate, low, high = model.stream().push_interval(states[600:605], level=0.9)
+        >>> bool(np.all((low <= estimate) & (estimate <= high)))
+        True
+        """
         return self.push_checked(inputs, level)[0]
 
     def push_checked(self, inputs: ArrayLike, level: float = 0.95) -> tuple[Interval, Array]:
-        """Return what ``push_interval`` does, and each step's misfit."""
+        """Return what ``push_interval`` does, and each step's misfit, of shape (T,).
+
+        The misfit is 1 at a step that fits the training record. Above ``Estimates.LIMIT``, the
+        step's estimate means nothing.
+
+        Args:
+            inputs: The next steps, with time as axis 0.
+            level: The probability that an interval holds the truth.
+
+        >>> states = qr.states.random(700, seed=0)
+        >>> loop = qr.GaussianLoop(n_modes=3, seed=0)
+        >>> model = qr.Smoother(loop, "purity", delay=2).fit(states[:600])
+        >>> interval, misfit = model.stream().push_checked(states[600:])
+        >>> print(np.median(misfit).round())
+        1.0
+        """
         level = checks.probability("level", level)
         estimate = self.trained.pipeline["estimate"].replace(level=level)
         pipeline = self.trained.pipeline.with_stage("estimate", estimate)
@@ -69,7 +106,21 @@ class SmootherStream(Stream):
         return Interval(*parts.swapaxes(0, 1)), outputs[:, -1]
 
     def check(self, earlier: Marks, inputs: ArrayLike) -> None:
-        """Refuse the steps since ``earlier`` if most did not fit, such as these ``inputs``."""
+        """Refuse the steps since ``earlier`` if most did not fit, as ``Smoother.predict`` does.
+
+        Args:
+            earlier: The ``marks`` before those steps.
+            inputs: Some of the steps. They are searched for the cause.
+
+        >>> states = qr.states.random(700, seed=0)
+        >>> loop = qr.GaussianLoop(n_modes=3, seed=0)
+        >>> model = qr.Smoother(loop, "purity", delay=2).fit(states[:600])
+        >>> live = model.stream()
+        >>> earlier, estimates = live.marks, live.push(states[600:])
+        >>> live.check(earlier, states[600:])
+        >>> live.marks.marked
+        0
+        """
         first, kalman = (self.trained.pipeline[name] for name in ("reservoir", "filter"))
 
         def cause() -> str | None:
@@ -104,9 +155,8 @@ class Smoother(Model):
         washout: See ``Model``.
         output: See ``Model``. Estimates come from physical states in any case.
 
-    >>> import qreverb as qr
     >>> states = qr.states.random(2100, seed=0)
-    >>> model = Smoother(qr.GaussianLoop(seed=0), "purity", delay=3).fit(states[:2000])
+    >>> model = qr.Smoother(qr.GaussianLoop(seed=0), "purity", delay=3).fit(states[:2000])
     >>> estimate, low, high = model.interval(states[2000:])
     >>> truth = qr.states.purity(states[1997:-3])
     >>> bool(np.abs(estimate - truth).mean() < 0.01), bool(np.mean(truth < high) > 0.9)
@@ -131,11 +181,18 @@ class Smoother(Model):
         """Learn from one series, or from a list of arrays.
 
         Args:
-            inputs: What ``first`` is fed.
+            inputs: What ``first`` is fed, with time as axis 0: states (T, 2k, 2k) for a simulated
+                device, or the features (T, n) of a measured one.
             targets: Not needed, since the states fix them. If given, they are checked against
                 ``quantity`` and ``delay``.
             states: The known state that entered the device at each step, not delayed. By default
                 the inputs, if those are states.
+
+        >>> states = qr.states.random(600, seed=0)
+        >>> record = qr.GaussianLoop(n_modes=3, seed=0).transform(states)  # or a lab's
+        >>> model = qr.Smoother(qr.Measured(), delay=2).fit(record, states=states)
+        >>> 80_000 < model.shots_ < 120_000  # It has learned the noise, that of 100,000 shots.
+        True
         """
         check_displacement(inputs, self.quantity)
         data = TrainingSet.of(inputs, self.washout, Columns.of(inputs))
@@ -166,18 +223,66 @@ class Smoother(Model):
         return self._fitted().trained.pipeline["filter"].noise.shots
 
     def predict(self, inputs: Any, *, raw: bool = False) -> Any:
-        """As for ``Model``. A series that mostly does not fit the training record is refused."""
+        """Return the estimates: row t is about the input ``delay`` steps before step t.
+
+        Args:
+            inputs: An array, which continues the training series, or a list of separate runs.
+            raw: See ``Model.predict``.
+
+        Returns:
+            Shape (T, ...), with an axis of delays next if there is a list of them, and then the
+            quantity's own shape. For a list of runs, a list of such arrays.
+
+        Raises:
+            MisfitError: If most of a series does not fit the training record.
+
+        >>> states = qr.states.random(700, seed=0)
+        >>> loop = qr.GaussianLoop(n_modes=3, seed=0)
+        >>> model = qr.Smoother(loop, "purity", delay=2).fit(states[:600])
+        >>> errors = model.predict(states[600:]) - qr.states.purity(states[598:-2])
+        >>> bool(np.abs(errors).mean() < 0.03)
+        True
+        """
         return self._each_run(inputs, raw, SmootherStream.push)
 
     def interval(self, inputs: Any, level: float = 0.95) -> Any:
         """Return ``predict(inputs)`` with intervals that hold the truth with this probability.
 
-        The result is an ``Interval``, or a list of them for a list of arrays. For states, each
-        element has its own interval. That of a step which does not fit holds all physical values.
+        For states, each element has its own interval. That of a step which does not fit holds all
+        physical values.
+
+        Args:
+            inputs: As for ``predict``.
+            level: The probability, between 0 and 1.
+
+        Returns:
+            An ``Interval``, or a list of them for a list of arrays.
+
+        >>> states = qr.states.random(700, seed=0)
+        >>> loop = qr.GaussianLoop(n_modes=3, seed=0)
+        >>> model = qr.Smoother(loop, "purity", delay=2).fit(states[:600])
+        >>> estimate, low, high = model.interval(states[600:])
+        >>> truth = qr.states.purity(states[598:-2])
+        >>> bool(np.mean((low <= truth) & (truth <= high)) > 0.85)
+        True
         """
         return self._each_run(inputs, False, lambda live, one: live.push_interval(one, level))
 
     def stream(self, series: int | None = None, *, raw: bool = False) -> SmootherStream:
+        """Return a stream, which takes a series in pieces and can give intervals.
+
+        Args:
+            series: The number of a new series. By default the training series goes on.
+            raw: See ``Model.predict``.
+
+        >>> states = qr.states.random(700, seed=0)
+        >>> loop = qr.GaussianLoop(n_modes=3, seed=0)
+        >>> model = qr.Smoother(loop, "purity", delay=2).fit(states[:600])
+        >>> live = model.stream()
+        >>> pieces = [live.push(piece) for piece in np.split(states[600:], 4)]
+        >>> np.allclose(np.concatenate(pieces), model.predict(states[600:]))
+        True
+        """
         plain = super().stream(series, raw=raw)
         return SmootherStream(plain.fit, plain.state).using(self._cache)
 
@@ -210,14 +315,11 @@ class Smoother(Model):
         start = kalman.start()._replace(learned=prior), picker.start()
 
         def infer(steps: int) -> tuple[Array, Any]:
-            # Whole multiples, so that a sweep's delays share the run.
-            recent = _SETTLING * (2 + (steps - _SETTLING // 2) // _SETTLING)
-            return self._cache.run(inference, features[-1][-recent:], start)
+            return self._cache.run(inference, features[-1][-_recent(steps) :], start)
 
         posteriors, (filtered, picked) = infer(unusable)
-        if (
-            len(posteriors) > _SETTLING
-        ):  # What the filter has learned must not depend on the delays.
+        if _recent(unusable) > _recent(kalman.opening):
+            # What the filter has learned must not depend on the delays.
             filtered = infer(kalman.opening)[1][0]
         estimate = PosteriorMean(*coordinates, self.quantity)
         if self._is_rough(estimate, posteriors, values):
@@ -293,3 +395,8 @@ class Smoother(Model):
                 f"targets must be the smoother's quantity ({name}) of the states at its delay "
                 f"({self.delay}). It needs no targets; for other ones, use a Cascade"
             )
+
+
+def _recent(steps: int) -> int:
+    """Return how many to run for so many unusable steps. It is coarse, so delays share a run."""
+    return _SETTLING * (2 + (steps - _SETTLING // 2) // _SETTLING)

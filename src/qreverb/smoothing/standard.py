@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from qreverb.core import Array
 from qreverb.core.compiled import subroutine, uncounted
-from qreverb.quantum.solvers.tiles import pointer
 from qreverb.smoothing.elimination import BAND, dot, eliminate, multiply, padded
 
 # Variances are relative to the training record's. No step is trusted as if they were smaller.
@@ -13,7 +12,7 @@ _LEAST_VARIANCE = 1e-3
 
 
 class Frame(NamedTuple):
-    """The work arrays. Where one has a place for each unknown, the measurement Y comes last.
+    """The work arrays. Three have a column for each unknown, and a last one for Y.
 
     Attributes:
         stack: A column has the elements of an X_j, row by row.
@@ -37,10 +36,11 @@ class Frame(NamedTuple):
 def new_frame(patterns: Array, n_past: int, n_features: int) -> Frame:
     """Return a frame that holds these patterns."""
     count, size, _ = patterns.shape
-    stack, source = padded(size * size, count + 1), pointer(patterns)
+    stack = padded(size * size, count + 1)
     for i in range(size * size):
+        row, column = i // size, i % size
         for j in range(count):
-            stack[i, j] = source[j * size * size + i]
+            stack[i, j] = patterns[j, row, column]
     half = padded((size - n_past + BAND) * size, count + 1)
     white, root = padded(n_features + BAND, count + 1), padded(size, size + BAND)
     return Frame(stack, padded(size, size), padded(size, size), root, half, white)
