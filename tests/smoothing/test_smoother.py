@@ -292,3 +292,21 @@ def test_intervals_widen_when_a_run_has_fewer_shots(shots):
     _, low, high = model.interval(loop.replace(shots=shots).transform(states)[3000:])
     truth = 4 * qr.states.energy(states[2998:-2])
     assert 0.91 < np.mean((low <= truth) & (truth <= high)) < 0.98
+
+
+def test_an_input_that_has_left_the_window_is_estimated_once_for_all_delays():
+    states, counts = qr.states.random(700, seed=0), []
+
+    def trace(stack):
+        counts.append(len(stack))
+        return np.trace(stack, axis1=1, axis2=2)
+
+    def predicted(delay):
+        model = qr.Smoother(LOOP, trace, delay, length=6).fit(states[:600])
+        assert len(model.predict(states[:0])) == 0
+        counts.clear()
+        return model.predict(states[600:]), sum(counts)
+
+    (many, cost), (one, least) = predicted(list(range(5, 15))), predicted(14)
+    np.testing.assert_allclose(many[:, -1], one, rtol=1e-9)
+    assert cost < 1.2 * least
