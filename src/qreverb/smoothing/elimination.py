@@ -8,7 +8,7 @@ import numpy as np
 
 from qreverb.core import Array
 from qreverb.core.compiled import subroutine, uncounted
-from qreverb.quantum.solvers.tiles import (
+from qreverb.core.tiles import (
     WIDTH,
     in_lanes,
     load_lanes,

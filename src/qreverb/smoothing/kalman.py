@@ -20,8 +20,8 @@ import numpy as np
 
 from qreverb.core import Array
 from qreverb.core.compiled import kernel, uncounted
+from qreverb.core.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes
 from qreverb.learning.misfit import surprising
-from qreverb.quantum.solvers.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes
 from qreverb.smoothing import adaptation, standard
 from qreverb.smoothing.adaptation import RunPrior
 from qreverb.smoothing.elimination import BAND, diffuse, eliminate, padded
