@@ -12,6 +12,9 @@ from qreverb.core.checks import Array
 from qreverb.core.compiled import inline, uncounted
 from qreverb.core.tiles import WIDTH, aligned_zeros, in_lanes, load_lanes, pointer, store_lanes
 
+ROWS = 4
+"""The rows of a product that are found at once. Fewer take as long."""
+
 
 def in_whole_lanes(*shape: int) -> Array:
     """Return zeros whose last axis is lengthened to a multiple of ``WIDTH``."""
@@ -48,7 +51,7 @@ def _multiply(left: Any, right: Any, out: Any, add: int) -> None:
     b, n_terms, _, b_stride, _ = right
     c, n_rows, width, c_stride, _ = out
     for column in range(0, width, WIDTH):
-        for i0 in range(0, n_rows, 4):
+        for i0 in range(0, n_rows, ROWS):
             i1, i2, i3 = min(i0 + 1, n_rows - 1), min(i0 + 2, n_rows - 1), min(i0 + 3, n_rows - 1)
             s0 = s1 = s2 = s3 = in_lanes(0.0)
             if add:

@@ -22,7 +22,7 @@ import numpy as np
 
 from qreverb.core import Array, Description
 from qreverb.core.compiled import kernel, uncounted
-from qreverb.core.products import add_product, in_whole_lanes, multiply
+from qreverb.core.products import ROWS, add_product, in_whole_lanes, multiply
 from qreverb.core.threads import one_thread
 from qreverb.core.tiles import WIDTH
 from qreverb.gaussian.algebra import from_elements, triangle
@@ -30,7 +30,6 @@ from qreverb.gaussian.algebra import from_elements, triangle
 _BLOCK = 16  # steps
 # The tables grow with the square of the input's size, and pay off only over many blocks.
 _MAX_BLOCKED_SIZE, _MIN_BLOCKED_STEPS = 8, 8 * _BLOCK
-_STEPS_AT_ONCE = 4  # Their readings fill whole groups of the rows that ``multiply`` takes.
 _MAX_SMALL_OUTPUT = 24  # Up to here BLAS takes no threads, and limiting them would cost more.
 
 
@@ -90,7 +89,7 @@ class _Room(NamedTuple):
     values: Array  # the inputs' elements, in lanes
     injected: Array  # what they add to L, in lanes
     starts: Array  # L at the start, in lanes
-    halves: Array  # C Aʲ L, in lanes
+    halves: Array  # C Aʲ L, in lanes, for as many steps as fill whole groups of ROWS
     outputs: Array  # one step's measurement, in lanes
 
 
@@ -119,7 +118,7 @@ def _propagate_blocks(channel: Channel, inputs: Array, covariance: Array, measur
         values=in_whole_lanes(tables.stored.shape[1], WIDTH),
         injected=in_whole_lanes(len(tables.stored), WIDTH),
         starts=in_whole_lanes(width, width, WIDTH),
-        halves=in_whole_lanes(_STEPS_AT_ONCE * len(channel.to_output), width, WIDTH),
+        halves=in_whole_lanes(ROWS * len(channel.to_output), width, WIDTH),
         outputs=in_whole_lanes(measured.shape[1], WIDTH),
     )
     room.covariance[:, :width], room.values[:] = covariance, 1  # the weight of the vacuum
@@ -250,7 +249,7 @@ def _measure_blocks(tables: _Tables, room: _Room, measured: Array) -> None:
     n_readings = len(tables.views) // _BLOCK
     for step in range(_BLOCK):
         top, seen = step * n_readings, (step + 1) * (n_values // _BLOCK)
-        if step % _STEPS_AT_ONCE == 0:
+        if step % ROWS == 0:
             for column in range(len(room.starts)):
                 multiply(tables.views[top:], room.starts[column], halves[:, column])
         multiply(tables.measured[:, n_values - seen :], room.values[:seen], outputs)

@@ -74,6 +74,11 @@ class Encoded(Staged):
         """Those of the loop."""
         return getattr(self.loop, "lags", 0)
 
+    @property
+    def input_delays(self) -> Any:
+        """Those of the loop."""
+        return getattr(self.loop, "input_delays", None)
+
     def states(self, inputs: ArrayLike) -> Array:
         """Return the series of states that carries the inputs."""
         series = checks.series("inputs", inputs)

@@ -1,7 +1,7 @@
-"""Products and Gauss-Jordan elimination for the small matrices of the smoother's kernels.
+"""Gauss-Jordan elimination for the small matrices of the smoother's kernels.
 
-At these sizes a call to BLAS takes as long as its work. Here a row is a whole number of vectors,
-so no loop has a remainder. Nothing checks bounds: matrices must come from ``padded``.
+A row is a whole number of lanes, so no loop has a remainder. Nothing checks bounds: matrices must
+come from ``padded``.
 """
 
 import numpy as np
@@ -17,39 +17,11 @@ from qreverb.core.tiles import (
     sum_lanes,
 )
 
-BAND = 5
-"""The rows that ``multiply`` finds at once. Their sums fill the registers of AVX2."""
-
 
 @subroutine
 def padded(rows: int, columns: int) -> Array:
     """Return zeros, with enough more columns for rows of whole vectors."""
     return np.zeros((rows, (columns + WIDTH - 1) // WIDTH * WIDTH))
-
-
-@uncounted
-def multiply(left: Array, first: int, right: Array, shape: tuple[int, int], out: Array) -> None:
-    """Write ``left[:, first : first + BAND].T @ right``, with ``right`` taken to have this shape.
-
-    Only so many rows of ``left`` count, and the rows of ``out`` are taken to be as long. Both need
-    room for a whole band.
-    """
-    factors, source, target = pointer(left), pointer(right), pointer(out)
-    step, (count, width) = left.shape[1], shape
-    for column in range(0, width, WIDTH):
-        a = b = c = d = e = in_lanes(0.0)
-        for k in range(count):
-            lanes, at = load_lanes(source, k * width + column), k * step + first
-            a = a + in_lanes(factors[at]) * lanes
-            b = b + in_lanes(factors[at + 1]) * lanes
-            c = c + in_lanes(factors[at + 2]) * lanes
-            d = d + in_lanes(factors[at + 3]) * lanes
-            e = e + in_lanes(factors[at + 4]) * lanes
-        store_lanes(target, column, a)
-        store_lanes(target, column + width, b)
-        store_lanes(target, column + 2 * width, c)
-        store_lanes(target, column + 3 * width, d)
-        store_lanes(target, column + 4 * width, e)
 
 
 @uncounted

@@ -24,7 +24,7 @@ from qreverb.core.tiles import WIDTH, in_lanes, load_lanes, pointer, store_lanes
 from qreverb.learning.misfit import surprising
 from qreverb.smoothing import adaptation, standard
 from qreverb.smoothing.adaptation import RunPrior
-from qreverb.smoothing.elimination import BAND, diffuse, eliminate, padded
+from qreverb.smoothing.elimination import diffuse, eliminate, padded
 from qreverb.smoothing.prior import Prior
 
 # The χ² over its expected value. One glitch must not pass for a lasting change.
@@ -129,7 +129,7 @@ def smooth(
     second, mean_at = size - len(carried), size - 1 - len(gain_drift) - n_means
     first = second - found.posterior.shape[2]  # the places of the window's oldest two inputs
     frame = standard.new_frame(patterns, n_past, n_features)
-    evidence, work = padded(size + BAND, size), padded(size, size)
+    evidence, work = padded(size, size), padded(size, size)
     after, transition = padded(len(carried), len(carried)), padded(3 * n_means, 3 * n_means)
     solution = np.zeros(work.shape[1])  # (-x, 1), at the posterior mean x
     for t in range(len(measured)):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from qreverb.core import Array
 from qreverb.core.compiled import subroutine, uncounted
-from qreverb.smoothing.elimination import BAND, dot, eliminate, multiply, padded
+from qreverb.core.products import ROWS, multiply
+from qreverb.smoothing.elimination import dot, eliminate, padded
 
 # Variances are relative to the training record's. No step is trusted as if they were smaller.
 _LEAST_VARIANCE = 1e-3
@@ -18,7 +19,7 @@ class Frame(NamedTuple):
         stack: A column has the elements of an X_j, row by row.
         level: Σ, in its lower triangle.
         eliminated: Σ on its way to U.
-        root: Uᵀ.
+        root: U.
         half: A column has the new rows of a U X.
         white: A column has the new elements of the lower triangle of a U X Uᵀ, row by row. They
             are scaled to a shot's noise of 1.
@@ -41,8 +42,8 @@ def new_frame(patterns: Array, n_past: int, n_features: int) -> Frame:
         row, column = i // size, i % size
         for j in range(count):
             stack[i, j] = patterns[j, row, column]
-    half = padded((size - n_past + BAND) * size, count + 1)
-    white, root = padded(n_features + BAND, count + 1), padded(size, size + BAND)
+    half = padded((size - n_past) * size, count + 1)
+    white, root = padded(n_features, count + 1), padded(size, size)
     return Frame(stack, padded(size, size), padded(size, size), root, half, white)
 
 
@@ -69,7 +70,7 @@ def refit(frame: Frame, solution: Array, n_border: int) -> None:
 
 @uncounted
 def find_root(level: Array, work: Array, root: Array) -> None:
-    """Write Uᵀ, after raising an estimate of Σ as far as it takes to be safely positive."""
+    """Write U, after raising an estimate of Σ as far as it takes to be safely positive."""
     size, lift, k = len(level), 0.0, 0
     while k < size:
         if k == 0:
@@ -83,7 +84,7 @@ def find_root(level: Array, work: Array, root: Array) -> None:
         deviation = math.sqrt(work[k, k])
         eliminate(work, k, k, size)
         for j in range(k + 1):
-            root[j, k] = work[k, j] * deviation
+            root[k, j] = work[k, j] * deviation
         k += 1
 
 
@@ -91,21 +92,22 @@ def find_root(level: Array, work: Array, root: Array) -> None:
 def standardize(frame: Frame, n_past: int, evidence: Array) -> None:
     """Fill ``white``, and write the products of its columns as the ``evidence``.
 
-    Where a band has rows to spare, the next one overwrites them.
+    U is lower triangular, so a few of its rows at a time need only the first rows of their factor.
     """
     stack, _, _, root, half, white = frame
     size, width, row = len(root), white.shape[1], 0
-    for i in range(n_past, size, BAND):
-        multiply(root, i, stack, (min(i + BAND, size), size * width), half[(i - n_past) * size :])
+    rows, halves = stack.reshape(size, -1), half.reshape(size - n_past, -1)
+    for i in range(n_past, size, ROWS):
+        multiply(root[i:], rows[: i + ROWS], halves[i - n_past : i - n_past + ROWS])
     for i in range(n_past, size):
         own = half[(i - n_past) * size :]
-        for j in range(0, i + 1, BAND):
-            multiply(root, j, own, (min(j + BAND, i + 1), width), white[row + j :])
+        for j in range(0, i + 1, ROWS):
+            end = min(j + ROWS, i + 1)
+            multiply(root[j:], own[:end], white[row + j : row + end])
         row += i + 1
         for k in range(width):
             white[row - 1, k] *= math.sqrt(0.5)
-    for i in range(0, len(evidence) - BAND, BAND):
-        multiply(white, i, white, (row, width), evidence[i:])
+    multiply(white.T, white[:row], evidence)
 
 
 @uncounted
