@@ -29,10 +29,11 @@ def test_a_step_equals_conditioning_the_new_moments_on_the_past_ones():
     weighted = np.linalg.solve(noise[~old][:, ~old] - predictor @ noise[old][:, ~old], new.T)
     covariance = np.linalg.inv(np.eye(3) + new[:3] @ weighted[:, :3])
 
-    seen = kalman.Measurements(np.array(patterns), 0.1 * measured[None], level[None], shots, n_past)
+    moments = rows[3:] / 30, elements(level[None])
+    seen = kalman.Measurements(np.array(patterns), *moments, shots, n_past)
     found = kalman.Findings.empty(1, (1, 3, np.count_nonzero(~old)))
     beliefs = kalman.Beliefs.of(Dynamics(np.eye(3), 0).prior(1))
-    kalman.smooth(seen._replace(measured=seen.measured / 30), beliefs, np.zeros((1, 1)), found, 1.0)
+    kalman.smooth(seen, beliefs, np.zeros((1, 1)), found, 1.0)
     expected = np.c_[covariance, covariance @ new[:3] @ weighted[:, 3] / 30]
     np.testing.assert_allclose(found.posterior[0, 0], expected, rtol=1e-8)
 
@@ -166,6 +167,9 @@ def test_a_response_that_sets_in_late_is_found(lags):
     assert qr.metrics.nmse(qr.states.energy(states[1982:-18]), estimate) < 0.01
     with pytest.raises(InputError, match="80 steps late"):
         qr.Smoother(qr.GaussianLoop(n_modes=3, input_delays=[80])).fit(states)
+    late, numbers = qr.Encoded(qr.GaussianLoop(n_modes=3, input_delays=[80])), states[:, 0, 1]
+    with pytest.raises(InputError, match="80 steps late"):
+        qr.Smoother(late).fit(numbers, states=late.states(numbers))
 
 
 @pytest.mark.parametrize("lags", [0, 1])

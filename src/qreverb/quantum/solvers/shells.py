@@ -13,9 +13,9 @@ from scipy.sparse import csgraph
 
 from qreverb.core import Array
 from qreverb.core.compiled import uncounted
+from qreverb.core.tiles import WIDTH, pointer
 from qreverb.quantum.solvers.bands import Indices, Operator
 from qreverb.quantum.solvers.ket_lanes import largest
-from qreverb.quantum.solvers.tiles import WIDTH, pointer
 
 # A shell that is left out would hold less than this in every copy, and less still if a window holds
 # many jumps. Its effect on a record is then below the noise of 1,000 shots.
@@ -73,10 +73,8 @@ class Shells:
 
     def spread(self, ends: Indices, factors: Array, window: float) -> Spread:
         """Return that for holds whose layers have these ``factors``."""
-        hops, allowed = (
-            np.abs(factors) @ self._hops,
-            _EMPTY / np.sqrt(1 + 2 * self._widths * window),
-        )
+        hops = np.abs(factors) @ self._hops
+        allowed = _EMPTY / np.sqrt(1 + 2 * self._widths * window)
         return Spread(ends, self._rises, self._widths, hops, allowed, np.empty(len(ends)))
 
     def _outward(self, weights: Operator) -> Operator:

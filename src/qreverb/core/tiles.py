@@ -3,10 +3,12 @@
 Numba vectorizes only innermost loops, so a sum over a number of terms known at run time goes
 through memory once a term. A tile is a value like any other: it takes ``+``, ``-`` and ``*``
 element by element, and LLVM maps it onto whatever vectors the processor has. So are *lanes*: one
-row of a tile, such as one amplitude of eight kets. Nothing here checks bounds.
+row of a tile, such as eight columns of a matrix. Nothing here checks bounds.
 """
 
+import ctypes
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -16,8 +18,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+from numpy.lib.stride_tricks import as_strided
 
-from qreverb.core import Array
+from qreverb.core.checks import Array
 from qreverb.core.compiled import INTERPRETED
 
 WIDTH = 8
@@ -98,6 +101,23 @@ def _load_lanes(builder: Any, data: Any, start: Any) -> Any:
     return builder.load(place, align=8, typ=_ROW)
 
 
+def _widen_lanes(builder: Any, data: Any, start: Any) -> Any:
+    """Do the same for float32 data."""
+    narrow = ir.VectorType(ir.FloatType(), WIDTH)
+    place = builder.bitcast(builder.gep(data, [start]), narrow.as_pointer())
+    return builder.fpext(builder.load(place, align=4, typ=narrow), _ROW)
+
+
+def _gather_lanes(builder: Any, data: Any, places: Any, start: Any) -> Any:
+    """Read ``data`` at the unsigned places that begin at ``places[start]``."""
+    first, lanes = builder.gep(places, [start]), _ROW(ir.Undefined)
+    for lane in range(WIDTH):
+        place = builder.zext(builder.load(builder.gep(first, [start.type(lane)])), start.type)
+        number = builder.load(builder.gep(data, [place]))
+        lanes = builder.insert_element(lanes, number, ir.IntType(32)(lane))
+    return lanes
+
+
 def _store_lanes(builder: Any, data: Any, start: Any, lanes: Any) -> None:
     """Write lanes where ``load_lanes`` would read them."""
     builder.store(lanes, builder.bitcast(builder.gep(data, [start]), _ROW.as_pointer()), align=8)
@@ -169,10 +189,22 @@ def _pointer(context: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), generate
 
 
-def aligned_zeros(size: int) -> Array:
-    """Return zeros that begin on a cache line, so that a tile's rows do not straddle two."""
-    spare = np.zeros(size + WIDTH)
-    return spare[-spare.ctypes.data // 8 % WIDTH :][:size]
+def aligned_empty(*shape: int) -> Array:
+    """Return an array that begins on a cache line, so that lanes do not straddle two."""
+    spare = np.empty((size := math.prod(shape)) + WIDTH)
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) // 8 % WIDTH
+    return spare[first : first + size].reshape(shape)
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Return the same, filled with zeros."""
+    (array := aligned_empty(*shape)).fill(0)
+    return array
+
+
+def _flat(array: Any) -> Any:
+    span = 1 + np.dot(np.subtract(array.shape, 1), array.strides) // array.itemsize
+    return as_strided(array, [span if array.size else 0], [array.itemsize])
 
 
 def _places(start: int, stride: int) -> Any:
@@ -180,7 +212,7 @@ def _places(start: int, stride: int) -> Any:
 
 
 if INTERPRETED:  # Then a pointer is a flat array, and a tile a square one.
-    pointer: Any = np.ravel
+    pointer: Any = _flat
     load: Any = lambda data, start, stride: data[_places(start, stride)]  # noqa: E731
     store: Any = lambda data, start, stride, tile: data.put(_places(start, stride), tile)  # noqa: E731
     down: Any = lambda data, start: load(data, start, 0).T  # noqa: E731
@@ -189,6 +221,8 @@ if INTERPRETED:  # Then a pointer is a flat array, and a tile a square one.
     total: Any = np.sum
     sum_lanes: Any = np.sum
     load_lanes: Any = lambda data, start: data[start : start + WIDTH].copy()  # noqa: E731
+    widen_lanes: Any = lambda data, start: load_lanes(data, start).astype(float)  # noqa: E731
+    gather_lanes: Any = lambda data, places, start: data[load_lanes(places, start)]  # noqa: E731
     store_lanes: Any = lambda data, start, lanes: store(data, start, 0, lanes)  # noqa: E731
     in_lanes: Any = functools.partial(np.full, WIDTH)
 else:
@@ -201,6 +235,8 @@ else:
     total = _primitive(types.float64, _total)
     sum_lanes = _primitive(types.float64, _sum_lanes)
     load_lanes = _primitive(_LANES, _load_lanes)
+    widen_lanes = _primitive(_LANES, _widen_lanes)
+    gather_lanes = _primitive(_LANES, _gather_lanes)
     store_lanes = _primitive(types.none, _store_lanes)
     in_lanes = _primitive(_LANES, _repeat)
     _define(operator.add, "fadd")
