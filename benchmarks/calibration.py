@@ -20,6 +20,12 @@ DEVICES = {
     "loop": measurements.of_a_loop,
     "loop with lags": functools.partial(measurements.of_a_loop, lags=1),
     "clicks of a qubit": measurements.of_a_monitored_qubit,
+    "a mode with no drift": functools.partial(measurements.of_a_drifting_mode, 0),
+    "a drift of 0.2 times the noise": functools.partial(measurements.of_a_drifting_mode, 0.2),
+    "a drift as large as the noise": functools.partial(measurements.of_a_drifting_mode, 1),
+    "a drift of 0.2 that all features share": functools.partial(
+        measurements.of_a_drifting_mode, 0.2, samples=4, common=True
+    ),
 }
 
 

@@ -3,6 +3,8 @@ import pytest
 from scipy import signal
 
 import qreverb as qr
+from qreverb.calibration import drift
+from qreverb.calibration.weights import Independent
 from qreverb.errors import AccuracyWarning, InputError
 from tests.reference import measurements
 
@@ -15,8 +17,8 @@ STATES = np.multiply.outer(1 + 3 * INPUTS, np.eye(2))
 @pytest.mark.parametrize(
     ("device", "count"),
     [
-        (lambda: measurements.of_oscillators(25), 2),
-        (lambda: measurements.of_spins(25), 3),
+        (lambda: measurements.of_oscillators(25), 1),
+        (lambda: measurements.of_spins(25), 2),
         (measurements.of_a_loop, 20),
         (lambda: measurements.of_a_loop(30, lags=1), 3),
         (lambda: measurements.of_a_monitored_qubit(12, 40), 1),
@@ -47,10 +49,12 @@ def test_intervals_cover_and_p_values_are_uniform(shots):
 def test_the_error_is_the_cramer_rao_bound():
     """Poisson counts of mean c ε² fix ε to a share of 1 / (2 √counts)."""
     device = MODE.replace(measure="photons")
-    counts = (features := device.transform(INPUTS)).sum() * device.shots
-    found = qr.calibrate(device.replace(drive=0.5), INPUTS, features, "drive")
-    widening = max(found.chi_squared, 1) ** 0.5
-    assert found.standard_errors["drive"] == pytest.approx(widening * 0.2 / counts**0.5, rel=0.01)
+    counts, errors = device.replace(shots=None).transform(INPUTS).sum() * device.shots, []
+    for features in device.transform([INPUTS] * 7):  # Some show a drift or more noise by chance.
+        found = qr.calibrate(device.replace(drive=0.5), INPUTS, features, "drive")
+        errors.append(found.standard_errors["drive"])
+    assert min(errors) == pytest.approx(0.2 / counts**0.5, rel=0.01)
+    assert np.median(errors) < 1.2 * min(errors)
     assert found.reservoir.drive == found.values["drive"]
     assert str(found).startswith("drive = 0.")
 
@@ -103,12 +107,8 @@ def test_si_units_complex_values_and_matrices():
 
 
 def test_with_no_shots_stated_the_errors_come_from_residuals_that_are_tied_in_time():
-    exact, scores = (
-        (device := MODE.replace(shots=None, measure="quadratures")).transform(
-            long := np.tile(INPUTS, 10)
-        ),
-        [],
-    )
+    device, long = MODE.replace(shots=None, measure="quadratures"), np.tile(INPUTS, 10)
+    exact, scores = device.transform(long), []
     for seed in range(12):
         noise = np.random.default_rng(seed).normal(0, 0.02, exact.shape)
         found = qr.calibrate(device, long, exact + noise + np.roll(noise, 1, 0), ["drive", "decay"])
@@ -220,6 +220,48 @@ def test_a_slow_drift_below_the_shot_noise_is_found_and_widens_the_errors():
     assert np.median([each.p_value for each in fits]) < 1e-3
     widths = [each.standard_errors["drive"] / steady.standard_errors["drive"] for each in fits]
     assert np.median(widths) > 2
+
+
+@pytest.mark.parametrize(("width", "common"), [(2, False), (8, True)])
+@pytest.mark.parametrize("offset", [0, 0.2, 1])
+def test_the_widening_covers_a_slow_drift_of_a_linear_fit(offset, width, common):
+    """Errors from the noise alone would cover 65% or less. One gain is fitted to each record."""
+    rng, steps, kept = np.random.default_rng(0), 400, np.exp(-1 / 50)
+    jacobian = 1 + rng.random((steps * width, 1))
+    influence = jacobian / np.sum(jacobian**2)
+    weights = Independent(np.broadcast_to(np.eye(width), (steps, 1, width, width)), 10**6)
+    covered = []
+    for _ in range(400):
+        kicks = rng.standard_normal((steps, 1 if common else width))
+        kicks[1:] *= np.sqrt(1 - kept**2)
+        noise = offset * signal.lfilter([1], [1, -kept], kicks, axis=0)
+        noise = noise + rng.standard_normal((steps, width))
+        miss = noise.ravel() @ influence
+        left = noise - (jacobian @ miss).reshape(steps, width)
+        factor = drift.widening(drift.own_waves(jacobian, influence, left, weights))
+        covered.append(abs(miss) < 1.96 * factor * np.linalg.norm(influence))
+    assert 0.86 < np.mean(covered) < 0.99
+
+
+def test_a_drift_that_all_features_share_widens_the_errors_as_it_moves_the_values():
+    device = measurements.of_a_drifting_mode(0.5, steps=200, memory=25, samples=4, common=True)
+    assert 0.5 < np.sqrt(np.mean(measurements.coverage(device, 12)[0] ** 2)) < 1.6
+
+
+@pytest.mark.parametrize("shots", [10_000, None])
+def test_counts_are_refused(shots):
+    """With no shots stated, they would pass for a drive that is 100 times as strong."""
+    device = MODE.replace(measure="photons")
+    counts = (device.shots * device.transform(INPUTS)).round()
+    with pytest.raises(InputError, match="Divide counts"):
+        qr.calibrate(device.replace(shots=shots), INPUTS, counts, "drive")
+
+
+@pytest.mark.parametrize(("drive", "shots"), [(1.0, 1), (100.0, 100)])
+def test_single_shots_and_rounded_means_are_not_counts(drive, shots):
+    device = MODE.replace(measure="photons", drive=drive, shots=shots)
+    found = qr.calibrate(device, INPUTS, device.transform(INPUTS).round(), "drive")
+    assert abs(found.values["drive"] - drive) < 4 * found.standard_errors["drive"]
 
 
 def test_frequencies_that_do_not_sum_to_one_are_noticed_unless_by_rounding():

@@ -1,4 +1,4 @@
-"""Records with shot noise that our own simulator had no part in, for three kinds of device.
+"""Records with noise that our own simulator had no part in, for several kinds of device.
 
 Each function returns the true reservoir, its inputs, the names to fit, and a function that takes a
 generator and draws the features.
@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import qutip
+from scipy import signal
 
 import qreverb as qr
 from tests.reference import hybrid, oscillators, spins
@@ -120,6 +121,23 @@ def of_a_monitored_qubit(steps=40, shots=200):
         return counts.reshape(steps, 2) / shots
 
     return truth, inputs, ("drive", "decay"), draw
+
+
+def of_a_drifting_mode(offset, steps=400, memory=50, samples=1, common=False):
+    """Our own exact quadratures, with slow offsets of so many times the shot noise."""
+    truth = qr.CoupledOscillators(
+        frequencies=0.3, decay=0.5, drive=0.4, hold=1.5, measure="quadratures", samples=samples
+    )
+    inputs = np.random.default_rng(0).uniform(0, 1, steps)
+    exact, kept = truth.transform(inputs), np.exp(-1 / memory)
+
+    def draw(rng):
+        kicks = rng.standard_normal((steps, 1 if common else exact.shape[1]))
+        kicks[1:] *= np.sqrt(1 - kept**2)
+        offsets = offset * signal.lfilter([1], [1, -kept], kicks, axis=0)
+        return exact + 0.01 * (rng.standard_normal(exact.shape) + offsets)
+
+    return truth.replace(shots=10_000), inputs, ("drive", "decay"), draw
 
 
 def coverage(device, count):

@@ -9,11 +9,11 @@ import xarray as xr
 
 from qreverb.calibration import precision
 from qreverb.calibration.problem import BAD_FIT, Goodness
-from qreverb.calibration.record import Record, checked_record
+from qreverb.calibration.record import Record, checked_record, stated_shots
 from qreverb.calibration.result import Calibrated, confusion
 from qreverb.calibration.search import search
 from qreverb.calibration.unknowns import Unknowns
-from qreverb.calibration.weights import has_shots, n_stretches
+from qreverb.calibration.weights import n_stretches
 from qreverb.core import InputError, Reservoir, checks
 from qreverb.core.progress import Progress
 from qreverb.core.reservoir import check_is_reservoir
@@ -23,7 +23,7 @@ from qreverb.errors import AccuracyWarning
 _MOST_UNEXPLAINED = 0.02
 _REMEDIES = (
     "Vary more parameters or start from a better guess. Check the washout, the order of the steps "
-    "and the features, and that these are means over the shots and not counts"
+    "and the features, and the features' units"
 )
 
 
@@ -36,38 +36,40 @@ def calibrate(
         guess: The device as you know it. Its ``shots`` are those behind the record, and fix the
             weights. With None, the features weigh alike and the errors come from the residuals.
         inputs: As ``guess.run`` takes them, with no scaling. A list of arrays is several runs.
-        features: What was measured, in the layout of ``guess.run``. For several runs, a list.
+        features: What was measured, shape (T, n) as from ``guess.run``: means over the shots, and
+            not counts. For several runs, a list.
         vary: The names of the parameters. One that the guess gives for each mode or pair is fitted
             for each, and ``"decay__0"`` fits the first alone. A matrix keeps its zeros.
         washout: The steps to leave out, if the device was not at rest when a run began.
 
-    It warns if the residuals are larger than shot noise or drift, and widens the errors to match.
-    It also warns if the record cannot tell parameters apart.
+    Returns:
+        The fitted reservoir, and each value with its error. The errors count any noise beyond the
+        shots, and any slow drift, that the residuals show. It warns if those reject the model, and
+        if the record cannot tell parameters apart.
 
-    >>> import qreverb as qr
-    >>> device = qr.CoupledOscillators(frequencies=0.3, decay=1, drive=0.5, hold=1, shots=10**6)
+    >>> mode = qr.CoupledOscillators(frequencies=0.3, decay=1, drive=0.5, hold=1)
+    >>> device = mode.replace(shots=10**6, seed=0)
     >>> inputs = np.random.default_rng(0).random(100)
-    >>> found = calibrate(device.replace(decay=1.2), inputs, device.transform(inputs), vary="decay")
+    >>> features = device.transform(inputs)  # in place of a measurement
+    >>> found = qr.calibrate(device.replace(decay=1.2), inputs, features, vary="decay")
     >>> round(found.values["decay"], 1)
     1.0
     """
     unknowns = Unknowns(check_is_reservoir("guess", guess), vary)
     with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
         record = checked_record(guess, inputs, features, washout)
-        _check_length(record, len(unknowns.labels), has_shots(guess))
+        _check_length(record, len(unknowns.labels), stated_shots(guess) is not None)
         with one_thread(), Progress("Calibrating", 0) as progress:
             problem, vector = search(unknowns, record, progress)
-            goodness, jacobian = problem.goodness(vector), problem.jacobian(vector, central=True)
-            scatter = problem.weights.scatter(jacobian, problem.residuals(vector))
-            found = precision.of(jacobian, scatter * goodness.widening**2)
-            deviations = found.deviations * problem.flattening(vector, jacobian, found.ends)
+            goodness = problem.goodness(vector)
+            found = precision.of(problem, vector, goodness)
     # Only the fitted reservoir's own warnings count.
-    left = record.expected(fitted := unknowns.reservoir(vector)) - record.measured
+    left = record.simulated(unknowns.exact(vector)) - record.measured
     labels = {"parameter": unknowns.labels, "other": unknowns.labels}
     result = Calibrated(
-        reservoir=fitted,
+        reservoir=unknowns.reservoir(vector),
         values=unknowns.values(vector),
-        standard_errors=unknowns.errors(deviations),
+        standard_errors=unknowns.errors(found.deviations),
         correlation=xr.DataArray(found.correlation, labels),
         chi_squared=goodness.chi_squared,
         p_value=goodness.p_value,

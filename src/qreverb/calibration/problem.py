@@ -22,7 +22,7 @@ _TETHER = 0.3  # A short part leaves some unknowns open. This far from their sta
 _CHANGE, _NO_CHANGE, _LONGEST_STEP = 2e-4, 1e-7, 0.05
 _EXACT = 1e-3  # No side valley comes this close to the features, as a share of their size.
 _MOST_EVALUATIONS = 50
-_SLOW_STRETCHES, _NOTABLE = 8, 0.05  # A drift shows in so many, and counts below this p-value.
+_SLOW_STRETCHES = 8  # A drift shows in the sums over so many.
 _FLATTEST = 20  # An error that must be stretched by more than this is infinite.
 
 
@@ -32,7 +32,6 @@ class Goodness(NamedTuple):
     chi_squared: float
     drift: float
     p_value: float
-    widening: float
 
 
 class Problem:
@@ -52,6 +51,10 @@ class Problem:
         """They are infinite where the reservoir cannot be built or run, which turns SciPy back."""
         return self._simulate(tuple(vector))
 
+    def rows(self, vector: Array) -> Array:
+        """Return the residuals with a row for each step."""
+        return self.residuals(vector).reshape(len(self.record.measured), -1)
+
     def cost(self, vector: Array) -> float:
         return float(np.sum(self.residuals(vector) ** 2))
 
@@ -61,13 +64,11 @@ class Problem:
         size = np.linalg.norm(here + self.signal) + np.finfo(float).tiny
         columns = np.zeros((len(vector), len(here)))
         for unknown, direction in enumerate(np.eye(len(vector))):
+            longest = _LONGEST_STEP * (1 + abs(vector[unknown]))
             for _ in range(4):
                 step = self.steps[unknown]
                 change = self._difference(vector, here, step * direction, central)
-                share, longest = (
-                    np.linalg.norm(change) / size,
-                    _LONGEST_STEP * (1 + abs(vector[unknown])),
-                )
+                share = np.linalg.norm(change) / size
                 self.steps[unknown] = min(step * _CHANGE / max(share, _NO_CHANGE), longest)
                 if 0.1 < self.steps[unknown] / step < 10:
                     break
@@ -91,19 +92,14 @@ class Problem:
 
     def goodness(self, vector: Array) -> Goodness:
         """Judge each sum of squares by the χ² law that has its mean and its variance."""
-        rows, ratios, chances = (
-            self.residuals(vector).reshape(len(self.record.measured), -1),
-            [],
-            [],
-        )
+        rows, ratios, chances = self.rows(vector), [], []
         for length, fitted in (1, len(vector)), (-(-len(rows) // _SLOW_STRETCHES), 0):
             mean, variance = self.weights.chance(length)
             left = max(mean - fitted, mean / 2) or np.nan
             ratios.append(float(summed_squares(rows, length) / left))
             freedom = 2 * left * mean / (variance or np.nan)
             chances.append(special.chdtrc(freedom, ratios[-1] * freedom))
-        widest = np.nanmax([1, ratios[0], ratios[1] * (chances[1] < _NOTABLE)])
-        return Goodness(ratios[0], ratios[1], float(1 - (1 - min(chances)) ** 2), widest**0.5)
+        return Goodness(ratios[0], ratios[1], float(1 - (1 - min(chances)) ** 2))
 
     def explains(self, vector: Array) -> bool:
         """Tell whether no other values could do significantly better."""
@@ -137,7 +133,7 @@ class Problem:
     def _residuals(self, vector: tuple[float, ...]) -> Array:
         self.progress.advance(len(self.record.measured))
         try:
-            expected = self.record.expected(self.unknowns.reservoir(np.array(vector)))
+            expected = self.record.simulated(self.unknowns.exact(np.array(vector)))
         except (InputError, DivergenceError):
             return np.full_like(self.signal, np.inf)
         return self.weights.whiten(expected - self.record.measured).ravel()

@@ -6,6 +6,9 @@ import numpy as np
 
 from qreverb.analysis.sources import with_shots
 from qreverb.core import Array, InputError, Reservoir, checks
+from qreverb.core.description import parameters
+
+_FEWEST_SUMMED = 100  # With no shots stated, counts are taken to be of so many or more.
 
 
 class Record:
@@ -28,9 +31,9 @@ class Record:
         )
         return Record(inputs, features, self.washout)
 
-    def expected(self, reservoir: Reservoir) -> Array:
-        """Return those rows with no noise."""
-        return self.joined(with_shots(reservoir, None).transform(self.inputs))
+    def simulated(self, reservoir: Reservoir) -> Array:
+        """Return the rows that count, as a reservoir gives them."""
+        return self.joined(reservoir.transform(self.inputs))
 
 
 def _idle_steps(inputs: Any) -> int:
@@ -52,6 +55,27 @@ def checked_record(guess: Reservoir, inputs: Any, features: Any, washout: Any) -
                 f"features must have shape {expected.shape}, as the guess gives for these inputs, "
                 f"got {table.shape}"
             )
+        _refuse_counts(table, expected, stated_shots(guess) or _FEWEST_SUMMED)
     shortest = min(map(len, tables))
     name = f"washout, in a run of {shortest} steps,"
     return Record(runs, tables, checks.integer(name, washout, 0, shortest - 1))
+
+
+def _refuse_counts(measured: Array, expected: Array, shots: int) -> None:
+    """Refuse whole numbers that are nearer in size to sums over the shots than to means."""
+    size, usual = np.abs(measured).mean(), np.abs(expected).mean()
+    if shots > 1 and size > shots**0.5 * usual and not (measured % 1).any():
+        raise InputError(
+            "features must be means over the shots, but these are whole numbers of about "
+            f"{size:.3g}, where the guess gives {usual:.3g}. Divide counts by the number of shots, "
+            "and give the guess that number as its shots"
+        )
+
+
+def stated_shots(part: Any) -> int | None:
+    """Return the shots of a reservoir, or of the first of its members that has any."""
+    if isinstance(part, Reservoir):
+        arguments = parameters(part)
+        return arguments.get("shots") or stated_shots(list(arguments.values()))
+    members = part if isinstance(part, list | tuple) else ()
+    return next(filter(None, map(stated_shots, members)), None)

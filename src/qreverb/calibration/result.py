@@ -26,6 +26,15 @@ class Calibrated:
         unexplained: The share of the features' variance that is left in the residuals.
         confounded: The groups of numbers that the record cannot tell apart. A group of one has no
             effect on the record.
+
+    >>> mode = qr.CoupledOscillators(frequencies=0.3, decay=1, drive=0.5, hold=1)
+    >>> device = mode.replace(shots=10**6, seed=0)
+    >>> inputs = np.random.default_rng(0).random(100)
+    >>> found = qr.calibrate(device, inputs, device.transform(inputs), vary=("decay", "drive"))
+    >>> round(found.reservoir.drive, 1), found.standard_errors["drive"] < 0.01
+    (0.5, True)
+    >>> found.correlation.shape
+    (2, 2)
     """
 
     reservoir: Reservoir = field(repr=False)
@@ -38,7 +47,22 @@ class Calibrated:
     confounded: tuple[tuple[str, ...], ...]
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
-        """Return the lower and upper end of each parameter's confidence interval."""
+        """Return the lower and upper end of each parameter's confidence interval.
+
+        Args:
+            level: The chance that an interval holds the true value.
+
+        Returns:
+            ``(low, high)`` by name, each in the shape of the parameter.
+
+        >>> mode = qr.CoupledOscillators(frequencies=0.3, decay=1, drive=0.5, hold=1)
+        >>> device = mode.replace(shots=10**6, seed=0)
+        >>> inputs = np.random.default_rng(0).random(100)
+        >>> found = qr.calibrate(device, inputs, device.transform(inputs), vary="decay")
+        >>> low, high = found.intervals(0.99)["decay"]
+        >>> print(0.95 < low < high < 1.05)
+        True
+        """
         width = special.ndtri((1 + checks.probability("level", level)) / 2)
         reaches = {name: _times(width, error) for name, error in self.standard_errors.items()}
         return {

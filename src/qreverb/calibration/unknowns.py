@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qreverb.analysis.sources import with_shots
 from qreverb.core import Array, InputError, Reservoir, checks
 from qreverb.core.description import replace, value_at
 
@@ -40,6 +41,7 @@ class Unknowns:
         if not names or any(sum(f"{b}__".startswith(f"{a}__") for b in names) > 1 for a in names):
             raise InputError(f"vary must name one or more parameters, each once, got {vary!r}")
         self.guess, self.parts = guess, {name: _unknown(guess, name) for name in names}
+        self.exact_guess = with_shots(guess, None)
         self.labels = [label for part in self.parts.values() for label in part.labels]
         checks.integer("the number of unknowns", len(self.labels), 1, MAX_UNKNOWNS)
         self.low = np.concatenate([part.low for part in self.parts.values()])
@@ -62,6 +64,10 @@ class Unknowns:
     def reservoir(self, vector: Array) -> Reservoir:
         """Return the guess with these values."""
         return replace(self.guess, **self.values(vector))
+
+    def exact(self, vector: Array) -> Reservoir:
+        """Return that with no shot noise."""
+        return replace(self.exact_guess, **self.values(vector))
 
     def _split(self, vector: Array) -> Any:
         ends = np.cumsum([len(part.labels) for part in self.parts.values()])

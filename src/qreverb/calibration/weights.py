@@ -2,15 +2,14 @@
 
 import abc
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
-from qreverb.calibration.record import Record
+from qreverb.analysis.sources import with_shots
+from qreverb.calibration.record import Record, stated_shots
 from qreverb.core import Array, Reservoir, checks
-from qreverb.core.description import parameters
 from qreverb.quantum.system import DrivenSystem
 
 _REPLICAS = 200  # They fix a standard error to 5%.
@@ -55,31 +54,12 @@ def _by_stretch(rows: Array, length: int) -> Array:
 
 def weights_of(reservoir: Reservoir, record: Record) -> Weights:
     """Return the best that the reservoir's ``shots`` allow."""
-    if not has_shots(reservoir):
+    if (shots := stated_shots(reservoir)) is None:
         return Unstated(record.measured)
-    blocks: Any = (
-        [reservoir.noise(run) for run in record.inputs] if hasattr(reservoir, "noise") else [None]
-    )
-    if blocks[0] is None:
+    noise: Any = getattr(reservoir, "noise", lambda inputs: None)
+    if (blocks := [noise(run) for run in record.inputs])[0] is None:
         return Simulated(reservoir, record)
-    return Independent(record.joined(blocks), next(filter(None, _shots_in(reservoir))))
-
-
-def has_shots(reservoir: Reservoir) -> bool:
-    """Tell whether a reservoir states its noise."""
-    return any(_shots_in(reservoir))
-
-
-def _shots_in(part: Any) -> Iterator[int | None]:
-    """Yield the shots of a reservoir and of its members."""
-    if isinstance(part, Reservoir):
-        arguments = parameters(part)
-        if "shots" in arguments:
-            yield arguments["shots"]
-        yield from _shots_in(list(arguments.values()))
-    elif isinstance(part, list | tuple):
-        for each in part:
-            yield from _shots_in(each)
+    return Independent(record.joined(blocks), shots)
 
 
 class Independent(Weights):
@@ -115,12 +95,10 @@ class Simulated(Weights):
     """
 
     def __init__(self, reservoir: Reservoir, record: Record) -> None:
-        expected, self.scale = record.expected(reservoir), 1.0
+        expected, self.scale = record.simulated(with_shots(reservoir, None)), 1.0
         if isinstance(reservoir, DrivenSystem) and (shots := reservoir.shots or 1) > _FEW_COPIES:
-            reservoir, self.scale = (
-                reservoir.replace(shots=_FEW_COPIES),
-                (_FEW_COPIES / shots) ** 0.5,
-            )
+            reservoir = reservoir.replace(shots=_FEW_COPIES)
+            self.scale = (_FEW_COPIES / shots) ** 0.5
         self.reservoir, self.record, self.expected = reservoir, record, expected
         count = -(-20 * expected.shape[1] // len(expected))
         sample = np.concatenate([self._noise(_REPLICAS + index) for index in range(count)])
