@@ -84,13 +84,41 @@ def test_nor_the_records_that_a_classifier_is_tested_on():
     assert len(qr.tune(MODEL, task, SPACE, **QUICK).history["trial"]) == 6
 
 
-def test_a_task_of_your_own_with_fixed_data_is_refused():
-    class Fixed(qr.tasks.Narma):
-        def data(self, seed=None):
-            return super().data(0)
+@dataclass(frozen=True)
+class Noisy(qr.tasks.Task):
+    """Fixed data, with new noise in each realization."""
 
+    def data(self, seed=None):
+        values = WAVE + np.random.default_rng(seed).normal(0, 0.01, len(WAVE))
+        return qr.tasks.Forecast(values).data()
+
+    def score(self, truth, estimate):
+        return {"error": qr.metrics.nmse(truth, estimate)}
+
+
+class Windows(qr.tasks.MackeyGlass):
+    def draw(self, steps, seed):
+        return np.resize(np.roll(WAVE, seed % 100), steps)
+
+
+@pytest.mark.parametrize("task", [Noisy(), Windows()])
+def test_a_task_that_makes_its_own_data_must_say_what_a_search_may_see(task):
+    with pytest.raises(InputError, match="must say which of them a search may see"):
+        qr.tune(MODEL, task, SPACE, **QUICK)
+
+
+def test_a_task_of_your_own_is_split_as_it_says():
+    class Split(Noisy):
+        def split_for_tuning(self, seed):
+            return qr.tasks.Forecast(WAVE[:300]), self
+
+    assert type(qr.tune(MODEL, Split(), SPACE, **QUICK | {"trials": 1}).task) is Split
+
+
+def test_fixed_states_are_refused():
+    task = qr.tasks.Recall("trace", inputs=qr.states.random(200, seed=0))
     with pytest.raises(InputError, match="same test data for other seeds"):
-        qr.tune(MODEL, Fixed(), SPACE, **QUICK)
+        qr.tune(MODEL, task, SPACE, **QUICK)
 
 
 def test_it_resumes_continues_and_does_not_depend_on_the_workers(tmp_path, monkeypatch):

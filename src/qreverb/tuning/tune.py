@@ -11,7 +11,7 @@ import xarray as xr
 from qreverb.classical.delay_line import DelayLine
 from qreverb.classical.echo_state import MAX_UNITS, EchoStateNetwork
 from qreverb.core import InputError, checks, seeds
-from qreverb.core.description import is_described, reseed
+from qreverb.core.description import is_described, is_own, reseed
 from qreverb.learning.reservoir_computer import ReservoirComputer
 from qreverb.sweeps.builder import check_case
 from qreverb.sweeps.grid import MAX_JOBS
@@ -47,6 +47,12 @@ class Tuned:
         history: Along "trial", the values tried, their ``objective`` and any ``failure``. The best
             objective here is too good, since it was chosen for its luck too.
         baselines: The same for each baseline.
+
+    >>> task = qr.tasks.DelayedRecall(3, train=200, test=100)
+    >>> options = {"trials": 8, "realizations": 2, "test_realizations": 5, "workers": 1}
+    >>> tuned = qr.tune(qr.DelayLine(degree=1), task, {"taps": [2, 4]}, **options)
+    >>> tuned.model.taps, round(tuned.score, 6), tuned.history["objective"].shape
+    (4, 0.0, (8,))
     """
 
     model: Any
@@ -104,7 +110,7 @@ def tune(
 
     Args:
         model: A model or a reservoir. Or a function that returns one, given the space's values.
-        task: Any task.
+        task: Any task. One of your own says in ``split_for_tuning`` what the search may see.
         space: For each parameter, ``(low, high)``, ``(low, high, "log")`` or a list of choices.
             ``a__b`` is argument b of a, ``a__0`` its first element, and ``task__a`` the task's.
             A range has whole numbers if its parameter is one or, for a function, if its ends are.
@@ -124,10 +130,12 @@ def tune(
         checkpoint: See ``sweep``. More ``trials`` continue the same search.
         progress: See ``sweep``.
 
-    >>> import qreverb as qr
+    Returns:
+        The best model, its parameters and its held-out score, and the same for each baseline.
+
     >>> model = qr.ReservoirComputer(qr.DelayLine(degree=1))
     >>> task, space = qr.tasks.DelayedRecall(3, train=200, test=100), {"reservoir__taps": [2, 4]}
-    >>> tune(model, task, space, trials=8, test_realizations=5, workers=1).parameters
+    >>> qr.tune(model, task, space, trials=8, test_realizations=5, workers=1).parameters
     {'reservoir__taps': 4}
     """
     require_optuna()
@@ -138,7 +146,7 @@ def tune(
     objective = _mean_error if objective is None else objective
     checks.instance("objective", objective, Callable, "a function of a result")
     held_out = checks.integer("test_realizations", test_realizations, 1, MAX_JOBS)
-    searched, tested = task.split_for_tuning(seed)
+    searched, tested = _split(task, seed)
     options: dict[str, Any] = {
         "workers": workers,
         "executor": executor,
@@ -152,7 +160,6 @@ def tune(
         objective,
         options | {"seed": seeds.derive(seed, "search"), "realizations": realizations},
     )
-
     final: dict[str, Any] = options | {"seed": seed, "realizations": held_out}
 
     def tuned(name: str, space: Space, build: Build) -> Tuned:
@@ -181,6 +188,24 @@ def tune(
         elif baselines is not True:
             checks.warn("the model has no quantum oscillators, and so no twin", UserWarning)
     return found
+
+
+def _split(task: Task, seed: int) -> tuple[Task, Task]:
+    """Return the task to search on, and the one for the final score.
+
+    No look at a few draws can show that they are new: fixed data may get fresh noise, another
+    order or another window each time. So where the user's code makes them, the task must say.
+    """
+    kind = type(task)
+    makers = [base for base in kind.__mro__ if {"data", "draw"} & vars(base).keys()]
+    if kind.split_for_tuning is Task.split_for_tuning and not all(map(is_own, makers)):
+        raise InputError(
+            f"{kind.__name__} makes its own data, so it must say which of them a search may see. "
+            "If each seed draws all of them anew, add the method "
+            "`def split_for_tuning(self, seed): return self, self`. If it holds fixed data, even "
+            "with new noise, return a task of its training part first, or use tasks.Series"
+        )
+    return task.split_for_tuning(seed)
 
 
 def _on_task(space: Space, changes: dict[str, Any], values: Any, task: Task) -> tuple[Any, Task]:
