@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.polynomial import Legendre
-from scipy.signal import lfilter
+from scipy.signal import lfilter, max_len_seq
 
 import qreverb as qr
 from qreverb.analysis import memory_capacity, processing_capacity
@@ -43,11 +43,12 @@ def test_it_equals_regression_on_legendre_products():
 @pytest.mark.parametrize("draw", DRAWS)
 @pytest.mark.parametrize("steps", [400, 5000])
 def test_a_memoryless_system_and_noise_score_zero(draw, steps):
+    degree = 3 if (draw, steps) == ("skewed", 5000) else 4  # At 4, those tails are refused.
     for seed in range(3):
         rng = np.random.default_rng(seed)
         inputs = DRAWS[draw](rng, steps)
         features = np.tanh(np.outer(inputs - inputs.mean(), rng.normal(size=8)) + rng.random(8))
-        result = processing_capacity(features, inputs, max_degree=4, max_delay=6)
+        result = processing_capacity(features, inputs, max_degree=degree, max_delay=6)
         assert result["memory"] == 0 < result["unscaled_total"] <= result["rank"]
         assert memory_capacity(features, inputs)["total"] == 0
         assert processing_capacity(rng.normal(size=(steps, 8)), inputs, max_delay=6)["total"] == 0
@@ -97,6 +98,41 @@ def test_inputs_that_are_dependent_but_uncorrelated_are_not_scaled_to_fit():
     circle = np.column_stack([np.cos(np.pi * UNIFORM), np.sin(np.pi * UNIFORM)])
     with pytest.raises(InputError, match="depend on one another"):
         processing_capacity(qr.DelayLine(2, 2), circle)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        max_len_seq(15, length=5000)[0],
+        list(itertools.accumulate(range(4999), lambda u, _: 4 * u * (1 - u), initial=0.123)),
+        UNIFORM[:5000] * np.linspace(0.5, 1.5, 5000),
+        UNIFORM[:5000] > 0.96,
+    ],
+    ids=["shift register", "logistic map", "growing strength", "rare spikes"],
+)
+def test_uncorrelated_inputs_that_would_lend_a_system_memory_are_refused(inputs):
+    """The columns of noise leave the total far below the rank."""
+    noise = np.random.default_rng(0).normal(size=(5000, 30))
+    with pytest.raises(InputError, match="copy of the present input"):
+        processing_capacity(np.column_stack([inputs, np.square(inputs), noise]), inputs)
+
+
+@pytest.mark.parametrize("draw", DRAWS)
+def test_a_noisy_copy_has_the_closed_form_on_other_distributions(draw):
+    rng = np.random.default_rng(0)
+    inputs = DRAWS[draw](rng, 10_000)
+    noisy = np.roll(inputs, 2) + rng.normal(0, inputs.std(), 10_000)
+    result = processing_capacity(noisy, inputs, max_delay=4)
+    assert result["capacity"].sel(degree=1, delay=2) == result["total"]
+    assert result["total"] == pytest.approx(0.5, abs=0.03)
+
+
+def test_tails_so_heavy_that_a_capacity_looks_like_luck_are_refused():
+    rng = np.random.default_rng(0)
+    inputs = rng.lognormal(size=20_000)
+    squares = inputs**2 + rng.normal(0, np.std(inputs**2) / 2, 20_000)
+    with pytest.raises(InputError, match="tails are too heavy for degree 3"):
+        processing_capacity(squares, inputs, max_delay=4)
 
 
 def test_units_copies_and_constants_change_nothing():

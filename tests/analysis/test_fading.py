@@ -42,6 +42,14 @@ def test_noisy_records(kept, passed):
     assert echo_state_test(runs, noise=0)["passed"] == passed
 
 
+def test_a_lasting_gap_shows_though_the_noise_hides_it_at_each_step():
+    first, second = INPUTS + np.random.default_rng(1).normal(0, 0.5, (2, 400))
+    apart = echo_state_test([first, second + 0.5], noise=0.5)
+    assert apart["distance"].max() < apart["limit"]
+    assert (apart["passed"], apart["washout"]) == (False, 400)
+    assert echo_state_test([first, second], noise=0.5)["passed"]
+
+
 def test_mistakes_are_named():
     with pytest.raises(InputError, match="two or more"):
         echo_state_test(INPUTS, noise=0)

@@ -38,10 +38,10 @@ def echo_state_test(
     Returns:
         The ``distance`` between the runs at each "step", over the features' spread; the ``limit``
         for it; the ``washout``, from which step it stays below that; and ``passed``, which says
-        that it does so for at least the last quarter. A run that diverges is infinitely far.
+        that it does so for at least the last quarter. A run that diverges is infinitely far. Noisy
+        records must also agree in their means over that quarter, which show a smaller gap.
 
-    >>> import qreverb as qr
-    >>> result = echo_state_test(qr.DelayLine(taps=4))
+    >>> result = qr.analysis.echo_state_test(qr.DelayLine(taps=4))
     >>> print(result["passed"].item(), result["washout"].item())
     True 3
     """
@@ -55,7 +55,8 @@ def echo_state_test(
     try:
         runs = np.array([exact.run(series, exact.run(past)[1])[0] for past in _pasts(series, seed)])
     except DivergenceError as error:
-        return _verdict(np.full(len(series), np.inf), tolerance).assign_attrs(failure=str(error))
+        verdict = _verdict(np.full(len(series), np.inf), tolerance, ends_apart=True)
+        return verdict.assign_attrs(failure=str(error))
     return _judge(checks.array("the features", runs), np.zeros(1), tolerance)
 
 
@@ -88,15 +89,29 @@ def _judge(runs: Array, noise: Array, tolerance: float) -> xr.Dataset:
     runs, variances = runs / size, np.broadcast_to(noise / size, runs.shape[2:]) ** 2
     # Features that vary by rounding alone agree.
     spread = max(np.sqrt(runs.var(axis=(0, 1)).sum()), 1e-10)
-    distance = np.sqrt(runs.var(axis=0, ddof=1).sum(axis=1)) / spread
-    # Laurent and Massart's bound on a sum of χ² variables, which noise passes once in 1,000 tests.
-    surprise = np.log(1000 * len(distance)) / (len(runs) - 1)
+    distance, limit = _distance(runs) / spread, tolerance + _by_noise(runs, variances) / spread
+    end = runs[:, -(len(distance) // 4) :]
+    means = end.mean(axis=1, keepdims=True)
+    gap = _distance(means) - _by_noise(means, variances / end.shape[1])
+    return _verdict(distance, limit, ends_apart=gap.item() / spread > tolerance)
+
+
+def _distance(runs: Array) -> Array:
+    return np.sqrt(runs.var(axis=0, ddof=1).sum(axis=1))
+
+
+def _by_noise(runs: Array, variances: Array) -> float:
+    """Return the distance that noise passes at any step in one of 1,000 tests.
+
+    This is Laurent and Massart's bound on a sum of χ² variables.
+    """
+    surprise = np.log(1000 * runs.shape[1]) / (len(runs) - 1)
     excess = 2 * np.sqrt(surprise * np.sum(variances**2)) + 2 * surprise * variances.max()
-    return _verdict(distance, tolerance + np.sqrt(variances.sum() + excess) / spread)
+    return np.sqrt(variances.sum() + excess)
 
 
-def _verdict(distance: Array, limit: float) -> xr.Dataset:
-    washout = np.flatnonzero(distance > limit).max(initial=-1) + 1
+def _verdict(distance: Array, limit: float, ends_apart: bool) -> xr.Dataset:
+    washout = len(distance) if ends_apart else np.flatnonzero(distance > limit).max(initial=-1) + 1
     variables = {
         "distance": ("step", distance),
         "limit": limit,

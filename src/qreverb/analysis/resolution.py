@@ -63,7 +63,8 @@ def eigentasks(
         features into the ``signals``. Those that a record cannot tell from noise are left out.
 
     >>> coin = np.linspace(0, 1, 1001)
-    >>> eigentasks(np.stack([coin, 1 - coin], 1), washout=0)["noise_to_signal"].values.round(1)
+    >>> result = qr.analysis.eigentasks(np.stack([coin, 1 - coin], 1), washout=0)
+    >>> result["noise_to_signal"].values.round(1)
     array([2.])
     """
     if isinstance(source, Reservoir):
@@ -83,7 +84,17 @@ def eigentasks(
 
 
 def resolvable_capacity(result: xr.Dataset, shots: ArrayLike) -> Array:
-    """Return Σ 1 / (1 + β² / shots) over ``eigentasks``: the total capacity that noise leaves."""
+    """Return Σ 1 / (1 + β² / shots) over the eigentasks: the total capacity that noise leaves.
+
+    Args:
+        result: From ``eigentasks``.
+        shots: One number, or an array of any shape, which the result then has.
+
+    >>> coin = np.linspace(0, 1, 1001)
+    >>> result = qr.analysis.eigentasks(np.stack([coin, 1 - coin], 1), washout=0)
+    >>> qr.analysis.resolvable_capacity(result, [1, 2, 1000]).round(2)
+    array([0.33, 0.5 , 1.  ])
+    """
     if not isinstance(result, xr.Dataset) or "noise_to_signal" not in result:
         raise InputError(f"result must come from eigentasks, got {type(result).__name__}")
     counts = checks.array("shots", shots)

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from qreverb.analysis import capacity
 from qreverb.core import Array, InputError, checks, seeds
 from qreverb.learning.data import Data
 from qreverb.learning.model import Model
@@ -31,8 +30,8 @@ class Capacity(Task):
         washout: Steps to leave out. By default a tenth, up to 1,000.
         significance: A bound on the chance that any target at all scores by luck.
 
-    >>> import qreverb as qr
-    >>> result = qr.evaluate(qr.DelayLine(taps=3, degree=2), Capacity(steps=2000), realizations=1)
+    >>> task = qr.tasks.Capacity(steps=2000)
+    >>> result = qr.evaluate(qr.DelayLine(taps=3, degree=2), task, realizations=1, seed=0)
     >>> result["by_degree"].values.round(1), result["total"].values.round(1)
     (array([[3., 6., 0.]]), array([9.]))
     """
@@ -48,8 +47,10 @@ class Capacity(Task):
     overall: ClassVar[tuple[str, ...]] = "error", "total", "memory", "rank", "truncated"
 
     def __post_init__(self) -> None:
+        from qreverb.analysis.capacity import MAX_DEGREE  # It loads xarray, as no other task does.
+
         self._store(
-            max_degree=checks.integer("max_degree", self.max_degree, 1, capacity.MAX_DEGREE),
+            max_degree=checks.integer("max_degree", self.max_degree, 1, MAX_DEGREE),
             steps=checks.integer("steps", self.steps, 1),
             significance=checks.positive("significance", self.significance, 1),
         )
@@ -65,19 +66,15 @@ class Capacity(Task):
 
     def trial(self, model: Model, seed: int | None = None) -> Trial:
         """The trial's data are the inputs, and its estimate is the features."""
+        from qreverb.analysis.capacity import Settings, capacities
+
         if not isinstance(model, ReservoirComputer):
             raise InputError(f"Capacity measures one reservoir, got a {type(model).__name__}")
         inputs = seeds.generator(seeds.resolve(seed), "inputs").uniform(-1, 1, self.steps)
         fed = scaled(model.reservoir, [np.array([-1.0, 1.0])]) if model.scale_inputs else None
         features = model._cache.run(fed or model.reservoir, inputs, None)[0]
-        found = capacity.processing_capacity(
-            features,
-            inputs,
-            max_degree=self.max_degree,
-            max_delay=self.max_delay,
-            washout=self.washout,
-            significance=self.significance,
-        )
+        settings = Settings(self.max_degree, self.max_delay, self.washout, self.significance)
+        found = capacities(checks.table("features", features), inputs[:, None], settings, True)
         names = "by_degree", "total", "memory", "rank"
         scores: dict[str, Any] = {name: found[name].values for name in names}
         scores |= {"error": -scores["total"], "truncated": "max_" in found["limited_by"].item()}
