@@ -24,6 +24,25 @@ def test_a_model_that_cannot_run_is_an_error_though_its_baselines_can():
         qr.compare(qr.Smoother(qr.GaussianLoop()), TASK, n_features=5, workers=1)
 
 
+@pytest.mark.parametrize("n_features", [None, 5])
+@pytest.mark.parametrize(
+    "fails",
+    [
+        lambda estimate: True,
+        lambda estimate: not np.ptp(estimate),
+        lambda estimate: estimate[0] > 0,
+    ],
+    ids=["always", "for one baseline", "at times"],
+)
+def test_an_exception_from_your_own_code_arrives_as_it_is(fails, n_features):
+    class Faulty(qr.tasks.DelayedRecall):
+        def score(self, truth, estimate):
+            return {"error": 1 / (not fails(estimate))}
+
+    with pytest.raises(ZeroDivisionError):
+        qr.compare(MODEL, Faulty(**SHORT), n_features=n_features, realizations=2, workers=1)
+
+
 class Correlating(qr.tasks.Narma):
     def score(self, truth, estimate):
         found = np.corrcoef(truth, estimate)[0, 1] if np.ptp(estimate) else np.nan

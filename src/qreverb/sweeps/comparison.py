@@ -1,20 +1,23 @@
 """A model beside its baselines, as a sweep along the axis "model"."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import xarray as xr
-
+from qreverb import errors
 from qreverb.classical.echo_state import MAX_UNITS
 from qreverb.core import Array, Reservoir, checks, seeds
 from qreverb.core.description import reseed
 from qreverb.learning.data import Data
 from qreverb.learning.model import Model
 from qreverb.sweeps.builder import Case, check_case
-from qreverb.sweeps.sweep import refuse_a_mistake, sweep
+from qreverb.sweeps.jobs import trial
+from qreverb.sweeps.sweep import announced, refuse_a_mistake, run_sweep, sweep
 from qreverb.sweeps.twins import mean_field_twin
 from qreverb.tasks.baseline_models import NAMES, baseline, readout_size
 from qreverb.tasks.task import Task, Trial
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def compare(
@@ -25,7 +28,7 @@ def compare(
     seed: int = 0,
     n_features: int | None = None,
     **options: Any,
-) -> xr.Dataset:
+) -> "xr.Dataset":
     """Score a model beside a constant, a memoryless polynomial, a delay line and an ESN.
 
     All get the same data, and the baselines a readout as large as the model's. See ``baselines``.
@@ -42,11 +45,11 @@ def compare(
 
     Returns:
         The scores along "model" and "realization", as from a sweep. A run that diverged has
-        infinite scores and its reason under "failure".
+        infinite scores and its reason under "failure". An exception from your own code is raised
+        as it is, since a baseline that failed would seem to have lost.
 
-    >>> import qreverb as qr
     >>> model = qr.ReservoirComputer(qr.GaussianLoop(shots=None))
-    >>> compare(model, qr.tasks.DelayedRecall(2))["model"].values.tolist()
+    >>> qr.compare(model, qr.tasks.DelayedRecall(2, train=300), workers=1)["model"].values.tolist()
     ['model', 'constant', 'polynomial', 'delay_line', 'esn']
     """
     model, task = check_case(model, task)
@@ -58,10 +61,21 @@ def compare(
     cases |= {name: (Model(), Baseline(name, size, task)) for name in NAMES}
     if (twin := mean_field_twin(model)) is not model:
         cases["mean_field"] = twin, task
-    options |= {"realizations": realizations, "seed": seed}
-    result = sweep(lambda **point: cases[point["model"]], {"model": list(cases)}, **options)
+    options = (sweep.__kwdefaults__ or {}) | options | {"realizations": realizations, "seed": seed}
+    result, obstacle = run_sweep(lambda model: cases[model], {"model": list(cases)}, **options)
+    for case, failures in zip(cases.values(), result["failure"].values, strict=True):
+        _raise_foreign_exception(case, failures.tolist(), seed)
     refuse_a_mistake(result["failure"].sel(model="model").values.tolist())
-    return result.assign_attrs(n_features=size)
+    return announced(result, obstacle).assign_attrs(n_features=size)
+
+
+def _raise_foreign_exception(case: Case, failures: list[str], seed: int) -> None:
+    """Run the first job that failed with one again, since a sweep keeps only its text."""
+    for realization, failure in enumerate(failures):
+        kind = failure.partition(": ")[0]
+        if kind.isidentifier() and not hasattr(errors, kind):
+            trial(*case, seed=seed, realization=realization)
+            return
 
 
 @dataclass(frozen=True, eq=False)

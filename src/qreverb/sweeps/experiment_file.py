@@ -14,9 +14,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
-
-import xarray as xr
+from typing import TYPE_CHECKING, Any
 
 import qreverb
 from qreverb.core import Description, InputError, SizeError, checks
@@ -24,6 +22,9 @@ from qreverb.learning.model import Model
 from qreverb.learning.readout_model import ReadoutModel
 from qreverb.sweeps.sweep import sweep
 from qreverb.tasks.task import Task
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 MAX_FILE_BYTES = 2**22
 
@@ -34,8 +35,23 @@ Table = dict[str, Any]
 Key = tuple[str, ...]
 
 
-def run_experiment(path: str | os.PathLike[str], **options: Any) -> xr.Dataset:
-    """Run the sweep that a TOML file describes. Options of ``sweep`` override the file's."""
+def run_experiment(path: str | os.PathLike[str], **options: Any) -> "xr.Dataset":
+    """Run the sweep that a TOML file describes.
+
+    Args:
+        path: The file, with the tables ``task``, ``model`` and, for several points, ``grid``.
+        **options: Those of ``sweep``. They override the file's.
+
+    Returns:
+        The result of ``sweep``.
+
+    >>> with open("memory.toml", "w") as file:
+    ...     print('task = {type = "DelayedRecall", train = 300, test = 100}', file=file)
+    ...     print('model = {type = "EchoStateNetwork", n_units = 10}', file=file)
+    ...     print("grid.task.delay = [1, 2, 3]", file=file)
+    >>> dict(qr.run_experiment("memory.toml", realizations=2, workers=1)["error"].sizes)
+    {'delay': 3, 'realization': 2}
+    """
     file = checks.path("path", path)
     document = _read(file)
     _check_keys("an experiment file", document, ("task", "model", "grid", *_OPTIONS))

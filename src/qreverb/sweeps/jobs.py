@@ -74,7 +74,23 @@ class Outcome(NamedTuple):
 
 
 def trial(model: Model | Reservoir, task: Task, *, seed: int, realization: int = 0) -> Trial:
-    """Run one realization exactly as ``evaluate`` does, and return its model and series too."""
+    """Run one realization exactly as ``evaluate`` does, and return its model and series too.
+
+    Args:
+        model: A model, or a reservoir, which gets the default readout. It is left unchanged.
+        task: Any task.
+        seed: That of the sweep, which its result keeps in ``attrs["seed"]``.
+        realization: Which one to run, counted from 0.
+
+    Returns:
+        The fitted ``model``, the ``data``, the ``estimate`` of the test targets and the ``scores``.
+
+    >>> network, task = qr.EchoStateNetwork(n_units=20), qr.tasks.Narma(2, train=300, test=100)
+    >>> errors = qr.evaluate(network, task, realizations=3, seed=0, workers=1)["error"].values
+    >>> worst = qr.trial(network, task, seed=0, realization=errors.argmax())
+    >>> worst.estimate.shape, bool(np.isclose(worst.scores["error"], errors.max()))
+    ((100,), True)
+    """
     address = checks.integer("seed", seed), checks.integer("realization", realization)
     return _trial(*check_case(model, task), *address, NO_CACHE)
 

@@ -12,7 +12,6 @@ from typing import Any
 
 from qreverb.core import InputError, checks
 from qreverb.sweeps.jobs import Outcome
-from qreverb.sweeps.migration import from_format_1
 from qreverb.sweeps.points import key_of
 
 FORMAT = 2
@@ -84,6 +83,8 @@ class Journal:
 
     def _take_in_format_1(self) -> None:
         """Only qreverb 0.1.0 wrote it, with no warnings and no other library's version."""
+        from qreverb.sweeps.migration import from_format_1  # It loads every type of the package.
+
         moved = {}
         for key, text in self.database.execute("SELECT * FROM cases").fetchall():
             if key == key_of(str(text)) and (current := from_format_1(text)) != text:

@@ -2,15 +2,17 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from qreverb.core import InputError
 from qreverb.sweeps.grid import Grid
 from qreverb.sweeps.jobs import Outcome
 from qreverb.tasks.task import Task
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _TEXTS = {"failure": "failure", "warning": "warnings", "versions": "versions"}
 """The variables of text for each job, and the fields of its outcome that they hold."""
@@ -47,12 +49,14 @@ class Results:
                         f"of the task's columns, got shape {np.shape(value)}"
                     )
 
-    def assemble(self, outcomes: list[Outcome], descriptions: list[str], seed: int) -> xr.Dataset:
+    def assemble(self, outcomes: list[Outcome], descriptions: list[str], seed: int) -> "xr.Dataset":
         """Build the Dataset from the outcomes of each realization of each point in turn.
 
         A failed realization scores infinity. xarray would skip a NaN, and its means would then
         cover only the survivors without saying so.
         """
+        import xarray as xr  # It is slow to load, and the jobs need not wait for that.
+
         grid = self.grid
         axes, shape = (*grid.labels, "realization"), (*grid.shape, len(outcomes) // grid.size)
         variables: dict[str, Any] = {}

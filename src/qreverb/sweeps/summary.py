@@ -22,6 +22,15 @@ def summarize(result: xr.Dataset, score: str | None = None, average: str = "mean
         result: From a sweep, or any Dataset with a "realization" axis.
         score: By default the task's main one, which is "error" for all but ``Capacity``.
         average: "median" gives the ``median``, ``lower_quartile`` and ``upper_quartile`` instead.
+
+    Returns:
+        Those variables along the result's other axes.
+
+    >>> task = qr.tasks.DelayedRecall([1, 5], train=300, test=100)
+    >>> result = qr.evaluate(qr.DelayLine(3, degree=1), task, realizations=4, seed=0, workers=1)
+    >>> qr.summarize(result).to_dataframe().round()[["mean", "succeeded", "failed"]].values
+    array([[0., 4., 0.],
+           [1., 4., 0.]])
     """
     if not isinstance(result, xr.Dataset) or "realization" not in result.dims:
         raise InputError("result must be a Dataset from evaluate or sweep, with its realizations")

@@ -2,9 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
-
-import xarray as xr
+from typing import TYPE_CHECKING, Any
 
 from qreverb.core import DivergenceError, InputError, QreverbError, Reservoir, checks, seeds
 from qreverb.core.progress import Progress
@@ -20,13 +18,23 @@ from qreverb.sweeps.results import Results
 from qreverb.sweeps.workers import run_jobs
 from qreverb.tasks.task import Task
 
+if TYPE_CHECKING:
+    import xarray as xr
 
-def evaluate(model: Model | Reservoir, task: Task, **options: Any) -> xr.Dataset:
-    """Score a model on a task over many realizations: a ``sweep`` of one point, with its options.
 
-    >>> import qreverb as qr
+def evaluate(model: Model | Reservoir, task: Task, **options: Any) -> "xr.Dataset":
+    """Score a model on a task over many realizations: a ``sweep`` of one point.
+
+    Args:
+        model: A model, or a reservoir, which gets the default readout. It is left unchanged.
+        task: Any task.
+        **options: Those of ``sweep``, such as ``realizations``, ``seed`` and ``checkpoint``.
+
+    Returns:
+        The "error" and the task's other scores along "realization", as from ``sweep``.
+
     >>> task = qr.tasks.Recall("trace", delay=2)
-    >>> result = evaluate(qr.presets.hybrid(task), task, realizations=5, seed=0, workers=1)
+    >>> result = qr.evaluate(qr.presets.hybrid(task), task, realizations=5, seed=0, workers=1)
     >>> bool(result["error"].mean("realization") < 0.02)
     True
     """
@@ -43,7 +51,7 @@ def sweep(
     executor: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | str = True,
-) -> xr.Dataset:
+) -> "xr.Dataset":
     """Score ``case(**point)``, a model and a task, at every point of a grid.
 
     Each realization redraws the task's data and replaces every seed in the model. The draws
@@ -65,11 +73,22 @@ def sweep(
         The "error" and other scores of every realization, the reason for each "failure" (whose
         scores are infinite), each job's "warning" and library "versions", and the "description"
         of each point.
+
+    >>> def case(taps):
+    ...     return qr.DelayLine(taps, degree=1), qr.tasks.DelayedRecall(2, train=300, test=100)
+    >>> result = qr.sweep(case, {"taps": [2, 3]}, realizations=4, seed=0, workers=1)
+    >>> dict(result["error"].sizes)
+    {'taps': 2, 'realization': 4}
+    >>> result["error"].mean("realization").values.round()  # Two taps do not reach two steps back.
+    array([1., 0.])
     """
     options: dict[str, Any] = {"workers": workers, "executor": executor, "checkpoint": checkpoint}
-    result, obstacle = run_sweep(
-        case, grid, realizations=realizations, seed=seed, progress=progress, **options
-    )
+    options |= {"realizations": realizations, "seed": seed, "progress": progress}
+    return announced(*run_sweep(case, grid, **options))
+
+
+def announced(result: "xr.Dataset", obstacle: str) -> "xr.Dataset":
+    """Return the result of ``run_sweep``, once its mistake or its warnings are raised."""
     refuse_a_mistake(result["failure"].values.ravel().tolist())
     if obstacle:
         checks.warn(f"the sweep could not use every core, since {obstacle}", SweepWarning)
@@ -90,7 +109,7 @@ def run_sweep(
     executor: Any,
     checkpoint: str | os.PathLike[str] | None,
     progress: bool | str,
-) -> tuple[xr.Dataset, str]:
+) -> tuple["xr.Dataset", str]:
     """Do ``sweep``, but leave failures and warnings in the result. Also say why cores idled."""
     checks.instance("case", case, Callable, "a function that returns (model, task)")
     realizations = checks.integer("realizations", realizations, 1)
