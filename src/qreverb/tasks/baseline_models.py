@@ -27,6 +27,19 @@ def baselines(task: Task, n_features: int, *, seed: int = 0) -> dict[str, Reserv
     So that none is a straw man, each is the best of a few settings on the last fifth of the
     training data: the polynomial's degree; the delay line's degree, stride and size; the network's
     input gain and leak rate. The test data play no part.
+
+    Args:
+        task: Any task with targets.
+        n_features: The most that a readout may see.
+        seed: That of the task's data. It fixes the network's weights too.
+
+    Returns:
+        The models "constant", "polynomial", "delay_line" and "esn", not yet fitted.
+
+    >>> task = qr.tasks.DelayedRecall(3, train=300, test=100)
+    >>> models = qr.tasks.baselines(task, n_features=10)
+    >>> print(task.trial(models["delay_line"], seed=0).scores["error"].round(6))
+    0.0
     """
     checks.instance("task", task, Task, "a task, such as tasks.Forecast(...)")
     seed = checks.integer("seed", seed)

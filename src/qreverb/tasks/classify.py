@@ -32,8 +32,7 @@ class Classify(Task):
         test: The share of the records to score.
         split: A seed, to hold out the same records in every realization.
 
-    >>> import qreverb as qr
-    >>> task = Classify([[0, 1, 0], [1, 1, 0]] * 20, ["short", "long"] * 20)
+    >>> task = qr.tasks.Classify([[0, 1, 0], [1, 1, 0]] * 20, ["short", "long"] * 20)
     >>> print(task.trial(qr.Classifier(qr.IsingSpins(seed=0)), seed=0).scores["error"])
     0.0
     """
@@ -87,7 +86,10 @@ class Classify(Task):
             settings: Any = model.get_params(deep=False) | {"output": "auto"}
             model = Classifier(**settings).using(model._cache)
         if not isinstance(model, Classifier):
-            raise InputError(f"whole records need a Classifier, got a {type(model).__name__}")
+            raise InputError(
+                f"whole records need a Classifier, got a {type(model).__name__}. They have no "
+                "targets for a link, so put two reservoirs in series with Chain([first, second])"
+            )
         return super().trained(model.replace(per="sequence").using(model._cache), data)
 
 

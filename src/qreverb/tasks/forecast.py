@@ -22,9 +22,16 @@ MAX_ORIGINS = 200
 
 
 def ahead(series: ArrayLike, horizon: int | Sequence[int] = 1) -> tuple[Array, Array]:
-    """Return inputs, and as targets the values ``horizon`` steps later. A list adds an axis.
+    """Return inputs, and as targets the values ``horizon`` steps later.
 
-    >>> ahead([10, 11, 12, 13], [1, 2])
+    Args:
+        series: Shape (T, ...).
+        horizon: Steps ahead. A list adds an axis to the targets, after that of time.
+
+    Returns:
+        The inputs and the targets, each shorter than the series by the largest horizon.
+
+    >>> qr.tasks.ahead([10, 11, 12, 13], [1, 2])
     (array([10., 11.]), array([[11., 12.],
            [12., 13.]]))
     """
@@ -124,12 +131,19 @@ class Forecasting(Task):
 
 @dataclass(frozen=True, eq=False)
 class Forecast(Forecasting):
-    """Predict your own ``series``. See ``Forecasting`` for the horizons and the scores.
+    """Predict your own ``series``. See ``Forecasting`` for the scores.
 
     Args:
         series: Shape (T,) or (T, columns).
+        horizon: Steps ahead. A list gives a score for each.
+        closed_loop: Whether to feed the outputs back, and not train a readout for each horizon.
+        link_horizon: What a cascade's link learns. By default 0, the present input.
         washout: Steps before training. By default a tenth of those before the test, up to 100.
         test: The last steps, to forecast from. By default a fifth.
+
+    >>> task = qr.tasks.Forecast(np.sin(0.3 * np.arange(500)), horizon=[1, 10])
+    >>> qr.trial(qr.DelayLine(taps=2, degree=1), task, seed=0).scores["error"].round(6)
+    array([0., 0.])
     """
 
     series: Any
@@ -175,13 +189,19 @@ class _Chaotic(Forecasting):
 class MackeyGlass(_Chaotic):
     """Predict dx/dt = 0.2 x(t - τ) / (1 + x(t - τ)¹⁰) - 0.1 x(t), which is chaotic above τ = 16.8.
 
+    See ``Forecasting`` for the scores.
+
     Args:
         delay: τ.
         interval: The time between samples.
+        horizon: Steps ahead. A list gives a score for each.
+        closed_loop: Whether to feed the outputs back, and not train a readout for each horizon.
+        link_horizon: What a cascade's link learns. By default 0, the present input.
+        washout: Steps before training.
+        train: Steps to train on.
+        test: Steps to score.
 
-    ``washout``, ``train`` and ``test`` count steps. See ``Forecasting`` for the rest.
-
-    >>> MackeyGlass(horizon=[1, 20, 100]).data(seed=0).y_train.shape
+    >>> qr.tasks.MackeyGlass(horizon=[1, 20, 100]).data(seed=0).y_train.shape
     (3200, 3)
     """
 
@@ -203,10 +223,20 @@ class MackeyGlass(_Chaotic):
 class Lorenz(_Chaotic):
     """Predict (x, y, z) under x' = 10 (y - x), y' = x (28 - z) - y and z' = x y - 8 z / 3.
 
+    See ``Forecasting`` for the scores.
+
     Args:
         interval: The time between samples. Errors grow by a factor e in a time of 1.1.
+        horizon: Steps ahead. A list gives a score for each.
+        closed_loop: Whether to feed the outputs back, and not train a readout for each horizon.
+        link_horizon: What a cascade's link learns. By default 0, the present input.
+        washout: Steps before training.
+        train: Steps to train on.
+        test: Steps to score.
 
-    ``washout``, ``train`` and ``test`` count steps. See ``Forecasting`` for the rest.
+    >>> data = qr.tasks.Lorenz(horizon=[1, 10]).data(seed=0)
+    >>> data.x_train.shape, data.y_train.shape
+    ((3200, 3), (3200, 2, 3))
     """
 
     interval: float = 0.02

@@ -75,7 +75,17 @@ class _Binary(Generated):
 class DelayedRecall(Generated):
     """Output u(t - ``delay``), for u uniform in [-1, 1]. The error is the NMSE.
 
-    A list of delays gives an error for each. A cascade's link learns half the delay, rounded up.
+    A cascade's link learns half the delay, rounded up.
+
+    Args:
+        delay: One, or a list that gives a column of targets and an error for each.
+        washout: Steps before training.
+        train: Steps to train on.
+        test: Steps to score.
+
+    >>> data = qr.tasks.DelayedRecall(2).data(seed=0)
+    >>> np.array_equal(data.y_test[2:], data.x_test[:-2])
+    True
     """
 
     delay: int | Sequence[int] = 1
@@ -108,10 +118,13 @@ class QubitRecall(DelayedRecall):
     Args:
         delay: One, or a list that gives an error for each.
         mixed: Whether states are uniform in the Bloch ball, and not pure and uniform on it.
+        washout: Steps before training.
+        train: Steps to train on.
+        test: Steps to score.
 
-    >>> import qreverb as qr
     >>> spins = qr.IsingSpins(n_spins=3, observables=("x", "y", "z"), seed=0)
-    >>> print(QubitRecall(0).trial(qr.ReservoirComputer(spins), seed=0).scores["fidelity"] > 0.99)
+    >>> task = qr.tasks.QubitRecall(0, train=300, test=100)
+    >>> print(qr.trial(spins, task, seed=0).scores["fidelity"] > 0.99)
     True
     """
 
@@ -140,7 +153,16 @@ class QubitRecall(DelayedRecall):
 class Parity(_Binary):
     """Output the sum modulo 2 of ``order`` successive random bits, the last ``delay`` steps ago.
 
-    >>> bits, parity = Parity(order=2).draw(6, seed=0)
+    The error is the share of estimates on the wrong side of 1/2, and the "accuracy" is the rest.
+
+    Args:
+        order: How many bits are summed.
+        delay: The age of the newest of them.
+        washout: Steps before training.
+        train: Steps to train on.
+        test: Steps to score.
+
+    >>> bits, parity = qr.tasks.Parity(order=2).draw(6, seed=0)
     >>> np.array_equal(parity[1:], bits[1:] != bits[:-1])
     True
     """
@@ -183,6 +205,13 @@ class Narma(Generated):
         coefficients: Your own (a, b, c, d), for the general recurrence at any order.
         saturate: Whether tanh is applied to the right side. By default as listed or, with your own
             coefficients, above order 10.
+        washout: Steps before training.
+        train: Steps to train on.
+        test: Steps to score.
+
+    >>> task = qr.tasks.Narma(2, train=500, test=200)
+    >>> print(qr.trial(qr.DelayLine(taps=4, degree=3), task, seed=0).scores["error"] < 0.1)
+    True
     """
 
     order: int = 10
@@ -234,7 +263,19 @@ class Narma(Generated):
 class SineSquare(_Binary):
     """Tell at each sample whether it is from a sine (0) or a square wave (1).
 
-    The input is a random sequence of whole periods of either, each of ``period`` samples.
+    The input is a random sequence of whole periods of either. The error is the share of estimates
+    on the wrong side of 1/2, and the "accuracy" is the rest.
+
+    Args:
+        period: The samples in one.
+        washout: Steps before training.
+        train: Steps to train on.
+        test: Steps to score.
+
+    >>> data = qr.tasks.SineSquare(period=4).data(seed=0)
+    >>> np.unique(data.x_test.reshape(-1, 4).round().astype(int), axis=0)
+    array([[ 0,  1,  0, -1],
+           [ 1,  1, -1, -1]])
     """
 
     period: int = 8
@@ -259,8 +300,17 @@ class ChannelEqualization(Generated):
                - 0.05 d(t - 4) + 0.04 d(t - 5) + 0.03 d(t - 6) + 0.01 d(t - 7)
         u(t) = q + 0.036 q² - 0.011 q³ + Gaussian noise
 
-    The noise is ``snr`` decibels below the power of the rest. The error is the share of wrong
-    symbols.
+    The error is the share of wrong symbols.
+
+    Args:
+        snr: How many decibels the noise is below the power of the rest.
+        washout: Steps before training.
+        train: Steps to train on.
+        test: Steps to score.
+
+    >>> task = qr.tasks.ChannelEqualization(snr=30)
+    >>> print(qr.trial(qr.DelayLine(taps=8, degree=1), task, seed=0).scores["error"] < 0.05)
+    True
     """
 
     snr: float = 20.0

@@ -16,14 +16,17 @@ class Series(Task):
     The error is the NMSE, averaged over the targets' columns. Inputs may be measured features.
 
     Args:
-        inputs: One series.
-        targets: One for each step.
+        inputs: One series, shape (T, ...).
+        targets: One for each step, shape (T, ...).
         link: What a cascade's link learns, for each step. By default the targets.
         washout: Steps before training. By default a tenth of those before the test, up to 100.
         test: Steps to score. By default a fifth.
 
-    >>> Series(range(100), range(100)).data().x_test[0]
-    np.float64(80.0)
+    >>> inputs = np.random.default_rng(0).random(500)
+    >>> task = qr.tasks.Series(inputs, inputs * np.roll(inputs, 1))
+    >>> found = qr.trial(qr.DelayLine(taps=2, degree=2), task, seed=0)
+    >>> found.estimate.shape, round(found.scores["error"], 6)
+    ((100,), 0.0)
     """
 
     inputs: Any
