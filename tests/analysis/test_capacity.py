@@ -25,6 +25,19 @@ def test_a_leaky_integrator_has_the_closed_form():
     assert result["total"] == pytest.approx(0.8**2, abs=0.02)
 
 
+def test_a_long_memory_counts_though_each_delay_is_too_faint_alone():
+    """Fifty slow modes under noise. The capacity of each delay is p C⁻¹ p, with p their poles."""
+    poles, rng = np.linspace(-0.995, 0.995, 50), np.random.default_rng(1)
+    modes = np.column_stack([lfilter([1], [1, -pole], UNIFORM * 3**0.5) for pole in poles])
+    covariance = 1 / (1 - np.outer(poles, poles)) + 8**2 * np.eye(50)
+    responses = poles[:, None] ** np.arange(1, 1000)
+    expected = np.sum(responses * np.linalg.solve(covariance, responses))
+    result = memory_capacity(modes + rng.normal(0, 8, modes.shape), UNIFORM)
+    assert result["total"] == pytest.approx(expected, rel=0.2)
+    alone = result["capacity"].where(result["capacity"] > result["threshold"])
+    assert alone.sum() < 0.8 * expected
+
+
 def test_it_equals_regression_on_legendre_products():
     features = qr.EchoStateNetwork(n_units=12, input_gain=1, seed=0).transform(UNIFORM)
     design = np.column_stack([features, np.ones(len(features))])[1000:]

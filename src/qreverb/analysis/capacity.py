@@ -90,6 +90,7 @@ def processing_capacity(
 
     The targets are all products of orthogonal polynomials of the present and past inputs. Each
     scores the R² of a linear readout, less what chance gives, or 0 if that is not significant.
+    At degree 1, the faint delays at the end of a memory count if they are significant together.
 
     Args:
         source: A reservoir, or measured features of shape (T, n).

@@ -39,7 +39,8 @@ class Scorer:
 
     def exhaust(self, degree: int, reach: int) -> Array:
         """Return the capacity at each delay up to ``reach``."""
-        return self._score(degree, range(reach + 1))
+        found = self._score(degree, range(reach + 1))
+        return self._with_faint_tail(found) if degree == 1 else found
 
     def search(self, degree: int, reach: int) -> Array:
         """Return the capacity at each delay, as far as there is any."""
@@ -48,13 +49,14 @@ class Scorer:
         found = list(self._score(degree, range(max(first, 1))))
         while any(found[-_PATIENCE:]) and len(found) < last:
             found.extend(self._score(degree, range(len(found), len(found) + 1)))
-        if found[-1]:
+        row = self._with_faint_tail(np.array(found)) if degree == 1 else np.array(found)
+        if row[-1]:
             checks.warn(
                 f"degree {degree} still has capacity at delay {len(found) - 1}, where the search "
                 "ends, so its total is too low. Give a larger max_delay",
                 AccuracyWarning,
             )
-        return np.array(found)
+        return row
 
     def first(self, degree: int, reach: int, n_batches: int) -> Array:
         """Return the capacity at each delay among the first targets of a degree."""
@@ -64,7 +66,7 @@ class Scorer:
         """Return each target's R² beyond chance, and whether it is too large for luck."""
         steps, rank = self.basis.shape
         share, chance = polynomials.overlaps(batch, self.table, self.basis, self.leverage)
-        beyond_chance = (1 - (1 - share) / (1 - chance).clip(0.01)).clip(0, 1)
+        beyond_chance = 1 - (1 - share) / (1 - chance).clip(0.01)
         # A target that is large just where the features are has more luck than the usual one.
         luck = np.maximum(chance * steps / max(rank, 1), 1)
         return beyond_chance, share > np.minimum(self.threshold * luck, 0.99)
@@ -74,8 +76,26 @@ class Scorer:
         batches = polynomials.products(degree, delays, len(self.table))
         for batch in itertools.islice(batches, n_batches):
             share, is_sure = self.shares(batch)
-            np.add.at(found, batch[is_sure, 0] // len(self.table), share[is_sure])
+            np.add.at(found, batch[is_sure, 0] // len(self.table), share[is_sure].clip(0, 1))
         return found[delays.start :]
+
+    def _with_faint_tail(self, found: Array) -> Array:
+        """Add the linear memory that is too thin for the threshold at each delay, but not in sum.
+
+        A long memory is mostly that. It is followed to twice the last delay that counts, and on to
+        twice as far again, while the sum stands out of its luck, which grows as a square root.
+        """
+        begin, end, width = 1, np.flatnonzero(found).max(initial=0) + 1, len(self.table)
+        while end > 1 and begin < len(found):
+            end = min(2 * end, len(found))
+            scored = map(self.shares, polynomials.products(1, range(begin, end), width))
+            share, is_sure = map(np.concatenate, zip(*scored, strict=True))
+            faint = (share * ~is_sure).reshape(-1, width).sum(axis=1)
+            if faint.sum() <= self.threshold * np.sqrt(np.sum(~is_sure)) / 2:
+                break
+            found[begin:end] += faint.clip(0) * faint.sum() / faint.clip(0).sum()
+            begin = end
+        return found
 
 
 def count_targets(degree: int, reach: int, width: int) -> int:
