@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -172,3 +174,8 @@ def test_scores_that_do_not_fit_end_the_sweep_at_once(scores, message, log):
 def test_a_huge_grid_is_refused():
     with pytest.raises(SizeError):
         qr.sweep(small, {"delay": range(10**4), "shots": range(10**4)})
+
+
+def test_jobs_begin_before_xarray_is_loaded():
+    code = "import sys, qreverb as qr; qr.tasks, qr.sweep; assert 'xarray' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
