@@ -107,6 +107,18 @@ def test_diagnostics_and_scores_are_the_cpus(gpu):
     np.testing.assert_allclose(ours, cpus, rtol=1e-9)
 
 
+def test_what_a_gpu_stored_serves_without_one(gpu, tmp_path, monkeypatch):
+    spins, options = SPINS.replace(device="gpu"), {"seed": 0, "workers": 1, "realizations": 2}
+    model = qr.ReservoirComputer(spins, readout=qr.Ridge(1e-3)).fit(NUMBERS, NUMBERS**2)
+    qr.save(model, tmp_path / "model.qrv")
+    expected = model.predict(NUMBERS)
+    stored = qr.evaluate(spins, TASK, checkpoint=tmp_path / "jobs", **options)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    np.testing.assert_allclose(qr.load(tmp_path / "model.qrv").predict(NUMBERS), expected, 1e-9)
+    monkeypatch.delattr(kraus, "advance")  # No job may run again.
+    assert qr.evaluate(SPINS, TASK, checkpoint=tmp_path / "jobs", **options).identical(stored)
+
+
 def test_a_pickle_holds_nothing_of_the_card(gpu):
     features = (spins := SPINS.replace(device="gpu")).transform(NUMBERS)
     pickled = pickle.dumps(spins)
@@ -144,7 +156,7 @@ def test_large_systems_are_the_cpus_and_give_their_memory_back(card, changes, in
         (FED, {"drives": FED.hamiltonian}, "no decay, jumps or drives"),
         (FED, {"jumps": FED.hamiltonian}, "no decay, jumps or drives"),
         (FED, {"shots": 10}, "single shots"),
-        (SPINS, {}, r"needs CuPy.*qreverb\[gpu\]"),
+        (SPINS, {}, "needs CuPy.*gpu. extra"),
     ],
 )
 def test_what_cannot_use_a_gpu_is_refused_at_once(monkeypatch, system, changes, message):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from qreverb.core import InputError, checks
-from qreverb.core.description import added
+from qreverb.core.description import added, incidental
 from qreverb.quantum import operators, paulis
 from qreverb.quantum.evolution import Terms
 from qreverb.quantum.finite import FiniteSystem, Parts
@@ -68,7 +68,7 @@ class OpenSystem(FiniteSystem):
     monitor: Any = added(None)
     shots: int | None = None
     seed: int | None = None
-    device: str = added("cpu")
+    device: str = incidental("cpu")
 
     def __post_init__(self) -> None:
         self._store_timing()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qreverb.core import Array, checks, seeds
-from qreverb.core.description import added
+from qreverb.core.description import incidental
 from qreverb.quantum import fock, mode_parameters, paulis
 from qreverb.quantum.evolution import Terms
 from qreverb.quantum.finite import FiniteSystem, Parts
@@ -68,7 +68,7 @@ class IsingSpins(FiniteSystem):
     monitor: Weak | Rewind | None = None
     shots: int | None = None
     seed: int | None = None
-    device: str = added("cpu")
+    device: str = incidental("cpu")
 
     _monitors = Weak, Rewind
     _n_channels = (0,)

@@ -48,7 +48,7 @@ def check_installed() -> None:
     try:
         import cupy  # noqa: F401
     except ImportError as error:
-        raise InputError('device="gpu" needs CuPy: pip install "qreverb[gpu]"') from error
+        raise InputError('device="gpu" needs CuPy: install qreverb with its "gpu" extra') from error
 
 
 def named(name: str) -> Device:
