@@ -98,6 +98,7 @@ class Task(Description, abc.ABC):
 
         A task that draws all its data anew from each seed serves for both. One that holds fixed
         data must return a task made of its training part alone, even if it adds noise to them.
+        A task that defines ``data`` or ``draw`` must define this too, to be tuned.
         """
         tests = (self.data(seed + other).x_test for other in range(2))
         first, second = (each if checks.is_several(each) else [each] for each in tests)
