@@ -343,7 +343,7 @@ def test_nonsense_gets_a_result_or_an_error_of_ours(name, tmp_path, monkeypatch)
                 found = function(**arguments | {argument: value})
                 if isinstance(found, np.ndarray) and not np.isfinite(found).all():
                     problems.append(f"{argument}={kind}: not finite")
-            except (QreverbError, OSError):
+            except QreverbError, OSError:
                 pass
             except Exception as error:
                 problems.append(f"{argument}={kind}: {type(error).__name__} {str(error)[:70]}")

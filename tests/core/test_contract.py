@@ -142,3 +142,14 @@ def test_own_reservoir_works_in_models_and_is_redrawn():
     model = qr.Cascade(Leaky(), qr.SideBySide([Leaky(), NETWORK]))
     assert len(set(qr.evaluate(model, task, realizations=3, seed=0)["error"].values)) == 3
     assert qr.trial(model, task, seed=0).model.first.seed != 0
+
+
+def test_an_annotation_that_only_a_type_checker_knows_is_left_alone():
+    class Doubler(qr.Reservoir):
+        def __init__(self, gain: Tensor = 2):  # noqa: F821
+            self.gain = gain
+
+        def run(self, inputs, state=None):
+            return self.gain * np.reshape(inputs, (-1, 1)), None
+
+    assert Doubler().replace(gain=3).transform([1]) == 3

@@ -167,9 +167,13 @@ def test_a_response_that_sets_in_late_is_found(lags):
     assert qr.metrics.nmse(qr.states.energy(states[1982:-18]), estimate) < 0.01
     with pytest.raises(InputError, match="80 steps late"):
         qr.Smoother(qr.GaussianLoop(n_modes=3, input_delays=[80])).fit(states)
-    late, numbers = qr.Encoded(qr.GaussianLoop(n_modes=2, input_delays=[120])), states[:, 0, 1]
-    with pytest.raises(InputError, match="120 steps late"):
-        qr.Smoother(late).fit(numbers, states=late.states(numbers))
+
+
+def test_a_late_response_is_noticed_behind_an_encoding():
+    late = qr.Encoded(qr.GaussianLoop(n_modes=2, input_delays=[8], seed=0))
+    numbers = np.random.default_rng(0).random(500)
+    with pytest.raises(InputError, match="8 steps late"):
+        qr.Smoother(late, length=5).fit(numbers, states=late.states(numbers))
 
 
 @pytest.mark.parametrize("lags", [0, 1])

@@ -11,7 +11,7 @@ import xarray as xr
 import qreverb as qr
 from qreverb.errors import InputError, QreverbError, SizeError
 from qreverb.gaussian import channel
-from qreverb.learning import least_squares
+from qreverb.learning import householder
 from tests.sweeps.cases import SHORT, Logged, logged, runs, small
 
 GRID = {"delay": [0, 2, 3], "shots": [100, None]}
@@ -70,7 +70,7 @@ def test_common_work_is_done_once(monkeypatch):
         monkeypatch.setattr(module, name, counted)
 
     count(channel, "_run_steps", "trajectories")
-    count(least_squares, "_extend", "factorizations")
+    count(householder, "factorize", "factorizations")
     grid = {"delay": [1, 2], "shots": [100, 1000, None], "n_units": [4, 8]}
     qr.sweep(small, grid, realizations=1, seed=0, workers=1)
     # One trajectory for training and one for the test. Both delays have the same link, so each

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from qreverb.core import Array
 from qreverb.core.compiled import kernel
 
-Indices = NDArray[np.intp]
+type Indices = NDArray[np.intp]
 
 # Products and steps in a tile, which stays in the cache between being built and being multiplied.
 _BATCH, _STEPS = 192, 512

@@ -134,7 +134,7 @@ class Problem:
         self.progress.advance(len(self.record.measured))
         try:
             expected = self.record.simulated(self.unknowns.exact(np.array(vector)))
-        except (InputError, DivergenceError):
+        except InputError, DivergenceError:
             return np.full_like(self.signal, np.inf)
         return self.weights.whiten(expected - self.record.measured).ravel()
 

@@ -22,7 +22,7 @@ class Record:
         """Return the rows of all runs that count."""
         return np.concatenate([run[self.washout :] for run in runs])
 
-    def beginning(self, steps: int) -> "Record":
+    def beginning(self, steps: int) -> Record:
         """Return so many steps of each run, after the washout and any idling at its first input."""
         ends = [max(self.washout, _idle_steps(run) - 1) + steps for run in self.inputs]
         inputs, features = (

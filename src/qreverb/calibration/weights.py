@@ -128,7 +128,7 @@ class Simulated(Weights):
         """Series far down the line, so that none has the noise of a simulated record."""
         first = 2**32 + replica * len(self.record.inputs)
         starts = (self.reservoir.start(first + run) for run in range(len(self.record.inputs)))
-        runs = [features for features, _ in map(self.reservoir.run, self.record.inputs, starts)]
+        runs = [run[0] for run in map(self.reservoir.run, self.record.inputs, starts, strict=True)]
         return self.scale * (self.record.joined(runs) - self.expected)
 
 

@@ -45,10 +45,7 @@ def main(arguments: list[str] | None = None) -> int:
         return app(arguments, prog_name="qreverb", standalone_mode=False) or 0
     except (QreverbError, OSError) as error:
         return _fail(str(error), 1)
-    except Exception as error:
-        # Usage errors come from Click or from Typer's own copy of it, depending on the version.
-        if not hasattr(error, "format_message"):
-            raise
+    except typer.TyperException as error:
         return _fail(error.format_message(), 2)
 
 

@@ -2,20 +2,18 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from qreverb.core.checks import Array
 from qreverb.core.reservoir import Reservoir
 
-Result = TypeVar("Result")
-
 
 class Cache:
     """Does the work each time. ``sweeps.cache`` does it once for all the points of a sweep."""
 
-    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def call[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Return the result of a pure function. An array that it passes on must be adopted."""
         return function(*arguments)
 

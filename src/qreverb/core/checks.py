@@ -12,14 +12,14 @@ from inspect import currentframe
 from itertools import takewhile
 from pathlib import Path
 from traceback import walk_stack
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qreverb.errors import InputError, SizeError
 
-Array: TypeAlias = NDArray[np.float64]
+type Array = NDArray[np.float64]
 
 MAX_BYTES = 8 * 2**30
 """The most memory that one array, or one step of a job, may need."""

@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -15,8 +15,6 @@ from numba.core import event
 from numba.extending import register_jitable
 
 from qreverb.core.progress import Progress
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 INTERPRETED: bool = numba.config.DISABLE_JIT
 """Whether NUMBA_DISABLE_JIT asks for kernels to run as plain Python, as a debugger needs."""
@@ -27,7 +25,7 @@ _FAST_MATH = {"contract", "reassoc", "nsz"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function on first call and, if it can, cache it on disk."""
     if INTERPRETED:
         return np.errstate(all="ignore")(function)
@@ -39,17 +37,17 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function for kernels alone, in half the time: it needs no way in from Python."""
     return register_jitable(fastmath=_FAST_MATH, error_model="numpy")(function)
 
 
-def uncounted(function: Function) -> Function:
+def uncounted[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a subroutine that makes no arrays, and so need not count references to its own."""
     return register_jitable(fastmath=_FAST_MATH, error_model="numpy", _nrt=False)(function)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a small function into its callers' loops, with its arithmetic in written order."""
     return numba.njit(forceinline=True, fastmath={"contract"}, **_OPTIONS)(function)
 

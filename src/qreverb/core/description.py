@@ -9,15 +9,14 @@ import functools
 import inspect
 import itertools
 import sys
+from annotationlib import Format
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from qreverb.core import seeds
 from qreverb.errors import InputError
-
-Described = TypeVar("Described")
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, np.int64, np.float64})
 """The types of most arguments. They have no parts, so a walk over a description stops there."""
@@ -132,7 +131,7 @@ def is_own(thing: Any) -> bool:
     return found is thing and module.startswith("qreverb.")
 
 
-def replace(thing: Described, **changes: Any) -> Described:
+def replace[Described](thing: Described, **changes: Any) -> Described:
     """Build ``thing`` again with some arguments changed."""
     parts = _parts(thing)
     nested: dict[str, dict[str, Any]] = {}
@@ -172,7 +171,7 @@ def _check_part(thing: Any, parts: dict[str, Any], name: str) -> None:
         )
 
 
-def reseed(thing: Described, seed: int, *address: int | str) -> Described:
+def reseed[Described](thing: Described, seed: int, *address: int | str) -> Described:
     """Return a new realization of ``thing``: its n-th seed becomes the one at (*address, n).
 
     Models that start with the same reservoir get the same draw of it, so comparisons are paired.
@@ -221,4 +220,9 @@ def _has_seeds_to_redraw(part: Any) -> bool:
 @functools.cache
 def argument_names(kind: type) -> tuple[str, ...]:
     """Return the names of the arguments of a constructor."""
-    return tuple(inspect.signature(kind).parameters)
+    return tuple(signature(kind).parameters)
+
+
+def signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Leave the annotations as text, since they may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.STRING)

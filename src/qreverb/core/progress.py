@@ -6,9 +6,7 @@ from collections.abc import Collection, Iterator
 from contextvars import ContextVar
 from datetime import timedelta
 from time import monotonic
-from typing import Any, ClassVar, Self, TypeVar
-
-Step = TypeVar("Step")
+from typing import Any, ClassVar, Self
 
 PATIENCE = 3.0
 """The seconds after which a run shows itself."""
@@ -75,7 +73,7 @@ class Progress:
             size = max(1, int(min(fitting, 32 * size, most)))
 
 
-def counted(title: str, steps: Collection[Step]) -> Iterator[Step]:
+def counted[Step](title: str, steps: Collection[Step]) -> Iterator[Step]:
     """Yield the steps of a loop, and show its progress."""
     with Progress(title, len(steps)) as progress:
         for done, step in enumerate(steps):

@@ -1,7 +1,7 @@
 """What every reservoir does."""
 
 import abc
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -9,8 +9,6 @@ from qreverb.core import checks
 from qreverb.core.checks import Array
 from qreverb.core.description import Description
 from qreverb.errors import InputError
-
-State = TypeVar("State")
 
 
 class Reservoir(Description, abc.ABC):
@@ -94,7 +92,7 @@ class Reservoir(Description, abc.ABC):
             return [self.run(one, self.start(index))[0] for index, one in enumerate(inputs)]
         return self.run(inputs)[0]
 
-    def _resume(self, state: Any, kind: type[State]) -> State:
+    def _resume[State](self, state: Any, kind: type[State]) -> State:
         """Return the state to run from."""
         if state is None:
             return self.start()

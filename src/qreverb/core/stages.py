@@ -34,7 +34,7 @@ class Pipeline(Composite):
     def __getitem__(self, name: str) -> Any:
         return self._members[self.names.index(name)]
 
-    def with_stage(self, name: str, reservoir: Reservoir) -> "Pipeline":
+    def with_stage(self, name: str, reservoir: Reservoir) -> Pipeline:
         """Return a copy in which one stage holds another reservoir."""
         return Pipeline(
             tuple(s.replace(reservoir=reservoir) if s.name == name else s for s in self.stages)

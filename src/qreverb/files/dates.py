@@ -42,7 +42,7 @@ def readings(table: Table, index: int, order: str | None = None) -> tuple[list[s
     """Return each row's time as text, and the ways to read them all: as dates, then as numbers."""
     orders = [checks.choice("the date order", order, _FORMATS)] if order else list(_FORMATS)
     parts = _parts(table, index)
-    texts = list(map("".join(parts.values()).format, *map(table.text, parts)))
+    texts = list(map("".join(parts.values()).format, *map(table.text, parts), strict=True))
     if len(parts) > 1 or index not in table.numeric:
         return texts, _as_dates(texts, orders) or _as_guessed(texts)
     found = _as_dates(texts, orders) if _DATE_AS_NUMBER.fullmatch(texts[0]) else []

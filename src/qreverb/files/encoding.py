@@ -1,7 +1,7 @@
 """Models as JSON and arrays, from a closed set of types. Nothing that a file names is imported."""
 
 import inspect
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +10,12 @@ from qreverb.core.description import lasting_parameters
 from qreverb.files.tags import TAGS
 from qreverb.learning.estimators import Predictor
 
-Thing = TypeVar("Thing")
-
 _MAX_INLINE = 16  # So few numbers are quicker to write as JSON than as a member of the zip.
 
 _registered: dict[str, Any] = {}
 
 
-def register(thing: Thing) -> Thing:
+def register[Thing](thing: Thing) -> Thing:
     """Let ``save`` and ``load`` take your own class or function. It works as a decorator.
 
     A class is saved as its constructor's arguments and what its ``export_state`` gives: by default

@@ -92,7 +92,8 @@ def _open_older(file: Path, name: str | None) -> Record:
     def open_one(path: str) -> Record:
         shape, kind = (members[path].shape, "double") if path in members else listed[path]
         checks.memory(f"{file}:{path}", math.prod(shape), _TOO_LARGE)
-        values = (members if path in members else matlab.loadmat(file, variable_names=[path]))[path]
+        if (values := members.get(path)) is None:
+            values = matlab.loadmat(file, variable_names=[path], spmatrix=False)[path]
         values = values.toarray() if sparse.issparse(values) else values
         # MATLAB stores whole doubles as small integers, whose range is not a converter's.
         widened = kind == "double" and values.dtype.kind in "iu"
@@ -115,7 +116,7 @@ def load_older(file: Path, kinds: Collection[str], **options: Any) -> dict[str, 
         names = [name for name, _, kind in listed if kind in kinds and name[:1].isalpha()]
         sizes = zip(listed, _unpacked_sizes(file), strict=False)
         checks.memory(str(file), sum(n for (name, *_), n in sizes if name in names) / 8, _TOO_LARGE)
-        loaded = matlab.loadmat(file, variable_names=names, **options)
+        loaded = matlab.loadmat(file, variable_names=names, spmatrix=False, **options)
     except matlab.MatReadError as error:
         raise ValueError(error) from error
     return {name: loaded[name] for name in names}

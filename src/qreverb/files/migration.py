@@ -6,7 +6,7 @@ Format 1 knew a type by its class name, and a model's stages by their places in 
 import re
 from typing import Any
 
-Node = dict[str, Any]
+type Node = dict[str, Any]
 
 # Any other tag is the old name in snake case.
 _TAGS = {"Experience": "statistics", "Kalman": "filter", "LoopState": "channel_state"}

@@ -72,7 +72,7 @@ def reading(file: Path) -> Iterator[None]:
     """Turn a library's complaint about a file into one that names it."""
     try:
         yield
-    except (QreverbError, PermissionError):
+    except QreverbError, PermissionError:
         raise
     except DAMAGE as error:
         raise InputError(

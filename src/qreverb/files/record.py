@@ -36,10 +36,10 @@ class Record(NamedTuple):
     shots: int | None = None
     key: str | None = None
     times: Callable[[], Any] = lambda: None
-    entry: "Entry | None" = None
+    entry: Entry | None = None
 
     @classmethod
-    def of(cls, source: str, values: Any) -> "Record":
+    def of(cls, source: str, values: Any) -> Record:
         """Wrap an array, a memory map or an HDF5 dataset."""
         typed = isinstance(getattr(values, "dtype", None), np.dtype)
         if not typed or isinstance(values, np.ma.MaskedArray):
@@ -80,4 +80,4 @@ class Record(NamedTuple):
         return values
 
 
-Entry = Callable[[int], AbstractContextManager[Record]]
+type Entry = Callable[[int], AbstractContextManager[Record]]

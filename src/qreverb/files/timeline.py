@@ -12,7 +12,7 @@ from qreverb.files import cells, dates
 from qreverb.files.calendars import Calendar, find_calendar
 from qreverb.files.table import Table
 
-Rows = NDArray[np.intp]
+type Rows = NDArray[np.intp]
 
 
 class Timeline(NamedTuple):
@@ -24,7 +24,7 @@ class Timeline(NamedTuple):
     calendar: Calendar
 
     @classmethod
-    def of(cls, table: Table, index: int, date_order: str | None = None) -> "Timeline":
+    def of(cls, table: Table, index: int, date_order: str | None = None) -> Timeline:
         """Read a column in the one way, such as day or month first, that follows a calendar."""
         texts, readings = dates.readings(table, index, date_order)
         name = table.names[index]
@@ -47,7 +47,7 @@ class Timeline(NamedTuple):
         raise InputError(f"{table.source}: the times in column {name!r} {problem}")
 
     @classmethod
-    def _arranged(cls, name: str, times: pd.Index) -> "Timeline | None":
+    def _arranged(cls, name: str, times: pd.Index) -> Timeline | None:
         """The file's own order comes first, since an hour repeats when the clocks go back."""
         is_part = times.dtype.kind == "M" and name.casefold() in dates.PARTS
         for rows in (_in_file_order([times]), np.argsort(times, kind="stable")):

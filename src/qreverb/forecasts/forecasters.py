@@ -16,10 +16,10 @@ from qreverb.learning.readouts import Ridge
 from qreverb.tasks.forecast import ahead
 from qreverb.tasks.task import Task
 
-Origins = NDArray[np.intp]
+type Origins = NDArray[np.intp]
 """Steps in rising order, each the last one seen before a forecast."""
 
-Learner = Callable[[Array, Array, Origins], Array]
+type Learner = Callable[[Array, Array, Origins], Array]
 """Takes inputs, the targets of the first ones, and origins. Returns its estimates at those."""
 
 # These did best on series of the M1, M3 and tourism competitions, and on some of R's data sets.

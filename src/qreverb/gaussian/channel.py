@@ -66,7 +66,7 @@ class Channel(Description):
         return (self.to_memory.shape[1] - len(self.to_memory)) // 2
 
     @cached_property
-    def tables(self) -> dict[int, "_Tables"]:
+    def tables(self) -> dict[int, _Tables]:
         """What a block of steps does, for each size of input met so far."""
         return {}
 

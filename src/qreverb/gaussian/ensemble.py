@@ -34,7 +34,7 @@ class Step(NamedTuple):
     n_entering: int
 
     @classmethod
-    def of(cls, optics: Channel) -> "Step":
+    def of(cls, optics: Channel) -> Step:
         """Return the step of a channel whose outputs are the detectors' readings."""
         a, b, c, d = optics.blocks
         noise = np.append(optics.leaks, np.full(len(c), optics.output_noise))

@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     means: bool = False
 
     @classmethod
-    def of(cls, width: int, lags: int) -> "Layout | None":
+    def of(cls, width: int, lags: int) -> Layout | None:
         """Return the layout that has so many features. No two with the same lags do."""
         count = int(math.sqrt(width / (lags + 0.5)))
         found = (cls(n, lags, means) for n in (count, count - 1) for means in (False, True))
@@ -39,7 +39,7 @@ class Layout(NamedTuple):
         )
 
     @classmethod
-    def required(cls, width: int, lags: int) -> "Layout":
+    def required(cls, width: int, lags: int) -> Layout:
         """Return that layout, or say that there is none."""
         if found := cls.of(width, lags):
             return found
@@ -56,7 +56,7 @@ class Layout(NamedTuple):
         )
 
     @classmethod
-    def of_windows(cls, width: int, lags: int) -> "Layout":
+    def of_windows(cls, width: int, lags: int) -> Layout:
         """Return the layout whose windows have so many moments."""
         size, _, means = cls.of(width, 0) or cls(0)
         return cls(size // (lags + 1), lags, means)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from qreverb.core import Array, InputError, checks
 from qreverb.gaussian import algebra
 
-StateFunction = Callable[[Array], ArrayLike]
+type StateFunction = Callable[[Array], ArrayLike]
 
 
 class Quantity(NamedTuple):

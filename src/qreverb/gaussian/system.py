@@ -32,7 +32,7 @@ class Detection(NamedTuple):
     detection: str = "homodyne"
     lags: int = 0
 
-    def checked(self) -> "Detection":
+    def checked(self) -> Detection:
         """Return the settings as plain values, or name the one that is wrong."""
         return Detection(
             None if self.shots is None else checks.integer("shots", self.shots, 1, MAX_SHOTS),

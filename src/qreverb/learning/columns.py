@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from qreverb.core import Array, InputError, checks
 
-Names = tuple[str | int, ...]
+type Names = tuple[str | int, ...]
 
 _TIMES = "datetime64", "datetime", "date", "period", "timedelta64"  # as pandas calls an index
 
@@ -16,7 +16,7 @@ class Columns(NamedTuple):
     targets: Names = ()
 
     @classmethod
-    def of(cls, inputs: Any, targets: Any = None) -> "Columns":
+    def of(cls, inputs: Any, targets: Any = None) -> Columns:
         return cls(names_of(inputs), names_of(targets))
 
 

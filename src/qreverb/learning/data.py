@@ -49,7 +49,7 @@ class TrainingSet(NamedTuple):
     columns: Columns
 
     @classmethod
-    def of(cls, inputs: Any, washout: int | None, columns: Columns) -> "TrainingSet":
+    def of(cls, inputs: Any, washout: int | None, columns: Columns) -> TrainingSet:
         """Validate the inputs of ``fit``."""
         series = _as_list("inputs", qubit_states.as_real(inputs), columns.inputs)
         if washout is None:

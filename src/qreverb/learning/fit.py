@@ -33,7 +33,7 @@ class Fit(Description):
     statistics: Statistics | None = None
     history: History | None = None
     steady: bool = False
-    origin: "Fit | None" = None
+    origin: Fit | None = None
     notes: dict[str, Any] | None = None
 
     @cached_property
@@ -45,7 +45,7 @@ class Fit(Description):
         return self.origin is not None or steadying.is_at_risk(self.trained, history, statistics)
 
     @cached_property
-    def steadied(self) -> "Fit":
+    def steadied(self) -> Fit:
         """The fit that makes the forecasts."""
         trained, statistics = self.trained, self.statistics
         if not (self.may_need_steadying and self.history and statistics):

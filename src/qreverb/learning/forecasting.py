@@ -51,7 +51,7 @@ class History(NamedTuple):
     rival: float
 
     @classmethod
-    def of(cls, inputs: Array, targets: Array) -> "History | None":
+    def of(cls, inputs: Array, targets: Array) -> History | None:
         """Take the last series of inputs, and the targets of all series, after their washouts."""
         if step_shape(inputs) != step_shape(targets) or len(inputs) < 3:
             return None
@@ -73,7 +73,7 @@ class History(NamedTuple):
             rival=max((_advantage(fed - other, one_step) for other in rivals), default=math.inf),
         )
 
-    def extended(self, targets: Array) -> "History":
+    def extended(self, targets: Array) -> History:
         """Return the history after further targets."""
         low, high = extremes([np.stack([self.low, self.high]), targets])
         return self._replace(low=low, high=high, last=targets[-1:].copy())

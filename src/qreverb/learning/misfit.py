@@ -70,11 +70,11 @@ class Watch(NamedTuple):
     worst: Array
 
     @classmethod
-    def start(cls, width: int) -> "Watch":
+    def start(cls, width: int) -> Watch:
         chance = np.array([[0.0, 0.0, 1.0]] * len(_MEMORIES))
         return cls(np.zeros((len(chance), width)), chance, np.full(width, width**-0.5))
 
-    def follow(self, residuals: Array) -> tuple[Signs, "Watch"]:
+    def follow(self, residuals: Array) -> tuple[Signs, Watch]:
         """Return the signs at the next steps, and the statistics after them."""
         width, count = residuals.shape[1], len(_MEMORIES)
         if [part.shape for part in self] != [(count, width), (count, 3), (width,)]:
@@ -97,7 +97,7 @@ class Marks(NamedTuple):
         """How many were marked, for any cause."""
         return self.changed + self.noisy + self.unfamiliar
 
-    def judge(self, changed: Array, noisy: Array, unfamiliar: Array) -> tuple[Array, "Marks"]:
+    def judge(self, changed: Array, noisy: Array, unfamiliar: Array) -> tuple[Array, Marks]:
         """Return the next steps' misfit, given what each cause adds to it, and the new counts."""
         misfit = 1 + changed + noisy + unfamiliar
         counts = [len(misfit), 0, 0, 0]
@@ -107,7 +107,7 @@ class Marks(NamedTuple):
             counts[1:] = np.bincount(causes[marked], minlength=3).tolist()
         return misfit, Marks(*(old + new for old, new in zip(self, counts, strict=True)))
 
-    def check(self, earlier: "Marks", cause: Callable[[], str | None] = lambda: None) -> None:
+    def check(self, earlier: Marks, cause: Callable[[], str | None] = lambda: None) -> None:
         """Refuse the steps since ``earlier`` if most are marked. ``cause`` may know why."""
         steps, *counts = (now - before for now, before in zip(self, earlier, strict=True))
         if steps >= MIN_RUN and 2 * sum(counts) > steps:

@@ -81,7 +81,7 @@ class Monitor(Description):
     @classmethod
     def learn(
         cls, features: Array, inputs: Array, exposure: Callable[[Array], float], settling: int
-    ) -> "Monitor":
+    ) -> Monitor:
         """Learn from a record and its known inputs.
 
         ``exposure`` tells what share of the variance of the model's errors a series of noise in

@@ -132,7 +132,7 @@ class ReadoutModel(Model):
         data, wanted = self._examples(TrainingSet.of(inputs, washout, fit.trained.columns), targets)
         new = range(fit.n_series, fit.n_series + len(data.inputs) * data.listed)
         starts = list(map(body.start, new)) or [fit.state]
-        features, states = zip(*map(body.run, data.inputs, starts), strict=True)
+        features, states = zip(*map(body.run, data.inputs, starts, strict=True), strict=True)
         check_step_shape("targets", wanted, fit.trained.output_shape or (1,))
         table = wanted.reshape(len(wanted), -1)
         statistics = self._rule.update(past, data.settled(list(features)), table, forgetting)

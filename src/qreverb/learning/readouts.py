@@ -26,7 +26,7 @@ class Design:
     """
 
     columns: Array
-    earlier: "Design | None" = None
+    earlier: Design | None = None
     lengths: tuple[int, ...] = ()
     cache: Cache = NO_CACHE
 
@@ -65,7 +65,7 @@ class Statistics(NamedTuple):
     def whole(self) -> Summary:
         return regression.merge(self.earlier, self.recent) if self.recent else self.earlier
 
-    def with_floor(self, floor: float) -> "Statistics":
+    def with_floor(self, floor: float) -> Statistics:
         return self._replace(strengths=np.maximum(self.strengths, floor), floor=floor)
 
     def readout(self) -> Linear:

@@ -59,7 +59,7 @@ class Trained(Staged):
         return constrain(outputs, self.output, self.output_shape), state
 
     @cached_property
-    def before_readout(self) -> "Trained":
+    def before_readout(self) -> Trained:
         """The reservoir whose features are what the readout sees. It has the same states."""
         return self.with_stage("readout", Identity()).replace(
             output_shape=(), output="raw", labels=()
@@ -69,7 +69,7 @@ class Trained(Staged):
         """Return the outputs for the features of ``before_readout``."""
         return constrain(self.pipeline["readout"].apply(features), self.output, self.output_shape)
 
-    def with_stage(self, name: str, reservoir: Reservoir) -> "Trained":
+    def with_stage(self, name: str, reservoir: Reservoir) -> Trained:
         """Return a copy in which one stage holds another reservoir."""
         return self.replace(pipeline=self.pipeline.with_stage(name, reservoir))
 

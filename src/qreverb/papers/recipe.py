@@ -1,14 +1,14 @@
 """What the module of a figure provides."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import xarray as xr
 from matplotlib.figure import Figure
 
 import qreverb as qr
 
-Results: TypeAlias = dict[str, xr.Dataset]
+type Results = dict[str, xr.Dataset]
 
 
 class Claim(NamedTuple):

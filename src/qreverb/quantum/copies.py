@@ -63,7 +63,7 @@ class MonitoredModes(FollowedCopies):
         hint = occupation.check_room(modes, fixed, holds, limit, check)
         records, peaks = np.empty((0, holds.samples, self.ports.n_means)), np.zeros(len(cutoffs))
         while (first := len(records)) < len(holds.inputs):
-            if (larger := tuple(map(_next_rung, cutoffs, peaks / limit))) != cutoffs:
+            if (larger := tuple(map(_next_rung, cutoffs, peaks / limit, strict=True))) != cutoffs:
                 check(fock.dimension(larger), hint)
                 kets, cutoffs = fock.space(larger).embed_rows(kets, fock.space(cutoffs)), larger
             equation = _trajectories(modes, self.ports, cutoffs, width, len(kets))

@@ -46,7 +46,7 @@ class Terms(NamedTuple):
     drives: list[Operator]
     jumps: list[Operator]
 
-    def for_width(self, width: int) -> "Terms":
+    def for_width(self, width: int) -> Terms:
         """Return the terms for inputs of this many columns. A single one moves every drive."""
         return self._replace(drives=[sum(self.drives)]) if width == 1 else self
 

@@ -8,7 +8,7 @@ modes and divides it by six for three, and the states that it drops are the leas
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,8 @@ from scipy import sparse, special
 from qreverb.core import Array, checks
 from qreverb.quantum.solvers.bands import Complex, Indices, Operator
 
-Cutoffs: TypeAlias = tuple[int, ...]
-Term: TypeAlias = tuple[complex, tuple[int, ...], tuple[int, ...]]
+type Cutoffs = tuple[int, ...]
+type Term = tuple[complex, tuple[int, ...], tuple[int, ...]]
 """A weight, the modes that gain a photon and those that lose one: (g, (0,), (1,)) is g a_0† a_1."""
 
 MEASURES = "probabilities", "photons", "quadratures"
@@ -141,7 +141,7 @@ class FockSpace:
             below[mode, upper], above[mode, lower] = lower, upper
         return below, above
 
-    def embed(self, density: Complex, source: "FockSpace") -> Complex:
+    def embed(self, density: Complex, source: FockSpace) -> Complex:
         """Return a density matrix of another space in this one, less what lies outside."""
         places = self.find(source.photons[: len(density)])
         inside = places >= 0
@@ -149,7 +149,7 @@ class FockSpace:
         embedded[np.ix_(places[inside], places[inside])] = density[np.ix_(inside, inside)]
         return embedded
 
-    def embed_rows(self, rows: NDArray[Any], source: "FockSpace") -> NDArray[Any]:
+    def embed_rows(self, rows: NDArray[Any], source: FockSpace) -> NDArray[Any]:
         """Return kets or distributions on a smaller space, along the last axis, in this one."""
         embedded = np.zeros((*rows.shape[:-1], self.size), rows.dtype)
         embedded[..., self.find(source.photons)] = rows

@@ -16,8 +16,8 @@ from qreverb.quantum.laws import Law, Poisson
 from qreverb.quantum.solvers import lindblad
 from qreverb.quantum.solvers.bands import Complex, Indices
 
-Advance = Callable[[Holds, QuantumState], tuple[Array, QuantumState]]
-Kept = tuple[NDArray[Any], ...]
+type Advance = Callable[[Holds, QuantumState], tuple[Array, QuantumState]]
+type Kept = tuple[NDArray[Any], ...]
 
 
 class Instrument(abc.ABC):

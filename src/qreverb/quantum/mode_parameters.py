@@ -1,14 +1,14 @@
 """Validation of the parameters that oscillators and qubits share."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from qreverb.core import Array, InputError, checks
 from qreverb.quantum.modes import Modes
 
-PerMode: TypeAlias = Any
+type PerMode = Any
 """One number for all modes, or a sequence with one for each."""
 
 _RANGES = {

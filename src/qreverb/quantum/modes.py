@@ -6,7 +6,7 @@ H = Σ ω_j n_j + Σ g_jk a_j† a_k + Σ (K_j / 2) a_j† a_j† a_j a_j + Σ (
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from qreverb.quantum.evolution import Terms
 from qreverb.quantum.fock import FockSpace, Term
 from qreverb.quantum.solvers.bands import Complex
 
-Matrix: TypeAlias = tuple[tuple[complex, ...], ...]
+type Matrix = tuple[tuple[complex, ...], ...]
 
 
 class Modes(NamedTuple):

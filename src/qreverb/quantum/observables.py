@@ -19,7 +19,7 @@ _NO_ELEMENT = 1e-13
 # A row of ±1 that is no sum of others misses their span by far more than this.
 _INDEPENDENT = 1e-4
 
-Mask = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 _Space = tuple[tuple[float, ...], Complex]
 """An eigenvalue of each observable, and the orthonormal columns that have them."""
 
@@ -46,7 +46,7 @@ class Measurement(NamedTuple):
     settings: list[Setting]
 
     @classmethod
-    def of(cls, observables: Complex) -> "Measurement":
+    def of(cls, observables: Complex) -> Measurement:
         """Sort any matrices. One that would fit two settings is read in the larger alone."""
         return cls([_setting(observables, group) for group in _commuting_groups(observables)])
 

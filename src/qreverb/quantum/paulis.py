@@ -38,7 +38,7 @@ class Paulis(NamedTuple):
             places.setdefault(name[0], []).append(place)
         return places
 
-    def along_z(self, axis: str) -> "Paulis":
+    def along_z(self, axis: str) -> Paulis:
         """Return those on one axis, as they are in its ``turned`` frame."""
         return self._replace(names=tuple("z" * len(n) for n in self.names if n[0] == axis))
 

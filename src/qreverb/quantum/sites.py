@@ -61,7 +61,7 @@ class Replacement(NamedTuple):
     axis: str = "z"
 
     @classmethod
-    def of(cls, reset: Reset, dims: tuple[int, ...]) -> "Replacement":
+    def of(cls, reset: Reset, dims: tuple[int, ...]) -> Replacement:
         """Return a reset in a system whose sites have these sizes."""
         sites: Any = reset.sites
         if max(sites) >= len(dims):

@@ -22,7 +22,7 @@ class Moments(NamedTuple):
     numbers: Complex
     pairs: Complex
 
-    def behind(self, efficiency: tuple[float, ...]) -> "Moments":
+    def behind(self, efficiency: tuple[float, ...]) -> Moments:
         """Return the moments after each mode's loss."""
         roots = np.sqrt(efficiency)
         both = np.outer(roots, roots)

@@ -42,21 +42,21 @@ class RunPrior(NamedTuple):
     weights: Array
 
     @classmethod
-    def unlearned(cls, size: int, length: int) -> "RunPrior":
+    def unlearned(cls, size: int, length: int) -> RunPrior:
         """Return the first guess: independent inputs that vary as the calibration's did."""
         return cls(
             np.eye(2 * size), np.full(1, _FIRST_COUNT * size + 0.0), np.zeros(size), np.ones(length)
         )
 
     @classmethod
-    def shown_by(cls, inputs: Array, length: int) -> "RunPrior":
+    def shown_by(cls, inputs: Array, length: int) -> RunPrior:
         """Return what a series of known coordinates has shown by its end."""
         guess, pairs = cls.unlearned(inputs.shape[1], length), np.hstack([inputs[:-1], inputs[1:]])
         count = guess.steps + len(pairs)
         moments = (guess.steps * guess.moments + pairs.T @ pairs) / count
         return guess._replace(moments=moments, steps=np.minimum(count, MEMORY))
 
-    def checked_copy(self, size: int, length: int) -> "RunPrior":
+    def checked_copy(self, size: int, length: int) -> RunPrior:
         """Return a copy for the kernels, which trust its shapes."""
         shapes = (2 * size, 2 * size), (1,), (size,), (length,)
         pairs = zip(self, shapes, strict=True)

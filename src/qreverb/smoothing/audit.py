@@ -46,7 +46,7 @@ class Leverage(NamedTuple):
     usual: float
 
     @classmethod
-    def of(cls, matrix: Array, response: Response) -> "Leverage":
+    def of(cls, matrix: Array, response: Response) -> Leverage:
         length, size, _ = response.window.shape
         by_lag = np.square(matrix[: length * size]).reshape(length, -1).sum(axis=1)
         # Recent means nearly repeat the older inputs. The weights of the two are then far off,
@@ -69,7 +69,7 @@ class Audit(NamedTuple):
     marks: Marks
 
     @classmethod
-    def start(cls, response: Response, n_residuals: int) -> "Audit":
+    def start(cls, response: Response, n_residuals: int) -> Audit:
         typical = np.zeros(response.window[..., 0].size + len(response.weights) + 1)
         typical[-1] = 1 / _MEMORY  # The calibration's mean counts as one step.
         return cls(typical, Watch.start(n_residuals), Marks())
@@ -86,7 +86,7 @@ class Audit(NamedTuple):
         echoing: Array,
         leverage: Leverage | None,
         strayed: float,
-    ) -> tuple[Doubts, "Audit"]:
+    ) -> tuple[Doubts, Audit]:
         """Return the doubts about the next steps, and the statistics after them.
 
         The errors of the learned weights add |x @ ``leverage.matrix``|² times the calibration's

@@ -84,7 +84,7 @@ class Gains(Description):
     @classmethod
     def revealed(
         cls, layout: Layout, whitening: Whitening, response: Response, noise: Array
-    ) -> "Gains | None":
+    ) -> Gains | None:
         """Return the changes that no steady input mimics, given the residuals' covariance."""
         passed: Array = whitening.matrix - whitening.matrix @ response.feedback
         held = response.window.sum(axis=0)

@@ -70,7 +70,7 @@ class Beliefs(NamedTuple):
     drift: Array
 
     @classmethod
-    def of(cls, prior: Prior | RunPrior | None, drift: Array | None = None) -> "Beliefs":
+    def of(cls, prior: Prior | RunPrior | None, drift: Array | None = None) -> Beliefs:
         none = np.empty((0, 0))
         drift = np.empty(0) if drift is None else drift
         fixed = prior if isinstance(prior, Prior) else Prior(none, none)
@@ -96,7 +96,7 @@ class Findings(NamedTuple):
     inflations: Array
 
     @classmethod
-    def empty(cls, steps: int, shape: tuple[int, ...], n_gains: int = 0) -> "Findings":
+    def empty(cls, steps: int, shape: tuple[int, ...], n_gains: int = 0) -> Findings:
         """Make room, for a window of ``shape`` (K, d, the number of features)."""
         length, size, n_features = shape
         shapes = (length, size, size + n_gains + 1), (n_gains, n_gains + 1), (n_features,), (), ()

@@ -45,7 +45,7 @@ class PosteriorMean(Memoryless):
     level: float | None = None
     correction: Array | None = None
 
-    def corrected(self, posteriors: Array, truth: Array) -> "PosteriorMean":
+    def corrected(self, posteriors: Array, truth: Array) -> PosteriorMean:
         """Return a copy that shrinks its estimates toward the truth's mean, where that is better.
 
         A wide Gaussian posterior reaches far outside the physical states, and its projection onto

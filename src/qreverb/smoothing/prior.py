@@ -45,7 +45,7 @@ class Coordinates(NamedTuple):
     basis: Array
 
     @classmethod
-    def spanning(cls, states: Array) -> "Coordinates":
+    def spanning(cls, states: Array) -> Coordinates:
         """Return the principal axes of the states."""
         values = algebra.elements(states).T.copy()
         mean = values.mean(axis=1)
@@ -94,7 +94,7 @@ class Dynamics(NamedTuple):
     order: int
 
     @classmethod
-    def learn(cls, series: list[Array], max_order: int) -> "Dynamics":
+    def learn(cls, series: list[Array], max_order: int) -> Dynamics:
         """Solve the Yule-Walker equations, at the order that Schwarz's criterion prefers."""
         steps, size = sum(map(len, series)), series[0].shape[1]
         lags = np.arange(min(max_order, steps // (_STEPS_A_WEIGHT * size)) + 1)

@@ -33,7 +33,7 @@ class Residual:
     log_size: float
 
     @classmethod
-    def split(cls, covariance: Array, unit: Array, freedom: int) -> "Residual":
+    def split(cls, covariance: Array, unit: Array, freedom: int) -> Residual:
         """Split a covariance that was estimated with so many degrees of freedom.
 
         Shot noise alone gives eigenvalues up to the edge of the Marchenko-Pastur law. Noise that

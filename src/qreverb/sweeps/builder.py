@@ -21,7 +21,7 @@ from qreverb.learning.reservoir_computer import ReservoirComputer
 from qreverb.sweeps.grid import Grid
 from qreverb.tasks.task import Task
 
-Case = tuple[Model, Task]
+type Case = tuple[Model, Task]
 
 _locks: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 _finding_a_lock = threading.Lock()

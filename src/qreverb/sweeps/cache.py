@@ -17,7 +17,7 @@ import scipy
 import xxhash
 
 from qreverb.core import Array, Description, Reservoir
-from qreverb.core.cache import Cache, Result, Staged
+from qreverb.core.cache import Cache, Staged
 from qreverb.core.description import PLAIN, is_own, parameters
 
 MAX_KEPT_BYTES = 2**27
@@ -57,7 +57,7 @@ class SweepCache(Cache):
         """A copy of a model does not take the cache along."""
         return Cache, ()
 
-    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def call[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         try:
             key: Hashable = function, self._describe(arguments)
         except _NoDescriptionError:

@@ -1,5 +1,7 @@
 """A model beside its baselines, as a sweep along the axis "model"."""
 
+from __future__ import annotations  # so that help() works before xarray is loaded
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +30,7 @@ def compare(
     seed: int = 0,
     n_features: int | None = None,
     **options: Any,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Score a model beside a constant, a memoryless polynomial, a delay line and an ESN.
 
     All get the same data, and the baselines a readout as large as the model's. See ``baselines``.

@@ -4,6 +4,8 @@ A table with a ``type`` stands for that class or preset, and its other keys are 
 qreverb's own types can be named, so a file can run nothing else.
 """
 
+from __future__ import annotations  # so that help() works before xarray is loaded
+
 import copy
 import difflib
 import functools
@@ -31,11 +33,11 @@ MAX_FILE_BYTES = 2**22
 _OPTIONS = ("realizations", "seed", "checkpoint")
 _MAX_DEPTH = 20
 
-Table = dict[str, Any]
-Key = tuple[str, ...]
+type Table = dict[str, Any]
+type Key = tuple[str, ...]
 
 
-def run_experiment(path: str | os.PathLike[str], **options: Any) -> "xr.Dataset":
+def run_experiment(path: str | os.PathLike[str], **options: Any) -> xr.Dataset:
     """Run the sweep that a TOML file describes.
 
     Args:

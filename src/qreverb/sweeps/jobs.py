@@ -62,7 +62,7 @@ class Outcome(NamedTuple):
     fingerprint: float = 0.0
     final: bool = True
 
-    def agrees(self, other: "Outcome") -> bool:
+    def agrees(self, other: Outcome) -> bool:
         """Tell whether two runs of a job came out the same."""
         if (self.failure, self.scores.keys()) != (other.failure, other.scores.keys()):
             return False

@@ -26,7 +26,7 @@ _TABLES = (
     "settings (name TEXT PRIMARY KEY, value INTEGER NOT NULL)",
 )
 
-Entry = tuple[str, int, Outcome]
+type Entry = tuple[str, int, Outcome]
 """A key, a realization and its outcome."""
 
 

@@ -1,5 +1,7 @@
 """The results of a sweep, as an xarray Dataset."""
 
+from __future__ import annotations  # so that help() works before xarray is loaded
+
 import copy
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -49,7 +51,7 @@ class Results:
                         f"of the task's columns, got shape {np.shape(value)}"
                     )
 
-    def assemble(self, outcomes: list[Outcome], descriptions: list[str], seed: int) -> "xr.Dataset":
+    def assemble(self, outcomes: list[Outcome], descriptions: list[str], seed: int) -> xr.Dataset:
         """Build the Dataset from the outcomes of each realization of each point in turn.
 
         A failed realization scores infinity. xarray would skip a NaN, and its means would then

@@ -1,5 +1,7 @@
 """Evaluating models over many random realizations, at one point or over a grid."""
 
+from __future__ import annotations  # so that help() works before xarray is loaded
+
 import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def evaluate(model: Model | Reservoir, task: Task, **options: Any) -> "xr.Dataset":
+def evaluate(model: Model | Reservoir, task: Task, **options: Any) -> xr.Dataset:
     """Score a model on a task over many realizations: a ``sweep`` of one point.
 
     Args:
@@ -51,7 +53,7 @@ def sweep(
     executor: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | str = True,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Score ``case(**point)``, a model and a task, at every point of a grid.
 
     Each realization redraws the task's data and replaces every seed in the model. The draws
@@ -87,7 +89,7 @@ def sweep(
     return announced(*run_sweep(case, grid, **options))
 
 
-def announced(result: "xr.Dataset", obstacle: str) -> "xr.Dataset":
+def announced(result: xr.Dataset, obstacle: str) -> xr.Dataset:
     """Return the result of ``run_sweep``, once its mistake or its warnings are raised."""
     refuse_a_mistake(result["failure"].values.ravel().tolist())
     if obstacle:
@@ -109,7 +111,7 @@ def run_sweep(
     executor: Any,
     checkpoint: str | os.PathLike[str] | None,
     progress: bool | str,
-) -> tuple["xr.Dataset", str]:
+) -> tuple[xr.Dataset, str]:
     """Do ``sweep``, but leave failures and warnings in the result. Also say why cores idled."""
     checks.instance("case", case, Callable, "a function that returns (model, task)")
     realizations = checks.integer("realizations", realizations, 1)

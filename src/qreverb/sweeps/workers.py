@@ -23,7 +23,7 @@ from qreverb.sweeps import job_warnings
 from qreverb.sweeps.jobs import Job, Outcome, builder_of, run_slice
 from qreverb.sweeps.local_workers import LocalWorkers, submit
 
-Report = Callable[[list[tuple[Job, Outcome]]], None]
+type Report = Callable[[list[tuple[Job, Outcome]]], None]
 
 _MAX_BATCH = 512
 _RESUME = "With a checkpoint, the same call resumes"

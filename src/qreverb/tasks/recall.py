@@ -18,7 +18,7 @@ from qreverb.learning.data import Data
 from qreverb.metrics import nmse
 from qreverb.tasks.task import Task, as_tuple, check_steps
 
-Sampler = Callable[[int, np.random.Generator], Array]
+type Sampler = Callable[[int, np.random.Generator], Array]
 
 _PAPER_LENGTHS = {"washout": 500, "train": 3000, "test": 1000}
 _EXAMPLES, _ROUNDING = 200, 1e-9
@@ -211,7 +211,7 @@ class Recall(Task):
             return {"error": nmse(truth, estimate)}
         shape = len(truth), -1, self._examples[1][0].size
         by_delay = (np.reshape(each, shape).swapaxes(0, 1) for each in (truth, estimate))
-        return {"error": np.squeeze(list(map(_mean_nmse, *by_delay)))[()]}
+        return {"error": np.squeeze(list(map(_mean_nmse, *by_delay, strict=True)))[()]}
 
     def score_raw(self, truth: Array, raw: Array) -> dict[str, Any]:
         if self.quantity != "state":

@@ -93,7 +93,7 @@ class Task(Description, abc.ABC):
         scores = self.score(truth, estimate[scored]) | self.score_raw(truth, raw[scored])
         return Trial(model, data, estimate, scores)
 
-    def split_for_tuning(self, seed: int) -> tuple["Task", "Task"]:
+    def split_for_tuning(self, seed: int) -> tuple[Task, Task]:
         """Return the task that a search may see, and the one for its final score.
 
         A task that draws all its data anew from each seed serves for both. One that holds fixed

@@ -14,8 +14,8 @@ from qreverb.sweeps.sweep import refuse_a_mistake, run_sweep
 from qreverb.tasks.task import Task
 from qreverb.tuning.space import Space
 
-Objective = Callable[[xr.Dataset], Any]
-Build = Callable[[dict[str, Any], Task], tuple[Any, Task]]
+type Objective = Callable[[xr.Dataset], Any]
+type Build = Callable[[dict[str, Any], Task], tuple[Any, Task]]
 
 
 class Search(NamedTuple):

@@ -1,6 +1,5 @@
 """The values that a search may try, and the cases that they make."""
 
-import inspect
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qreverb.core import InputError, checks
-from qreverb.core.description import is_described, replace, value_at
+from qreverb.core.description import is_described, replace, signature, value_at
 from qreverb.tasks.task import Task
 
 _TASK = "task__"
@@ -38,7 +37,7 @@ class Space:
         self.distributions = {name: axis.distribution for name, axis in self.axes.items()}
         if not is_described(model):
             try:
-                inspect.signature(model).bind(**split(ranges)[0])
+                signature(model).bind(**split(ranges)[0])
             except TypeError as error:
                 raise InputError(f"space does not fit the model's function: {error}") from error
 

@@ -62,7 +62,7 @@ class Tuned:
     score: float
     standard_error: float
     history: xr.Dataset = field(repr=False)
-    baselines: dict[str, "Tuned"] = field(default_factory=dict, repr=False)
+    baselines: dict[str, Tuned] = field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
         lines = []

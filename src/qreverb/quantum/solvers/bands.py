@@ -7,7 +7,7 @@ physical terms are one or the other and then cost half.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,10 @@ from scipy import sparse
 from qreverb.core import Array
 from qreverb.core.tiles import WIDTH, aligned_zeros
 
-Operator: TypeAlias = Any
+type Operator = Any
 """A ``scipy.sparse`` array."""
-Indices: TypeAlias = NDArray[np.int64]
-Complex: TypeAlias = NDArray[np.complex128]
+type Indices = NDArray[np.int64]
+type Complex = NDArray[np.complex128]
 
 
 class Entries(NamedTuple):
@@ -32,7 +32,7 @@ class Entries(NamedTuple):
     columns: Indices
     values: Complex
 
-    def where(self, chosen: NDArray[np.bool_]) -> "Entries":
+    def where(self, chosen: NDArray[np.bool_]) -> Entries:
         """Return some of them."""
         return Entries(self.rows[chosen], self.columns[chosen], self.values[chosen])
 
@@ -100,7 +100,7 @@ class Generator(NamedTuple):
     jumps_beside: Bands
     """The same, side by side, to act on strips that hold 8 rows of each C ρ."""
 
-    def one_layer(self) -> "Generator":
+    def one_layer(self) -> Generator:
         """Return a generator with room for the sum of the layers."""
         drift = self.drift._replace(weights=self.drift.weights[0].copy())
         return self._replace(drift=drift, diagonal=self.diagonal[0].copy())

@@ -24,7 +24,7 @@ _SMALL = 128  # Up to so many states, BLAS threads cost more than they give.
 _BATCH, _MOST_STEPS = 2**23, 256  # elements times steps, and steps, in one batch
 _BATCH_FLOATS = 10 * _BATCH  # the most that the work on one takes
 
-Advance = Callable[[Complex, OnDevice, Array], None]
+type Advance = Callable[[Complex, OnDevice, Array], None]
 """``kraus.advance``, less its first three arguments."""
 
 

@@ -1,7 +1,7 @@
 """Where matrix products are done: on the CPU by NumPy, or on an NVIDIA card by CuPy."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from qreverb.core import InputError
 
-OnDevice: TypeAlias = Any
+type OnDevice = Any
 """An array of NumPy or of CuPy."""
 
 

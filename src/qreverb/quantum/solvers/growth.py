@@ -166,7 +166,7 @@ class Growth:
             for moved in equation.evolve(density, center, self.holds, self.progress, self.done):
                 placed = Placed(moved.density, cutoffs, moved.center)
                 needed = placed.fixed_cutoffs(moved.photons, edges.PROBABILITY_LIMIT)
-                self.fixed_need = tuple(map(max, self.fixed_need, needed))
+                self.fixed_need = tuple(map(max, self.fixed_need, needed, strict=True))
                 if moved.values is None:
                     break
                 self._keep(moved.values[None], placed)

@@ -5,7 +5,7 @@ W = U (r ⊗ 1) has only as many columns as σ. A Hermitian σ is *packed* as th
 R = Re σ + Im σ. That keeps traces of products, and makes R' = Re(W (1 − i) σ W†) a real product.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from qreverb.core import Array
 from qreverb.core.compiled import kernel, subroutine
 from qreverb.quantum.solvers.bands import Complex, Indices, Operator
 
-Unsigned: TypeAlias = NDArray[np.uint32]
+type Unsigned = NDArray[np.uint32]
 """Indices that a kernel need not test for a sign."""
 
 

@@ -18,7 +18,7 @@ from qreverb.quantum.solvers import coherent, cumulants, lindblad, moving_frame
 _MAX_GAIN = 30.0  # An amplitude that grows by so many factors of e fits in no space.
 
 
-CheckSize = Callable[[float, str], None]
+type CheckSize = Callable[[float, str], None]
 """Refuses a number of basis states, with a hint."""
 
 

@@ -1,7 +1,7 @@
 """Holds of a Lindblad equation, cut into pieces that one Faber series each can span."""
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from qreverb.quantum.solvers import faber
 from qreverb.quantum.solvers.bands import Bands, Generator
 from qreverb.quantum.solvers.liouvillian import weigh
 
-Extents: TypeAlias = tuple[float, float]
+type Extents = tuple[float, float]
 """The decay times and the radians that one series spans."""
 
 PIECE_DECAY, PIECE_RADIANS = 20.0, 600.0

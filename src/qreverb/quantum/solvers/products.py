@@ -25,7 +25,7 @@ class Readout(NamedTuple):
     is_diagonal: bool
 
     @classmethod
-    def of(cls, elements: kraus.Elements, size: int, device: Device) -> "Readout":
+    def of(cls, elements: kraus.Elements, size: int, device: Device) -> Readout:
         """Return the readout of these elements of a matrix with ``size`` rows."""
         rows, columns, starts, sources, weights = elements
         is_diagonal = np.array_equal(rows, columns)
