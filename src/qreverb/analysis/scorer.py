@@ -85,7 +85,7 @@ class Scorer:
         A long memory is mostly that. It is followed to twice the last delay that counts, and on to
         twice as far again, while the sum stands out of its luck, which grows as a square root.
         """
-        begin, end, width = 1, np.flatnonzero(found).max(initial=0) + 1, len(self.table)
+        begin, end, width = 1, int(np.flatnonzero(found).max(initial=0)) + 1, len(self.table)
         while end > 1 and begin < len(found):
             end = min(2 * end, len(found))
             scored = map(self.shares, polynomials.products(1, range(begin, end), width))

@@ -147,6 +147,7 @@ def _as_json(report: Any) -> dict[str, Any]:
 
 def _print(report: Any, quantity: str) -> None:
     from qreverb.cli import tables
+    from qreverb.sweeps.plain import Plain
 
     steps = f"{report.held_out_steps} held-out steps, after {report.training_steps} of training"
     if "confusion" in report:
@@ -154,7 +155,7 @@ def _print(report: Any, quantity: str) -> None:
         print(f"Accuracy {ours:.1%} on {steps}. The commonest class alone gives {constant:.1%}")
         tables.print_confusion(report["confusion"])
     else:
-        result = report[["error"]].assign(failure="").expand_dims("realization")
+        result = Plain.of(report[["error"]].assign(failure="").expand_dims("realization"))
         tables.print_table(result, f"{tables.score_name(quantity)} on {steps}", "model")
         print(f"The 95% intervals held {float(report['coverage'].mean()):.1%} of the true values")
     if marked := float((report["misfit"] > qr.Estimates.LIMIT).mean()):

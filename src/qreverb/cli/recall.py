@@ -89,19 +89,26 @@ def recall(
     }
     models = {steps: _models(task, lags, settings) for steps, task in tasks.items()}
     last = max(tasks)
-    result = qr.sweep(
+    grid = {"delay": list(tasks), "model": list(models[last])}
+    result = _swept(
         lambda delay, model: (models[delay][model], tasks[delay]),
-        {"delay": list(tasks), "model": list(models[last])},
+        grid,
         realizations=realizations,
         seed=seed,
         workers=workers,
-        progress=True,
     )
     _print(result, str(tasks[last].quantity), as_json)
-    if (result["failure"] != "").all():
+    if (result.values("failure") != "").all():
         raise qr.errors.DivergenceError("every realization failed")
     if plot is not None:
         _draw(plot, models[last], tasks[last], seed)
+
+
+def _swept(case: Any, grid: dict[str, Any], **options: Any) -> Any:
+    """Return what ``sweep`` would, as plain arrays."""
+    from qreverb.sweeps.sweep import announced, run_sweep
+
+    return announced(*run_sweep(case, grid, **options))
 
 
 def _models(task: Any, lags: int | None, settings: dict[str, Any]) -> dict[str, Any]:
@@ -132,13 +139,12 @@ def _parse_shots(text: str) -> float | None:
 def _print(result: Any, quantity: str, as_json: bool) -> None:
     from qreverb.cli import tables
 
-    count, seed = result.sizes["realization"], result.attrs["seed"]
+    count, seed = len(result.labels["realization"]), result.attrs["seed"]
     if as_json:
         rows = tables.records(result)
-        for row in rows:
-            point = result.sel(delay=row["delay"], model=row["model"])
-            row["description"] = json.loads(point["description"].item())
-        for name in {"paper_error", "dropped"} & set(result):
+        for row, description in zip(rows, result.values("description").ravel(), strict=True):
+            row["description"] = json.loads(description)
+        for name in {"paper_error", "dropped"} & result.variables.keys():
             for row, extra in zip(rows, tables.records(result, name), strict=True):
                 row[name] = {key: extra[key] for key in ("mean", "standard_error")}
         summary = {"quantity": quantity, "realizations": count, "seed": seed, "results": rows}
@@ -147,8 +153,9 @@ def _print(result: Any, quantity: str, as_json: bool) -> None:
         score = tables.score_name(quantity)
         title = f"Recall of {quantity}, {count} realizations, seed {seed}\n{score}"
         tables.print_table(result, f"{title}: mean ± standard error, lower is better", "model")
-        if "dropped" in result:
-            result = result.drop_sel(model=["smoother", "two_time", "tomography"], errors="ignore")
+        if "dropped" in result.variables:
+            ours = ["smoother", "two_time", "tomography"]
+            result = result.of(result.dataset().drop_sel(model=ours, errors="ignore"))
             title = "As the paper scores it, without the steps whose raw estimate is unphysical"
             tables.print_table(result, title, "model", "paper_error")
             tables.print_table(result, "The share of steps so dropped", "model", "dropped")

@@ -5,12 +5,12 @@ import sys
 from collections import Counter
 from typing import Any
 
-import xarray as xr
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from qreverb.sweeps.summary import summarize
+from qreverb.sweeps.plain import Plain, mean_and_error
 
 _MAX_CLASSES = 20  # that fit side by side
 
@@ -21,21 +21,33 @@ def score_name(quantity: str) -> str:
     return names.get(quantity, "Squared error over variance")
 
 
-def records(result: xr.Dataset, score: str | None = None) -> list[dict[str, Any]]:
+def records(result: Plain, score: str | None = None) -> list[dict[str, Any]]:
     """Return each point's labels and summary. What JSON cannot hold, NaN and infinity, is None."""
-    summary = summarize(result, score)
-    frame = (summary if summary.sizes else summary.expand_dims(_=1)).to_dataframe()
-    rows = frame.reset_index(drop=not summary.sizes).to_dict("records")
-    return [{str(name): _finite(value) for name, value in row.items()} for row in rows]
+    axes, values = result.variables[score or _main_score(result)]
+    good, along = result.values("failure") == "", axes.index("realization")
+    good = np.broadcast_to(
+        good.reshape(good.shape + (1,) * (values.ndim - good.ndim)), values.shape
+    )
+    values, good = (np.moveaxis(each, along, -1) for each in (values, good))
+    mean, error = mean_and_error(values, good)
+    summary = {"mean": mean, "standard_error": error}
+    summary |= {"succeeded": good.sum(axis=-1), "failed": (~good).sum(axis=-1)}
+    labels = {axis: np.asarray(result.labels[axis]) for axis in axes if axis != "realization"}
+    rows = (
+        {axis: labels[axis].item(place) for axis, place in zip(labels, index, strict=True)}
+        | {name: each[index].item() for name, each in summary.items()}
+        for index in np.ndindex(mean.shape)
+    )
+    return [{name: _finite(value) for name, value in row.items()} for row in rows]
 
 
 def print_table(
-    result: xr.Dataset, title: str, across: str | None = None, score: str | None = None
+    result: Plain, title: str, across: str | None = None, score: str | None = None
 ) -> None:
     """Print mean ± standard error: a row a point, or ``across`` side by side if that fits."""
-    summary = summarize(result, score)
-    down = [str(name) for name in summary.sizes if name != across]
-    heads = summary[across].values.tolist() if across else [summary.attrs["score"]]
+    score = score or _main_score(result)
+    down = [axis for axis in result.variables[score][0] if axis not in (across, "realization")]
+    heads = result.labels[across] if across else [score]
     table = Table(*down, *map(str, heads), box=box.SIMPLE_HEAD)
     rows: dict[tuple[str, ...], list[str]] = {}
     for record in records(result, score):
@@ -49,18 +61,22 @@ def print_table(
         return
     console.print(title)
     console.print(table)
-    reasons = Counter(str(reason) for reason in result["failure"].values.ravel() if reason)
+    reasons = Counter(str(reason) for reason in result.values("failure").ravel() if reason)
     for reason, count in reasons.most_common(3):
         console.print(f"{count} failed with {reason}")
 
 
-def print_confusion(counts: xr.DataArray) -> None:
+def print_confusion(counts: Any) -> None:
     """Print how often each true class, a row, was given each label, a column."""
     names = list(map(str, counts["true"].values))
     table = Table("true \\ predicted", *names, box=box.SIMPLE_HEAD)
     for name, row in zip(names, counts.values, strict=True):
         table.add_row(name, *map(str, row))
     _console().print(table if len(names) <= _MAX_CLASSES else "--json has the confusion matrix")
+
+
+def _main_score(result: Plain) -> str:
+    return result.attrs.get("score", "error")
 
 
 def _console() -> Console:

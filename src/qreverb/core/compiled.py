@@ -47,6 +47,11 @@ def uncounted[Function: Callable[..., Any]](function: Function) -> Function:
     return register_jitable(fastmath=_FAST_MATH, error_model="numpy", _nrt=False)(function)
 
 
+def expanded[Function: Callable[..., Any]](function: Function) -> Function:
+    """Paste a one-line function into its callers, so that no types compile it again."""
+    return numba.njit(inline="always")(function)
+
+
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a small function into its callers' loops, with its arithmetic in written order."""
     return numba.njit(forceinline=True, fastmath={"contract"}, **_OPTIONS)(function)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from qreverb.core.checks import Array
-from qreverb.core.compiled import inline, uncounted
-from qreverb.core.tiles import WIDTH, aligned_zeros, in_lanes, load_lanes, pointer, store_lanes
+from qreverb.core.compiled import expanded, uncounted
+from qreverb.core.tiles import WIDTH, aligned_zeros, in_lanes, load_lanes, store_lanes, strided
 
 ROWS = 4
 """The rows of a product that are found at once. Fewer take as long."""
@@ -21,35 +21,28 @@ def in_whole_lanes(*shape: int) -> Array:
     return aligned_zeros(*shape[:-1], shape[-1] + -shape[-1] % WIDTH)
 
 
-@uncounted
+@expanded
 def multiply(left: Array, right: Array, out: Array) -> None:
     """Write ``left @ right`` to ``out``. Of ``left``, only as much is read as the others need.
 
     The rows of ``right`` and ``out`` must be contiguous and hold whole lanes. ``out`` must not
     overlap a factor.
     """
-    _multiply(_strided(left), _strided(right), _strided(out), np.int64(0))
+    _multiply(strided(left), strided(right), strided(out), np.bool_(False))
 
 
-@uncounted
+@expanded
 def add_product(left: Array, right: Array, out: Array) -> None:
     """Add what ``multiply`` would write."""
-    _multiply(_strided(left), _strided(right), _strided(out), np.int64(1))
-
-
-@inline
-def _strided(matrix: Array) -> tuple[Any, int, int, int, int]:
-    """Views of every layout have one type so, and the product is compiled once."""
-    (n_rows, width), (down, along) = matrix.shape, matrix.strides
-    return pointer(matrix), n_rows, width, down // 8, along // 8
+    _multiply(strided(left), strided(right), strided(out), np.bool_(True))
 
 
 @uncounted
-def _multiply(left: Any, right: Any, out: Any, add: int) -> None:
+def _multiply(left: Any, right: Any, out: Any, add: np.bool_) -> None:
     """Four rows at a time, so that no sum waits for its own last term. The last row may repeat."""
-    a, _, _, a_stride, step = left
-    b, n_terms, _, b_stride, _ = right
-    c, n_rows, width, c_stride, _ = out
+    a, _, (a_stride, step) = left
+    b, (n_terms, _), (b_stride, _) = right
+    c, (n_rows, width), (c_stride, _) = out
     for column in range(0, width, WIDTH):
         for i0 in range(0, n_rows, ROWS):
             i1, i2, i3 = min(i0 + 1, n_rows - 1), min(i0 + 2, n_rows - 1), min(i0 + 3, n_rows - 1)

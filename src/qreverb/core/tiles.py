@@ -189,6 +189,20 @@ def _pointer(context: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), generate
 
 
+def _strided(context: Any, matrix: Any) -> Any:
+    """Return a matrix's pointer, its shape and its strides in floats: one type for every layout."""
+    pair = types.UniTuple(types.intp, 2)
+    result = types.Tuple([types.CPointer(matrix.dtype), pair, pair])
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(matrix)(context, builder, arguments[0])
+        in_bytes = cgutils.unpack_tuple(builder, array.strides)
+        strides = _join(builder, (builder.ashr(each, each.type(3)) for each in in_bytes))
+        return context.make_tuple(builder, result, [array.data, array.shape, strides])
+
+    return result(matrix), generate
+
+
 def aligned_empty(*shape: int) -> Array:
     """Return an array that begins on a cache line, so that lanes do not straddle two."""
     spare = np.empty((size := math.prod(shape)) + WIDTH)
@@ -213,6 +227,7 @@ def _places(start: int, stride: int) -> Any:
 
 if INTERPRETED:  # Then a pointer is a flat array, and a tile a square one.
     pointer: Any = _flat
+    strided: Any = lambda view: (_flat(view), view.shape, np.array(view.strides) // 8)  # noqa: E731
     load: Any = lambda data, start, stride: data[_places(start, stride)]  # noqa: E731
     store: Any = lambda data, start, stride, tile: data.put(_places(start, stride), tile)  # noqa: E731
     down: Any = lambda data, start: load(data, start, 0).T  # noqa: E731
@@ -227,6 +242,7 @@ if INTERPRETED:  # Then a pointer is a flat array, and a tile a square one.
     in_lanes: Any = functools.partial(np.full, WIDTH)
 else:
     pointer = intrinsic(_pointer)
+    strided = intrinsic(_strided)
     load = _primitive(_TILE, _load)
     store = _primitive(types.none, _store)
     down = _primitive(_TILE, _down)

@@ -103,6 +103,7 @@ def outlook(
     results.admit(outcomes.values())
     return (
         results.assemble(list(outcomes.values()), list(outcomes), seed)
+        .dataset()
         .drop_vars(["warning", "versions", "description"])
         .assign({name: ("horizon", each) for name, each in found.items()})
         .assign_attrs(chosen=chosen, season=forecasters.season, steps=len(values))

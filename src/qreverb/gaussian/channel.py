@@ -25,7 +25,7 @@ from qreverb.core.compiled import kernel, uncounted
 from qreverb.core.products import ROWS, add_product, in_whole_lanes, multiply
 from qreverb.core.threads import one_thread
 from qreverb.core.tiles import WIDTH
-from qreverb.gaussian.algebra import from_elements, triangle
+from qreverb.gaussian.algebra import elements, from_elements, triangle
 
 _BLOCK = 16  # steps
 # The tables grow with the square of the input's size, and pay off only over many blocks.
@@ -59,6 +59,11 @@ class Channel(Description):
     def leaks(self) -> Array:
         """The ``memory_noise`` of each quadrature."""
         return self.memory_noise + np.zeros(len(self.to_memory))
+
+    @property
+    def remembers(self) -> bool:
+        """Whether anything enters or leaves the memory. Direct detection does without."""
+        return bool(self.to_memory.any() or self.blocks[2].any())
 
     @property
     def n_entering(self) -> int:
@@ -100,11 +105,23 @@ def propagate(channel: Channel, inputs: Array, covariance: Array) -> tuple[Array
     covariance = covariance.copy()
     blocked = len(inputs) >= _MIN_BLOCKED_STEPS and inputs.shape[1] <= _MAX_BLOCKED_SIZE
     with one_thread() if blocked or n_outputs > _MAX_SMALL_OUTPUT else nullcontext():
-        done = _propagate_blocks(channel, inputs, covariance, measured) if blocked else 0
+        done = 0
+        if blocked and channel.remembers:
+            done = _propagate_blocks(channel, inputs, covariance, measured)
+        elif blocked:
+            done = len(inputs) - 1  # The last step also gives L.
+            _respond_at_once(channel, inputs[:done], measured[:done])
         matrices = channel.to_memory, channel.to_output
         noise = channel.leaks, channel.output_noise
         _run_steps(*matrices, *noise, inputs[done:], covariance, measured[done:])
     return measured, covariance
+
+
+def _respond_at_once(channel: Channel, inputs: Array, measured: Array) -> None:
+    d = channel.blocks[3]
+    responses = d @ input_basis(inputs.shape[1], channel.n_entering) @ d.T
+    np.matmul(elements(inputs), elements(responses[:-1]), out=measured)
+    measured += elements(responses[-1] + channel.output_noise * np.eye(len(d)))
 
 
 def _propagate_blocks(channel: Channel, inputs: Array, covariance: Array, measured: Array) -> int:

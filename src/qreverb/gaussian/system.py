@@ -148,7 +148,8 @@ class GaussianSystem(Staged):
         return ChannelState(algebra.from_elements(drawn), key, 0)
 
     def run_with(self, cache: Cache, inputs: ArrayLike, state: Any) -> tuple[Array, ChannelState]:
-        states, state = check_state_series("inputs", inputs), self._resume(state, ChannelState)
+        states = cache.call(check_state_series, "inputs", inputs)
+        state = self._resume(state, ChannelState)
         if len(states):
             self.check_input_modes(states.shape[1] // 2)
         if state.covariance.shape != (self._n_held,) * 2:

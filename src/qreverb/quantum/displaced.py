@@ -67,7 +67,7 @@ def _probabilities(
     photons, left = space.photons[order], density[np.ix_(order, order)][None]
     for mode in reversed(range(len(center))):
         counts = photons[:, mode]
-        effects = _effects(center[mode], counts.max() + 1, levels[mode], efficiency[mode])
+        effects = _effects(center[mode], int(counts.max()) + 1, levels[mode], efficiency[mode])
         groups = np.flatnonzero(counts == 0)
         left = effects.conj()[:, None, counts].take(counts, axis=3) * left
         left = np.add.reduceat(np.add.reduceat(left, groups, axis=3), groups, axis=2)

@@ -13,7 +13,7 @@ from qreverb.learning.data import Data
 from qreverb.learning.model import Model
 from qreverb.sweeps.builder import Case, check_case
 from qreverb.sweeps.jobs import trial
-from qreverb.sweeps.sweep import announced, refuse_a_mistake, run_sweep, sweep
+from qreverb.sweeps.sweep import announced, refuse_a_mistake, run_sweep
 from qreverb.sweeps.twins import mean_field_twin
 from qreverb.tasks.baseline_models import NAMES, baseline, readout_size
 from qreverb.tasks.task import Task, Trial
@@ -63,12 +63,12 @@ def compare(
     cases |= {name: (Model(), Baseline(name, size, task)) for name in NAMES}
     if (twin := mean_field_twin(model)) is not model:
         cases["mean_field"] = twin, task
-    options = (sweep.__kwdefaults__ or {}) | options | {"realizations": realizations, "seed": seed}
+    options |= {"realizations": realizations, "seed": seed}
     result, obstacle = run_sweep(lambda model: cases[model], {"model": list(cases)}, **options)
-    for case, failures in zip(cases.values(), result["failure"].values, strict=True):
+    for case, failures in zip(cases.values(), result.values("failure"), strict=True):
         _raise_foreign_exception(case, failures.tolist(), seed)
-    refuse_a_mistake(result["failure"].sel(model="model").values.tolist())
-    return announced(result, obstacle).assign_attrs(n_features=size)
+    refuse_a_mistake(result.values("failure")[0].tolist())
+    return announced(result, obstacle).dataset().assign_attrs(n_features=size)
 
 
 def _raise_foreign_exception(case: Case, failures: list[str], seed: int) -> None:

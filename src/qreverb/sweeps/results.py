@@ -1,20 +1,16 @@
-"""The results of a sweep, as an xarray Dataset."""
-
-from __future__ import annotations  # so that help() works before xarray is loaded
+"""The results of a sweep, gathered from the outcomes of its jobs."""
 
 import copy
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from qreverb.core import InputError
 from qreverb.sweeps.grid import Grid
 from qreverb.sweeps.jobs import Outcome
+from qreverb.sweeps.plain import Plain
 from qreverb.tasks.task import Task
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 _TEXTS = {"failure": "failure", "warning": "warnings", "versions": "versions"}
 """The variables of text for each job, and the fields of its outcome that they hold."""
@@ -51,14 +47,12 @@ class Results:
                         f"of the task's columns, got shape {np.shape(value)}"
                     )
 
-    def assemble(self, outcomes: list[Outcome], descriptions: list[str], seed: int) -> xr.Dataset:
-        """Build the Dataset from the outcomes of each realization of each point in turn.
+    def assemble(self, outcomes: list[Outcome], descriptions: list[str], seed: int) -> Plain:
+        """Build the result from the outcomes of each realization of each point in turn.
 
         A failed realization scores infinity. xarray would skip a NaN, and its means would then
         cover only the survivors without saying so.
         """
-        import xarray as xr  # It is slow to load, and the jobs need not wait for that.
-
         grid = self.grid
         axes, shape = (*grid.labels, "realization"), (*grid.shape, len(outcomes) // grid.size)
         variables: dict[str, Any] = {}
@@ -75,11 +69,8 @@ class Results:
             variables[name] = axes, texts.reshape(shape)
         variables["description"] = axes[:-1], np.array(descriptions, object).reshape(grid.shape)
         headline = {} if self.headline == "error" else {"score": self.headline}
-        return xr.Dataset(
-            variables,
-            coords={**grid.labels, "realization": np.arange(shape[-1]), **self.columns},
-            attrs={"seed": seed, **headline, **_versions(outcomes)},
-        )
+        labels = {**grid.labels, "realization": np.arange(shape[-1]), **self.columns}
+        return Plain(variables, labels, {"seed": seed, **headline, **_versions(outcomes)})
 
 
 def _check_name(what: str, name: Any, taken: tuple[str, ...]) -> str:

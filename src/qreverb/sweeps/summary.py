@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from qreverb.core import InputError, checks
+from qreverb.sweeps.plain import mean_and_error
 
 AVERAGES = "mean", "median"
 
@@ -38,7 +39,7 @@ def summarize(result: xr.Dataset, score: str | None = None, average: str = "mean
     good = result["failure"] == "" if "failure" in result else xr.ones_like(values, bool)
     count = good.sum("realization")
     is_mean = checks.choice("average", average, AVERAGES) == "mean"
-    averages = _mean(values, good, count) if is_mean else _quartiles(values, good)
+    averages = _mean(values, good) if is_mean else _quartiles(values, good)
     counts = {"succeeded": count, "failed": (~good).sum("realization")}
     return xr.Dataset(averages | counts, attrs=result.attrs | {"score": score})
 
@@ -52,14 +53,10 @@ def chosen_score(result: xr.Dataset, score: str | None) -> str:
     return checks.choice("score", main if score is None else score, names)
 
 
-def _mean(values: xr.DataArray, good: xr.DataArray, count: xr.DataArray) -> dict[str, Any]:
-    def total(values: xr.DataArray) -> xr.DataArray:
-        """A score that is undefined in a realization that succeeded has no mean."""
-        return values.where(good, 0).sum("realization", skipna=False)
-
-    mean = total(values) / count.where(count > 0)
-    variance = total((values - mean) ** 2) / (count - 1).where(count > 1)
-    return {"mean": mean, "standard_error": (variance / count) ** 0.5}
+def _mean(values: xr.DataArray, good: xr.DataArray) -> dict[str, Any]:
+    axes: Any = {"input_core_dims": [["realization"]] * 2, "output_core_dims": [[], []]}
+    mean, error = xr.apply_ufunc(mean_and_error, values.compute(), good.compute(), **axes)
+    return {"mean": mean, "standard_error": error}
 
 
 def _quartiles(values: xr.DataArray, good: xr.DataArray) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from qreverb.sweeps.grid import Grid
 from qreverb.sweeps.jobs import Job, Outcome
 from qreverb.sweeps.journal import open_journal
 from qreverb.sweeps.ledger import Ledger
+from qreverb.sweeps.plain import Plain
 from qreverb.sweeps.points import Point, survey
 from qreverb.sweeps.results import Results
 from qreverb.sweeps.workers import run_jobs
@@ -86,18 +87,18 @@ def sweep(
     """
     options: dict[str, Any] = {"workers": workers, "executor": executor, "checkpoint": checkpoint}
     options |= {"realizations": realizations, "seed": seed, "progress": progress}
-    return announced(*run_sweep(case, grid, **options))
+    return announced(*run_sweep(case, grid, **options)).dataset()
 
 
-def announced(result: xr.Dataset, obstacle: str) -> xr.Dataset:
+def announced(result: Plain, obstacle: str) -> Plain:
     """Return the result of ``run_sweep``, once its mistake or its warnings are raised."""
-    refuse_a_mistake(result["failure"].values.ravel().tolist())
+    refuse_a_mistake(result.values("failure").ravel().tolist())
     if obstacle:
         checks.warn(f"the sweep could not use every core, since {obstacle}", SweepWarning)
     if "," in (versions := result.attrs.get("qreverb_version", "")):
         message = f"the checkpoint mixes jobs of qreverb {versions}. Their results may differ"
         checks.warn(message, SweepWarning)
-    job_warnings.raise_again(result["warning"].values.ravel())
+    job_warnings.raise_again(result.values("warning").ravel())
     return result
 
 
@@ -107,11 +108,11 @@ def run_sweep(
     *,
     realizations: int,
     seed: int | None,
-    workers: int | None,
-    executor: Any,
-    checkpoint: str | os.PathLike[str] | None,
-    progress: bool | str,
-) -> tuple[xr.Dataset, str]:
+    workers: int | None = None,
+    executor: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | str = True,
+) -> tuple[Plain, str]:
     """Do ``sweep``, but leave failures and warnings in the result. Also say why cores idled."""
     checks.instance("case", case, Callable, "a function that returns (model, task)")
     realizations = checks.integer("realizations", realizations, 1)

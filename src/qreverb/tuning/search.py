@@ -73,7 +73,8 @@ class Search(NamedTuple):
             except InputError as error:
                 scores[number] = math.inf, f"{type(error).__name__}: {error}"
         if grid := {number: each for number, each in trials.items() if number not in scores}:
-            result, _ = run_sweep(lambda trial: build(trial, task), {"trial": grid}, **self.options)
+            plain, _ = run_sweep(lambda trial: build(trial, task), {"trial": grid}, **self.options)
+            result = plain.dataset()
             for number in grid:
                 own = result.sel(trial=number, drop=True)
                 failure = next(filter(None, own["failure"].values), "")
