@@ -80,8 +80,9 @@ def forecast(
 
 def _scores(result: Any) -> list[dict[str, Any]]:
     from qreverb.cli.tables import records
+    from qreverb.sweeps.plain import Plain
 
-    both = zip(records(result), records(result, "mae"), strict=True)
+    both = zip(records(plain := Plain.of(result)), records(plain, "mae"), strict=True)
     return [squared | {"mae": absolute["mean"]} for squared, absolute in both]
 
 
@@ -89,10 +90,11 @@ def _print(result: Any, chosen: str, is_free: bool) -> None:
     import numpy as np
 
     from qreverb.cli.tables import print_table
+    from qreverb.sweeps.plain import Plain
 
     shown = np.unique(np.geomspace(1, result.sizes["horizon"], _SHOWN_HORIZONS).round().astype(int))
     title = f"Mean absolute error by the steps ahead, from {result.origins} held-out origins"
-    print_table(result.sel(horizon=shown), title, "horizon", "mae")
+    print_table(Plain.of(result.sel(horizon=shown)), title, "horizon", "mae")
     season = f"a season of {result.season} steps" if result.season > 1 else "no season"
     reason = ", since no method is better beyond chance" * is_free
     print(f"Found {season}, and took {chosen}{reason}")

@@ -8,8 +8,8 @@ for inputs that can be foreseen, so a network that is known to be aligned serves
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It loads its parts on first use, and a simulation needs none of these.
 from numpy.typing import ArrayLike, NDArray
-from scipy import fft, special
 
 from qreverb.classical.echo_state import EchoStateNetwork
 from qreverb.core import Array, InputError, checks
@@ -164,7 +164,7 @@ def _responds_faintly(signals: _Signals, lag: int) -> bool:
     rest = _unexplained(np.hstack([innovations[rows - lag], features[rows]]), design)
     cause, effect = (_components(part, _ROUNDING) for part in np.hsplit(rest, [width]))
     statistic = np.square(effect.T @ cause / len(rows)).sum() * (len(rows) - design.shape[1])
-    return bool(statistic > special.chdtri(cause.shape[1] * effect.shape[1], _FALSE_ALARMS))
+    return bool(statistic > scipy.special.chdtri(cause.shape[1] * effect.shape[1], _FALSE_ALARMS))
 
 
 def _refuse_slip(features: Array, inputs: Array) -> None:
@@ -199,18 +199,18 @@ def _evidence(signals: _Signals, lags: NDArray[np.intp]) -> Array:
     """
     features, innovations = signals
     freedom = innovations.shape[1] * features.shape[1]
-    chance = special.chdtri(freedom, _FALSE_ALARMS / len(innovations)) - freedom
+    chance = scipy.special.chdtri(freedom, _FALSE_ALARMS / len(innovations)) - freedom
     statistic = _summed_squares(features, innovations, lags) / (len(innovations) - np.abs(lags))
     return (statistic - freedom) / (_MARGIN * chance)
 
 
 def _summed_squares(features: Array, innovations: Array, lags: NDArray[np.intp]) -> Array:
     """Return Σ_ij (Σ_t features[t + lag, i] innovations[t, j])² for each lag."""
-    size = fft.next_fast_len(len(innovations) + np.abs(lags).max(), real=True)
-    spectra = fft.rfft(features.T.astype(np.float32), size)
+    size = scipy.fft.next_fast_len(len(innovations) + np.abs(lags).max(), real=True)
+    spectra = scipy.fft.rfft(features.T.astype(np.float32), size)
     total = np.zeros(size)
-    for spectrum in fft.rfft(innovations.T.astype(np.float32), size):
-        total += (fft.irfft(spectra * spectrum.conj(), size) ** 2).sum(axis=0)
+    for spectrum in scipy.fft.rfft(innovations.T.astype(np.float32), size):
+        total += (scipy.fft.irfft(spectra * spectrum.conj(), size) ** 2).sum(axis=0)
     return total[lags]
 
 

@@ -7,8 +7,8 @@ stretch that has slipped, that reading is wrong, and matches the inputs of other
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It loads its parts on first use, and a simulation needs none of these.
 from numpy.typing import NDArray
-from scipy import fft
 
 from qreverb.core import Array
 
@@ -57,10 +57,12 @@ def find_slip(features: Array, innovations: Array, aligned: slice, lag: int) -> 
     begin, end, evidence = best_stretch(np.square(actual).sum(axis=1), present)
     if evidence < _SURE / 2:
         return None
-    size = fft.next_fast_len(2 * len(read), real=True)
+    size = scipy.fft.next_fast_len(2 * len(read), real=True)
     suspect = read * ((np.arange(len(read)) >= begin) & (np.arange(len(read)) < end))[:, None]
-    spectrum = (fft.rfft(suspect, size, axis=0) * fft.rfft(actual, size, axis=0).conj()).sum(axis=1)
-    shift = (int(fft.irfft(spectrum, size).argmax()) + size // 2) % size - size // 2
+    spectrum = (
+        scipy.fft.rfft(suspect, size, axis=0) * scipy.fft.rfft(actual, size, axis=0).conj()
+    ).sum(axis=1)
+    shift = (int(scipy.fft.irfft(spectrum, size).argmax()) + size // 2) % size - size // 2
     partners = np.arange(len(read)) - shift
     shifted = actual.take(partners, axis=0, mode="clip")
     errors = np.square(shifted - read).sum(axis=1)
