@@ -78,22 +78,26 @@ class Device:
         ]
         shift = np.zeros(2 * n)
         shift[[copy[0] for copy in places]] = displacement
-        loop, field, means, covariances = vacuum, 0 * shift, [], []
-        shared, lagged = np.zeros((self.lags, 2 * n, n)), []  # of the loop and earlier outcomes
+        entering = np.tile(vacuum, (steps, 1, 1))
+        for copy in places:
+            entering[:, *np.ix_(copy, copy)] = states
         phases = (np.broadcast_to(p, steps) for p in (self.loop_phase, self.oscillator_phase))
-        for state, loop_phase, oscillator_phase in zip(states, *phases, strict=True):
-            entering = vacuum.copy()
-            for copy in places:
-                entering[np.ix_(copy, copy)] = state
-            seen = np.sqrt(self.efficiency) * (self._turn(oscillator_phase) @ outer)[:n]
-            means.append(seen @ (t * field + r * shift))
-            light = seen @ (t**2 * loop + r**2 * entering) @ seen.T
-            covariances.append(light + (1 - self.efficiency) * np.eye(n))
-            kept = np.sqrt(1 - self.loss) * self._turn(loop_phase) @ inner
-            lagged.append(t * seen @ shared)
-            shared = kept @ np.r_[[r * t * (loop - entering) @ seen.T], r * shared][: self.lags]
-            field = kept @ (r * field - t * shift)
-            loop = kept @ (r**2 * loop + t**2 * entering) @ kept.T + self.loss * vacuum
+        loop_turns, oscillator_turns = map(self._turn, phases)
+        all_kept = np.sqrt(1 - self.loss) * loop_turns @ inner
+        seen = np.sqrt(self.efficiency) * (oscillator_turns @ outer)[:, :n]
+        added = t**2 * all_kept @ entering @ all_kept.mT + self.loss * vacuum
+        loops, fields = [vacuum], [0 * shift]
+        for kept, new in zip(all_kept[:-1], added, strict=False):
+            fields.append(kept @ (r * fields[-1] - t * shift))
+            loops.append(r**2 * kept @ loops[-1] @ kept.T + new)
+        loops, lagged = np.array(loops), np.zeros((steps, self.lags, n, n))
+        means = np.matvec(seen, t * np.array(fields) + r * shift)
+        light = seen @ (t**2 * loops + r**2 * entering) @ seen.mT
+        covariances = light + (1 - self.efficiency) * np.eye(n)
+        shared = r * t * all_kept @ (loops - entering) @ seen.mT  # of the loop and an outcome
+        for lag in range(1, self.lags + 1):
+            lagged[lag:, lag - 1] = t * seen[lag:] @ shared[:-1]
+            shared = r * all_kept[lag:] @ shared[:-1]
         gains = np.broadcast_to(self.gains, (steps, n))
         earlier = gains[np.maximum(np.arange(steps)[:, None] - np.arange(1, self.lags + 1), 0)]
         lagged = gains[:, None, :, None] * lagged * earlier[:, :, None]
@@ -152,4 +156,5 @@ class Device:
 
     def _turn(self, degrees):
         cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-        return np.kron([[cosine, sine], [-sine, cosine]], np.eye(self.n_modes))
+        turns = np.moveaxis([[cosine, sine], [-sine, cosine]], (0, 1), (-2, -1))
+        return np.kron(turns, np.eye(self.n_modes))

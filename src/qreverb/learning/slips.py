@@ -59,9 +59,7 @@ def find_slip(features: Array, innovations: Array, aligned: slice, lag: int) -> 
         return None
     size = scipy.fft.next_fast_len(2 * len(read), real=True)
     suspect = read * ((np.arange(len(read)) >= begin) & (np.arange(len(read)) < end))[:, None]
-    spectrum = (
-        scipy.fft.rfft(suspect, size, axis=0) * scipy.fft.rfft(actual, size, axis=0).conj()
-    ).sum(axis=1)
+    spectrum = np.vecdot(*(scipy.fft.rfft(each, size, axis=0) for each in (actual, suspect)))
     shift = (int(scipy.fft.irfft(spectrum, size).argmax()) + size // 2) % size - size // 2
     partners = np.arange(len(read)) - shift
     shifted = actual.take(partners, axis=0, mode="clip")

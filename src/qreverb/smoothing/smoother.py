@@ -371,7 +371,8 @@ class Smoother(Model):
 
     def _known_states(self, data: TrainingSet, states: Any) -> list[Array]:
         if states is None and self.first.takes_states:
-            return [self._cache.call(check_state_series, "inputs", one) for one in data.inputs]
+            series = map(self._cache.adopt, data.inputs)
+            return [self._cache.call(check_state_series, "inputs", one) for one in series]
         if states is None:
             raise InputError(
                 f"the inputs of {type(self.first).__name__} are not states, so the smoother needs "
