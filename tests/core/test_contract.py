@@ -153,3 +153,8 @@ def test_an_annotation_that_only_a_type_checker_knows_is_left_alone():
             return self.gain * np.reshape(inputs, (-1, 1)), None
 
     assert Doubler().replace(gain=3).transform([1]) == 3
+
+
+@pytest.mark.parametrize("kind", [qr.GaussianLoop, qr.GaussianNetwork, qr.IsingSpins])
+def test_the_label_of_exact_features_in_a_sweep_is_taken_back_as_shots(kind):
+    assert kind(shots=np.float64("inf")).shots is None

@@ -29,6 +29,11 @@ def test_blocks_of_any_shape_give_the_shortest_least_squares_weights(seed):
     assert_allclose(bias, targets.mean(0) - features.mean(0) @ truth, atol=1e-7)
 
 
+def test_no_columns_at_all_leave_the_mean():
+    weights, bias = fitted([np.empty((300, 0)), np.ones((300, 1))], np.full((300, 1), 2.0))
+    assert (weights.tolist(), bias.tolist()) == ([[0]], [2])
+
+
 def test_directions_that_normal_equations_lose_are_kept():
     rng = np.random.default_rng(0)
     left, right = (np.linalg.qr(rng.normal(size=(n, 30)))[0] for n in (1000, 30))

@@ -128,7 +128,7 @@ def _usual_lags(loop: Any) -> int:
 
 
 def _parse_shots(text: str) -> float | None:
-    if text.lower() in ("inf", "none"):
+    if text.lower() == "none":
         return None
     try:
         return float(text)

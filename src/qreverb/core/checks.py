@@ -35,6 +35,12 @@ def integer(name: str, value: Any, low: float = 0, high: float = math.inf) -> in
     return int(value)
 
 
+def shots(value: Any, most: float) -> int | None:
+    """Return a number of shots, or None for exact values. A sweep labels those with infinity."""
+    is_exact = value is None or (isinstance(value, float) and value == math.inf)
+    return None if is_exact else integer("shots", value, 1, most)
+
+
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """Return a finite real number in ``[low, high]``."""
     if not (_is_real(value) and low <= value <= high):

@@ -35,7 +35,7 @@ class Detection(NamedTuple):
     def checked(self) -> Detection:
         """Return the settings as plain values, or name the one that is wrong."""
         return Detection(
-            None if self.shots is None else checks.integer("shots", self.shots, 1, MAX_SHOTS),
+            checks.shots(self.shots, MAX_SHOTS),
             checks.positive("efficiency", self.efficiency, 1),
             checks.number("electronic_noise", self.electronic_noise, 0),
             checks.choice("detection", self.detection, ("homodyne", "heterodyne")),

@@ -124,8 +124,9 @@ def _lay_out(columns: Array, count: float, means: Array, room: Array, units: Arr
     for j in range(len(units)):
         means[j] /= count
         units[j] = 2.0 ** -math.frexp(units[j] + _UNDERFLOW)[1]
+    last_panel = max(len(units) - 1, 0) // WIDTH * WIDTH
     for t in range(len(columns)):
-        store_lanes(pointer(room[t]), (len(units) - 1) // WIDTH * WIDTH, in_lanes(0.0))
+        store_lanes(pointer(room[t]), last_panel, in_lanes(0.0))
         for j in range(len(units)):
             room[t, j] = (columns[t, j] - means[j]) * units[j]
     for j in range(len(units)):

@@ -288,11 +288,10 @@ class DrivenSystem(Staged):
         raise InputError("only oscillators have a cutoff")
 
     def _store_timing(self) -> None:
-        shots = self.shots
         self._store(
             hold=checks.positive("hold", self.hold),
             samples=checks.integer("samples", self.samples, 1, 10**9),
-            shots=None if shots is None else checks.integer("shots", shots, 1, _MAX_SHOTS),
+            shots=checks.shots(self.shots, _MAX_SHOTS),
             seed=seeds.resolve(self.seed),
         )
         if self.monitor is not None:
