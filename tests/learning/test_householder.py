@@ -18,7 +18,7 @@ def fitted(blocks, targets):
 @pytest.mark.parametrize("seed", range(40))
 def test_blocks_of_any_shape_give_the_shortest_least_squares_weights(seed):
     rng = np.random.default_rng(seed)
-    n_rows = rng.choice([5, 191, 192, 193, 384, 500])
+    n_rows = rng.choice([5, 63, 64, 191, 192, 193, 384, 500])
     blocks = [rng.normal(3, size=(n_rows, n)) for n in rng.choice([1, 3, 8, 9, 20, 190], 3)]
     blocks[1][:, -1] = blocks[0][:, 0] if seed % 2 else 5
     targets = rng.normal(size=(n_rows, rng.choice([1, 3, 4, 11])))

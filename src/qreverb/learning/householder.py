@@ -27,6 +27,7 @@ from qreverb.core.tiles import (
 )
 
 _MAX_NARROW = 500  # columns. With more, LAPACK is as quick, and gains from threads.
+_MIN_TALL = 64  # rows. With fewer, all the time is in the call.
 _BLOCK = 192  # rows. Two panels of them fit the smallest cache.
 _MAX_SINGLY = 3  # So few columns are reflected one by one, since they would leave most lanes idle.
 _UNDERFLOW = 1e-280  # Where a column's squares sum to less, in its own units, it counts as zero.
@@ -89,7 +90,7 @@ class Rotation(NamedTuple):
 
 def is_tall(n_rows: int, n_columns: int) -> bool:
     """Tell whether a matrix is better taken in blocks of rows."""
-    return n_rows >= max(n_columns, _BLOCK) and n_columns <= _MAX_NARROW
+    return n_rows >= max(n_columns, _MIN_TALL) and n_columns <= _MAX_NARROW
 
 
 def factorize(matrix: Matrix, tall: bool) -> tuple[Array, TallRotation | Rotation]:
