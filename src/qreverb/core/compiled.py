@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import operator
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +12,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
-from numba.extending import register_jitable
+from numba.core import cgutils, event
+from numba.extending import lower_builtin, register_jitable
 
 from qreverb.core.progress import Progress
 
@@ -55,6 +56,25 @@ def expanded[Function: Callable[..., Any]](function: Function) -> Function:
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a small function into its callers' loops, with its arithmetic in written order."""
     return numba.njit(forceinline=True, fastmath={"contract"}, **_OPTIONS)(function)
+
+
+@lower_builtin(operator.mul, numba.complex128, numba.complex128)
+@lower_builtin(operator.imul, numba.complex128, numba.complex128)
+def _complex_product(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Multiply plainly, in code that has asked for fast arithmetic.
+
+    Numba follows Python in testing each product for NaN, to recover infinities. No loop with such a
+    test vectorizes, and the mean field of 50 modes takes six times as long.
+    """
+    from numba.cpython.numbers import complex_mul_impl
+
+    if not context.fastmath:
+        return complex_mul_impl(context, builder, signature, arguments)
+    (a, b), (c, d) = (cgutils.unpack_tuple(builder, each, 2) for each in arguments)
+    product = context.make_complex(builder, signature.return_type)
+    product.real = builder.fsub(builder.fmul(a, c), builder.fmul(b, d))
+    product.imag = builder.fadd(builder.fmul(a, d), builder.fmul(b, c))
+    return product._getvalue()
 
 
 @functools.cache

@@ -1,6 +1,6 @@
 """Elementary functions without branches or library calls, so that loops over them vectorize.
 
-The real ones are Taylor series after range reduction, good to a few units in the last place.
+Each is a Taylor series after range reduction, accurate to a few units in the last place.
 """
 
 import math
@@ -89,12 +89,6 @@ def log(x: float) -> float:
     exponent = (bits - _ROOT_HALF_BITS) >> 52
     mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
     return np.int32(exponent) * _LN2 + _log_ratio((mantissa - 1) / (mantissa + 1))
-
-
-@inline
-def times(a: complex, b: complex) -> complex:
-    """Return the product. Numba's own tests each one for NaN, to recover infinities."""
-    return complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
 
 @inline

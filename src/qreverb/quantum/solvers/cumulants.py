@@ -17,7 +17,6 @@ import numpy as np
 
 from qreverb.core import Array, InputError, checks
 from qreverb.core.compiled import kernel, subroutine, uncounted
-from qreverb.core.elementary import times
 from qreverb.core.threads import one_thread
 from qreverb.errors import AccuracyWarning
 from qreverb.quantum import fock, wick
@@ -172,17 +171,17 @@ def _linearize(system: _System, values: Complex, slopes: Complex) -> None:
             alpha, heat = values[k], values[count + k * count + k].real
             number, pair = values[count + j * count + k], values[(count + j + 1) * count + k]
             shift += kerr[j, k] * (alpha.real**2 + alpha.imag**2 + heat)
-            turn = complex(0, -kerr[j, k])
-            mixed = times(number.conjugate(), alpha) + times(pair, alpha.conjugate())
-            pull += times(turn, times(heat, own) + mixed)
-            hop = times(own, alpha.conjugate()) + number.conjugate()
-            drifts[j, k] = drift[j, k] + times(turn, hop)
-            drifts[j, count + k] = pump[j, k] + times(turn, times(own, alpha) + pair)
+            pull += kerr[j, k] * (
+                heat * own + number.conjugate() * alpha + pair * alpha.conjugate()
+            )
+            hop = own * alpha.conjugate() + number.conjugate()
+            drifts[j, k] = drift[j, k] - 1j * kerr[j, k] * hop
+            drifts[j, count + k] = pump[j, k] - 1j * kerr[j, k] * (own * alpha + pair)
             covariance[j, k], covariance[j, count + k] = number.conjugate(), pair
             covariance[count + j, k], covariance[count + j, count + k] = pair.conjugate(), number
         drifts[j, j] -= 1j * shift
         covariance[count + j, count + j] += 0.5
-        slopes[j] += pull
+        slopes[j] -= 1j * pull
 
 
 @uncounted

@@ -11,7 +11,6 @@ import numpy as np
 
 from qreverb.core import Array, checks
 from qreverb.core.compiled import kernel, subroutine, uncounted
-from qreverb.core.elementary import times
 from qreverb.core.progress import Progress
 from qreverb.quantum import fock
 from qreverb.quantum.evolution import REST, Holds
@@ -55,13 +54,12 @@ def amplitude_slopes(field: Field, amplitudes: Complex, out: Complex) -> None:
     """Write dα/dt into the first entries of ``out``."""
     drift, pump, kerr, _, push = field
     for mode in range(len(push)):
-        real, imag, shift = -push[mode].real, -push[mode].imag, 0.0
+        slope, shift = -push[mode], 0.0
         for other in range(len(push)):
             alpha = amplitudes[other]
-            term = times(drift[mode, other], alpha) + times(pump[mode, other], alpha.conjugate())
-            real, imag = real + term.real, imag + term.imag
+            slope += drift[mode, other] * alpha + pump[mode, other] * alpha.conjugate()
             shift += kerr[mode, other] * (alpha.real**2 + alpha.imag**2)
-        out[mode] = complex(real, imag) - times(complex(0, shift), amplitudes[mode])
+        out[mode] = slope - 1j * shift * amplitudes[mode]
 
 
 def sampled(
@@ -88,19 +86,19 @@ def sampled(
 
 @subroutine
 def follow_holds(
-    slope: Any, system: Any, stepper: Stepper, inputs: Array, spans: tuple[float, float], out: Array
+    slope: Any, system: Any, stepper: Stepper, inputs: Array, times: tuple[float, float], out: Array
 ) -> int:
     """Write the state at each sample, and return how many holds were done.
 
-    ``spans`` are a sample's window and a hold's first step, which no earlier hold affects. The last
+    ``times`` are a sample's window and a hold's first step, which no earlier hold affects. The last
     ``system.n_summed`` floats of the state start each window from zero.
     """
     state, clock = stepper.rows[0, : out.shape[2]], stepper.clock
     for step in range(len(inputs)):
         set_input(system.field, inputs[step])
-        clock[1] = spans[1]
+        clock[1] = times[1]
         for sample in range(out.shape[1]):
-            clock[0] = spans[0]
+            clock[0] = times[0]
             state[len(state) - system.n_summed :] = 0.0
             while clock[0] > 0:
                 if runge_kutta.is_stuck(stepper):
