@@ -58,8 +58,6 @@ def inline[Function: Callable[..., Any]](function: Function) -> Function:
     return numba.njit(forceinline=True, fastmath={"contract"}, **_OPTIONS)(function)
 
 
-@lower_builtin(operator.mul, numba.complex128, numba.complex128)
-@lower_builtin(operator.imul, numba.complex128, numba.complex128)
 def _complex_product(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Multiply plainly, in code that has asked for fast arithmetic.
 
@@ -75,6 +73,10 @@ def _complex_product(context: Any, builder: Any, signature: Any, arguments: Any)
     product.real = builder.fsub(builder.fmul(a, c), builder.fmul(b, d))
     product.imag = builder.fadd(builder.fmul(a, d), builder.fmul(b, c))
     return product._getvalue()
+
+
+for _operation in (operator.mul, operator.imul):
+    lower_builtin(_operation, numba.complex128, numba.complex128)(_complex_product)
 
 
 @functools.cache

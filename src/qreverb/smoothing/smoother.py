@@ -371,8 +371,8 @@ class Smoother(Model):
 
     def _known_states(self, data: TrainingSet, states: Any) -> list[Array]:
         if states is None and self.first.takes_states:
-            series = map(self._cache.adopt, data.inputs)
-            return [self._cache.call(check_state_series, "inputs", one) for one in series]
+            adopted = map(self._cache.adopt, data.inputs)
+            return [self._cache.call(check_state_series, "inputs", one) for one in adopted]
         if states is None:
             raise InputError(
                 f"the inputs of {type(self.first).__name__} are not states, so the smoother needs "
