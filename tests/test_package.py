@@ -50,6 +50,7 @@ found = [qr.trial(model, task, seed=0).scores["error"] for model in optical]
 mode = qr.CoupledOscillators(frequencies=0.1, decay=1, drive=0.1, hold=1, samples=2)
 series = qr.tasks.Narma(5).draw(60, seed=0)[1]
 model = qr.ReservoirComputer(qr.EchoStateNetwork(n_units=120, seed=0), readout=qr.Ridge(1e-3))
+found += qr.CoupledQubits(frequencies=0, decay=1, drive=1, hold=1).transform([1] * 70)[-1].tolist()
 parts = [each.transform([1, 0.5]) for each in (mode, mode.replace(kerr=-0.5, dephasing=0.1))]
 watched = mode.replace(frequencies=(0, 1), kerr=-1, drive=0.3, shots=1, seed=0)
 records = [watched.replace(monitor=each) for each in (qr.Homodyne(), qr.PhotonCounting())]

@@ -19,7 +19,7 @@ closed
 interrupted
     With any other reset, or a weak measurement. In between, it runs the next.
 fixed_space
-    All others, on the Lindblad solver.
+    All others, on the Lindblad solver or, in long runs of up to four states, ``tabulated``.
 
 ``relaxation`` finds the memory times of both families. Below them lie two solvers:
 

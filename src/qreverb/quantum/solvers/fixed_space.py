@@ -8,7 +8,7 @@ import numpy as np
 from qreverb.core import Array, checks
 from qreverb.quantum import fock
 from qreverb.quantum.evolution import REST, Evolution, Holds, QuantumState, Terms, check_state
-from qreverb.quantum.solvers import relaxation
+from qreverb.quantum.solvers import relaxation, tabulated
 from qreverb.quantum.solvers.bands import Complex, Operator
 from qreverb.quantum.solvers.lindblad import Lindblad
 
@@ -41,6 +41,9 @@ class FixedSpace(Evolution):
         return fock.populations(self.dimension) if self.readout is None else self.readout
 
     def advance(self, holds: Holds, state: QuantumState) -> tuple[Array, QuantumState]:
+        if n_nodes := self._may_tabulate(holds) and self._table.n_nodes(holds):
+            means, density = self._table.run(self.density_matrix(state, None), holds, n_nodes)
+            return np.clip(means, *self.bounds), QuantumState(density)
         if (width := holds.inputs.shape[1]) not in self._equations:
             terms = self.terms.for_width(width)
             self._equations[width] = Lindblad(terms, self.operators, averaged=self.averaged)
@@ -63,6 +66,15 @@ class FixedSpace(Evolution):
     def dimension(self) -> int:
         """The number of basis states."""
         return self.terms.hamiltonian.shape[0]
+
+    def _may_tabulate(self, holds: Holds) -> bool:
+        steps, width = holds.inputs.shape
+        is_small = self.dimension <= tabulated.MAX_STATES and steps >= tabulated.MIN_STEPS
+        return is_small and width == 1 and not self.averaged
+
+    @cached_property
+    def _table(self) -> tabulated.Tabulated:
+        return tabulated.Tabulated(self.terms.for_width(1), self.operators)
 
     @cached_property
     def _equations(self) -> dict[int, Lindblad]:
