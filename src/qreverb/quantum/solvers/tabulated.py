@@ -5,6 +5,7 @@ interpolated, to rounding. It acts on density matrices that are packed as in ``k
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
@@ -62,7 +63,7 @@ class Tabulated:
         nodes, area = chebpts1(n_nodes), self.size**2
         generators = self.free + np.multiply.outer(middle + half * nodes, self.driven)
         known = expm(duration / samples * generators).reshape(n_nodes, -1)
-        coefficients = np.linalg.solve(chebvander(nodes, n_nodes - 1), known)
+        coefficients: Any = np.linalg.solve(chebvander(nodes, n_nodes - 1), known)
         places = (inputs[:, 0] - middle) / (half or math.inf)
 
         state = pack(density).flatten()
