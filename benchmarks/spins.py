@@ -22,8 +22,8 @@ LENGTHS = {5: (2000, 2000), 6: (2000, 500), 7: (2000, 100), 8: (2000, 30), 10: (
 CASES = {f"{n}x{samples}": (n, samples) for samples in (10, 1) for n in LENGTHS}
 
 
-def matrices(spins):
-    """Return the Hamiltonian, and each z and zz on each basis state."""
+def operators(spins):
+    """Return the propagator from one sample to the next, and each z and zz on each basis state."""
     n = len(spins.fields)
     index, bits = np.arange(2**n), 1 << np.arange(n)[::-1]
     z = np.where(index[:, None] & bits, -1.0, 1.0)
@@ -31,16 +31,10 @@ def matrices(spins):
     pairs = list(itertools.combinations(range(n), 2))
     for i, j in pairs:
         hamiltonian[index, index ^ bits[i] ^ bits[j]] = spins.couplings[i][j]
-    return hamiltonian, np.column_stack([z, *(z[:, i] * z[:, j] for i, j in pairs)])
-
-
-def operators(spins):
-    """Return the same, with the propagator from one sample to the next for the Hamiltonian."""
-    hamiltonian, signs = matrices(spins)
     energies, vectors = np.linalg.eigh(hamiltonian)
     phases = energies * spins.hold / spins.samples
     cosine, sine = ((vectors * part(phases)) @ vectors.T for part in (np.cos, np.sin))
-    return cosine - 1j * sine, signs
+    return cosine - 1j * sine, np.column_stack([z, *(z[:, i] * z[:, j] for i, j in pairs)])
 
 
 def numpy_loop(propagator, samples):

@@ -6,7 +6,6 @@ import qutip
 
 import qreverb as qr
 from qreverb.errors import InputError
-from qreverb.quantum.solvers import kraus, products
 from tests.reference import spins as reference
 
 RNG = np.random.default_rng(0)
@@ -36,14 +35,6 @@ def test_features_are_the_definitions(changes, inputs):
     expected = np.tensordot(densities, operators, ([1, 2], [2, 1])).real.reshape(len(inputs), -1)
     np.testing.assert_allclose(features, expected, atol=1e-11)
     np.testing.assert_allclose(spins.density_matrix(state), densities[-1], atol=1e-11)
-
-
-@pytest.mark.parametrize("inputs", [NUMBERS[:4], STATES[:4]])
-def test_the_steps_of_large_systems_are_the_definitions(monkeypatch, inputs):
-    monkeypatch.setattr(products, "LARGE", 8)
-    monkeypatch.delattr(kraus, "advance")
-    expected = reference.features(SPINS, inputs)
-    np.testing.assert_allclose(SPINS.transform(inputs), expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("samples", [1, 3])

@@ -83,31 +83,14 @@ def is_added(field: dataclasses.Field[Any]) -> bool:
     return "added" in field.metadata
 
 
-def incidental(default: Any) -> Any:
-    """Declare an argument that says how to compute, and changes no result beyond rounding.
-
-    Saved models and checkpoints leave it out, so they serve on any machine.
-    """
-    return dataclasses.field(default=default, metadata={"added": (), "incidental": True})
-
-
-def lasting_parameters(thing: Any) -> dict[str, Any]:
-    """Return the ``parameters`` that are not ``incidental``."""
-    left_out = {field.name for field in _fields(thing) if "incidental" in field.metadata}
-    return {name: value for name, value in parameters(thing).items() if name not in left_out}
-
-
 def stated_parameters(thing: Any) -> dict[str, Any]:
-    """Return the ``lasting_parameters``, without those that were ``added`` and change nothing."""
-    arguments = lasting_parameters(thing)
-    new = {each.name: each for each in _fields(thing) if is_added(each) and each.name in arguments}
+    """Return the ``parameters``, without those that were ``added`` and change nothing."""
+    arguments = parameters(thing)
+    fields = dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
+    new = {field.name: field for field in fields if is_added(field)}
     idle = {name for name, field in new.items() if _is_default(arguments[name], field.default)}
     idle |= {name for name, field in new.items() if idle >= set(field.metadata["added"] or [name])}
     return {name: value for name, value in arguments.items() if name not in idle}
-
-
-def _fields(thing: Any) -> tuple[dataclasses.Field[Any], ...]:
-    return dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
 
 
 def _is_default(value: Any, default: Any) -> bool:

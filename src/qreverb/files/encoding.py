@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qreverb.core import Description, InputError
-from qreverb.core.description import lasting_parameters
+from qreverb.core.description import parameters
 from qreverb.files.tags import TAGS
 from qreverb.learning.estimators import Predictor
 
@@ -74,8 +74,7 @@ class Encoder:
     def _encode_object(self, value: Any) -> dict[str, Any]:
         if id(type(value)) not in self.names:
             raise InputError(_unsavable(value))
-        state = _method(value, "export_state")(value)
-        parts = {"arguments": lasting_parameters(value), "state": state}
+        parts = {"arguments": parameters(value), "state": _method(value, "export_state")(value)}
         return {"type": self.names[id(type(value))]} | {
             group: {name: self.encode(part) for name, part in members.items()}
             for group, members in parts.items()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from qreverb.core import InputError, checks, qubit_states
+from qreverb.core import InputError, qubit_states
 from qreverb.quantum import fock, laws, paulis
 from qreverb.quantum.copies import Copies, FollowedSites, WeaklyRead
 from qreverb.quantum.evolution import REST, Evolution, Holds, Terms
@@ -19,7 +19,6 @@ from qreverb.quantum.observables import Measurement, Observed
 from qreverb.quantum.paulis import Paulis
 from qreverb.quantum.protocols import Weak
 from qreverb.quantum.sites import Replacement, Reset
-from qreverb.quantum.solvers import devices
 from qreverb.quantum.solvers.bands import Complex, Operator
 from qreverb.quantum.solvers.closed import Closed
 from qreverb.quantum.solvers.fixed_space import FixedSpace
@@ -38,7 +37,6 @@ class Parts(NamedTuple):
         observables: A stack of matrices, the names of Pauli operators, or None for probabilities.
         initial: The density matrix at rest, if it is not the first basis state.
         reset: What is reset, if anything.
-        is_closed: Whether it has neither drives nor jumps, so that one propagator serves all holds.
     """
 
     dims: tuple[int, ...]
@@ -46,13 +44,10 @@ class Parts(NamedTuple):
     observables: Any = None
     initial: Complex | None = None
     reset: Reset | None = None
-    is_closed: bool = False
 
 
 class FiniteSystem(DrivenSystem):
     """Its constructor gives ``_parts`` and ``_terms``, and calls ``_check_measurement``."""
-
-    device = "cpu"
 
     @property
     @abc.abstractmethod
@@ -74,7 +69,7 @@ class FiniteSystem(DrivenSystem):
             runs = tuple(self._weak_run(axis, self.monitor.strength) for axis in places)
             return SeparateRuns(runs, tuple(places), tuple(places.values()))
         free = FixedSpace(self._terms, self._parts.initial, *self._readout())
-        return self._interrupted(free, self._sites) if self._sites else free
+        return _interrupted(free, self._sites) if self._sites else free
 
     def _instrument(self, shots: int) -> Instrument:
         evolution: Any = self.evolution
@@ -128,22 +123,6 @@ class FiniteSystem(DrivenSystem):
             )
         if isinstance(self.monitor, Weak) and self.shots and not self.monitor.strength:
             raise InputError("shots of a measurement with strength 0 hold nothing but noise")
-
-    def _check_device(self) -> None:
-        """Refuse a GPU for a system whose work would be left to the CPU."""
-        if checks.choice("device", self.device, ("cpu", "gpu")) == "cpu":
-            return
-        if not self._parts.is_closed:
-            raise InputError(
-                'device="gpu" needs a system with no decay, jumps or drives: the Lindblad equation '
-                "is solved on the CPU only"
-            )
-        if self._ports or (self.shots and self._is_online):
-            raise InputError(
-                'device="gpu" cannot follow single shots from step to step, as this measurement '
-                "needs. Use shots=None, or the CPU"
-            )
-        devices.check_installed()
 
     def _holds(self, inputs: ArrayLike) -> Holds:
         reset, sites = self._parts.reset, self._sites
@@ -210,14 +189,14 @@ class FiniteSystem(DrivenSystem):
             drives, jumps = (list(map(turned, each)) for each in terms[1:])
             terms = Terms(turned(terms.hamiltonian), drives, jumps)
         free = FixedSpace(terms, initial, self._paulis.along_z(axis).readout(), (-1.0, 1.0))
-        return self._interrupted(free, self._sites and self._sites._replace(axis=axis), strength)
+        return _interrupted(free, self._sites and self._sites._replace(axis=axis), strength)
 
-    def _interrupted(
-        self, free: FixedSpace, sites: Replacement | None, strength: float = 0.0
-    ) -> Interrupted:
-        if sites and self._parts.is_closed and not free.averaged:
-            return Closed(free, sites, strength, self.device)
-        return Interrupted(free, sites, strength)
+
+def _interrupted(free: FixedSpace, sites: Replacement | None, strength: float = 0.0) -> Interrupted:
+    _, drives, jumps = free.terms
+    if sites and not (drives or free.averaged or any(jump.count_nonzero() for jump in jumps)):
+        return Closed(free, sites, strength)
+    return Interrupted(free, sites, strength)
 
 
 def _site_populations(sites: Replacement) -> Operator:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from qreverb.core import InputError, checks
-from qreverb.core.description import added, incidental
+from qreverb.core.description import added
 from qreverb.quantum import operators, paulis
 from qreverb.quantum.evolution import Terms
 from qreverb.quantum.finite import FiniteSystem, Parts
@@ -46,8 +46,6 @@ class OpenSystem(FiniteSystem):
         shots: The repetitions behind each sample. None gives exact values. Observables that
             commute are read from the same shots.
         seed: Fixes the shot noise.
-        device: "gpu" computes on an NVIDIA card, as for ``IsingSpins``. The system must have no
-            drives or jumps, and so take its inputs through a ``reset``.
 
     >>> flip = np.array([[0, 1], [1, 0]])
     >>> qubit = qr.OpenSystem(hamiltonian=np.zeros((2, 2)), drives=flip, hold=np.pi / 4)
@@ -68,7 +66,6 @@ class OpenSystem(FiniteSystem):
     monitor: Any = added(None)
     shots: int | None = None
     seed: int | None = None
-    device: str = incidental("cpu")
 
     def __post_init__(self) -> None:
         self._store_timing()
@@ -91,7 +88,6 @@ class OpenSystem(FiniteSystem):
             self._store(initial=operators.density("initial", self.initial, size))
         self._store_dims(layout)
         self._check_measurement()
-        self._check_device()
 
     def _store_dims(self, layout: tuple[int, ...] | None) -> None:
         """QuTiP's are kept even if nothing needs them, since a copy with a reset would."""
@@ -113,8 +109,7 @@ class OpenSystem(FiniteSystem):
     @cached_property
     def _parts(self) -> Parts:
         dims = self.dims or (2,) * (len(self.hamiltonian).bit_length() - 1)
-        reaching, is_closed = np.ones(len(self.jumps)), not (len(self.drives) or self.jumps.any())
-        return Parts(dims, reaching, self.observables, self.initial, self.reset, is_closed)
+        return Parts(dims, np.ones(len(self.jumps)), self.observables, self.initial, self.reset)
 
     @cached_property
     def _terms(self) -> Terms:

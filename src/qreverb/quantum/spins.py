@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from qreverb.core import Array, checks, seeds
-from qreverb.core.description import incidental
 from qreverb.quantum import fock, mode_parameters, paulis
 from qreverb.quantum.evolution import Terms
 from qreverb.quantum.finite import FiniteSystem, Parts
@@ -43,8 +42,6 @@ class IsingSpins(FiniteSystem):
             ``Rewind``.
         shots: The repetitions behind each sample, for each axis. None gives exact values.
         seed: Fixes the couplings, the disorder and the shot noise.
-        device: "gpu" computes on an NVIDIA card, which pays from about 8 spins. It takes no
-            ``decay``, nor ``Weak`` with shots. Results are the same, to rounding.
 
     Two samples of three spins and three pairs give 12 features. With no coupling, the first spin's
     ⟨Z⟩ stays at 1 − 2u:
@@ -68,7 +65,6 @@ class IsingSpins(FiniteSystem):
     monitor: Weak | Rewind | None = None
     shots: int | None = None
     seed: int | None = None
-    device: str = incidental("cpu")
 
     _monitors = Weak, Rewind
     _n_channels = (0,)
@@ -89,7 +85,6 @@ class IsingSpins(FiniteSystem):
             decay=mode_parameters.per_site("decay", self.decay, count, 0),
         )
         self._check_measurement()
-        self._check_device()
 
     @property
     def couplings(self) -> Array:
@@ -122,15 +117,14 @@ class IsingSpins(FiniteSystem):
     @cached_property
     def _parts(self) -> Parts:
         reset = Reset(0, to="input", mixed=self.mixed)
-        dims, is_closed = (2,) * self.n_spins, not np.any(self.decay)
-        return Parts(dims, (), self.observables, reset=reset, is_closed=is_closed)
+        return Parts((2,) * self.n_spins, (), self.observables, reset=reset)
 
     @cached_property
     def _terms(self) -> Terms:
         count = self.n_spins
         weights = np.concatenate([self.couplings[np.triu_indices(count, 1)], self.fields])
         hamiltonian = paulis.Paulis(("xx", "z"), count).total(weights)
-        if self._parts.is_closed:
+        if not np.any(self.decay):
             return Terms(hamiltonian, [], [])
         rates, space = mode_parameters.each(self.decay, count), fock.space(fock.box((2,) * count))
         jumps = [np.sqrt(rate) * a for rate, a in zip(rates, space.lowering, strict=True)]

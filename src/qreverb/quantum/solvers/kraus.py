@@ -49,17 +49,22 @@ def elements_of(readout: Operator, order: Indices) -> Elements:
     return Elements._make([*indices, pack(entries.data.conj())])
 
 
+def blocks_of(propagator: Complex, places: Indices) -> Complex:
+    """Return the W of each basis state of the sites. Its rows are in the order of ``places``."""
+    return np.ascontiguousarray(propagator[places.ravel()][:, places].transpose(2, 0, 1))
+
+
 @kernel
 def advance(
-    blocks: Complex, kept: Array, elements: Elements, roots: Complex, states: Array, out: Array
+    blocks: Complex, roots: Complex, kept: Array, elements: Elements, states: Array, out: Array
 ) -> None:
     """Write the packed σ after each step behind the first of ``states``, and add to the means.
 
     Args:
         blocks: Those of the propagator to each sample, the last of which ends the step.
-        kept: What each element of σ is multiplied by after a step, or empty if that is 1.
-        elements: The readout.
         roots: The kets r of each step.
+        kept: What each element of σ is multiplied by after a step.
+        elements: The readout.
         states: One more than there are steps.
         out: Shape (T, samples, n_means).
     """
@@ -84,10 +89,7 @@ def advance(
             np.dot(left.reshape(n_others, -1), right.reshape(n_others, -1).T, part)
             for i in range(n_others):
                 for j in range(n_others):
-                    after[i, j] += part[i, j]
-        for i in range(len(kept)):
-            for j in range(len(kept)):
-                after[i, j] *= kept[i, j]
+                    after[i, j] += kept[i, j] * part[i, j]
 
 
 @subroutine
