@@ -167,7 +167,7 @@ def test_displacements_are_unitary_and_make_coherent_states():
         BRIGHT,
         BRIGHT.replace(drive=0.1, kerr=-0.5),
         BRIGHT.replace(approximation="mean_field"),
-        qr.CoupledQubits(frequencies=(0, 1), decay=1, drive=1, hold=1),
+        qr.CoupledQubits(frequencies=(0, 1, 2), decay=1, drive=1, hold=1),
         qr.IsingSpins(n_spins=2, decay=0.1, samples=1),
         qr.IsingSpins(n_spins=2, monitor=qr.Rewind(1)),
         qr.Feedback(qr.IsingSpins(n_spins=2)),

@@ -46,3 +46,14 @@ def test_short_chunks_continue_a_long_run_whatever_the_inputs_range(outlier):
     chunks = np.vstack([early, pair.run(inputs[490:], state)[0]])
     both = pair.transform(np.c_[inputs, inputs])  # Two columns are never tabulated.
     np.testing.assert_allclose(chunks, both, atol=1e-9)
+
+
+@pytest.mark.parametrize("drive", [(0.3, 0), (0.3, 0.3), (1e-4, 0.3)])
+def test_chances_that_are_zero_or_equal_draw_the_same_shots_in_any_chunks(drive):
+    pair = qr.CoupledQubits(frequencies=(0, 0), decay=0.5, drive=drive, hold=1, shots=100, seed=0)
+    inputs = np.random.default_rng(0).random(300) * (np.arange(300) % 150 > 90)
+    chunks, state = [], None
+    for part in np.split(inputs, 10):
+        features, state = pair.run(part, state)
+        chunks.append(features)
+    np.testing.assert_array_equal(np.vstack(chunks), pair.transform(inputs))

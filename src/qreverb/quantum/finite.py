@@ -19,6 +19,7 @@ from qreverb.quantum.observables import Measurement, Observed
 from qreverb.quantum.paulis import Paulis
 from qreverb.quantum.protocols import Weak
 from qreverb.quantum.sites import Replacement, Reset
+from qreverb.quantum.solvers import tabulated
 from qreverb.quantum.solvers.bands import Complex, Operator
 from qreverb.quantum.solvers.closed import Closed
 from qreverb.quantum.solvers.fixed_space import FixedSpace
@@ -79,7 +80,8 @@ class FiniteSystem(DrivenSystem):
             run = evolution if self._sites else Interrupted(evolution, None)
             return FollowedSites(shots, Copies(run, self._ports))
         is_symmetric = self._sites or paulis.are_names(self._parts.observables)
-        law = laws.Frequencies(rounded=bool(is_symmetric))
+        is_small = self._terms.hamiltonian.shape[0] <= tabulated.MAX_STATES  # Two solvers serve it.
+        law = laws.Frequencies(rounded=bool(is_symmetric or is_small))
         if self._parts.observables is None:
             return FreshCopies(shots, law)
         return FreshCopies(shots, Observed(self._measurement.settings, law))
