@@ -52,7 +52,7 @@ from .quantum.sites import Reset as Reset
 from .quantum.spins import IsingSpins as IsingSpins
 from .quantum.system import DrivenSystem as DrivenSystem
 from .smoothing.smoother import Smoother as Smoother
-from .smoothing.smoother import SmootherStream as SmootherStream
+from .smoothing.stream import SmootherStream as SmootherStream
 from .sweeps.comparison import compare as compare
 from .sweeps.experiment_file import run_experiment as run_experiment
 from .sweeps.jobs import trial as trial

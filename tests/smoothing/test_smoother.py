@@ -6,7 +6,7 @@ import qreverb as qr
 from qreverb.core.memoryless import Identity
 from qreverb.errors import InputError, NotFittedError
 from qreverb.gaussian.quantities import QUANTITIES
-from qreverb.smoothing.smoother import Interval
+from qreverb.smoothing.stream import Interval
 
 STATES = qr.tasks.Recall("state", washout=0, train=3000).data(seed=0)
 TRAIN, TEST = STATES.x_train, STATES.x_test

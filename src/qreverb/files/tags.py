@@ -37,6 +37,7 @@ from qreverb.smoothing import (
     response,
     smoother,
 )
+from qreverb.smoothing.stream import SmootherStream
 
 TAGS: dict[str, type] = {
     "reservoir_computer": reservoir_computer.ReservoirComputer,
@@ -47,7 +48,7 @@ TAGS: dict[str, type] = {
     "ridge": readouts.Ridge,
     "validated_ridge": readouts.ValidatedRidge,
     "stream": stream.Stream,
-    "smoother_stream": smoother.SmootherStream,
+    "smoother_stream": SmootherStream,
     "fit": fit.Fit,
     "trained": trained.Trained,
     "columns": columns.Columns,

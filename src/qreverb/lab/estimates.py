@@ -16,7 +16,7 @@ from qreverb.learning.measured import check_displacement
 from qreverb.learning.misfit import Marks
 from qreverb.learning.model import Model
 from qreverb.learning.stream import Stream
-from qreverb.smoothing.smoother import SmootherStream
+from qreverb.smoothing.stream import SmootherStream
 
 SHARES = np.linspace(0, 1, 401)
 """The quantiles of its held-out errors that a model from ``fit_record`` keeps."""
