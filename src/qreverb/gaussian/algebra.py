@@ -66,24 +66,21 @@ def are_physical(states: Array, tolerance: float) -> NDArray[np.bool_]:
     """Test σ = σᵀ and σ + iJ ≥ 0, with a tolerance relative to the diagonal, by elimination."""
     size = states.shape[1]
     physical = np.empty(len(states), np.bool_)
-    real, imag = np.empty((size, size)), np.empty((size, size))
+    work = np.empty((size, size), np.complex128)
     for index in range(len(states)):
         holds = True
         for i in range(size):
-            real[i, i] = states[index, i, i] * (1 + tolerance)
+            work[i, i] = states[index, i, i] * (1 + tolerance)
             for j in range(i):
                 gap = states[index, i, j] - states[index, j, i]
                 holds &= gap * gap <= tolerance**2 * states[index, i, i] * states[index, j, j]
-                real[i, j], imag[i, j] = states[index, i, j], -1.0 if i == j + 1 and i % 2 else 0.0
+                work[i, j] = complex(states[index, i, j], -1.0 if i == j + 1 and i % 2 else 0.0)
         for k in range(size):
-            holds &= real[k, k] > 0
-            inverse = 1 / real[k, k]
+            holds &= work[k, k].real > 0
             for i in range(k + 1, size):
-                a, b = real[i, k] * inverse, imag[i, k] * inverse
-                for j in range(k + 1, i):
-                    real[i, j] -= a * real[j, k] + b * imag[j, k]
-                    imag[i, j] -= b * real[j, k] - a * imag[j, k]
-                real[i, i] -= a * real[i, k] + b * imag[i, k]
+                ratio = work[i, k] * (1 / work[k, k].real)
+                for j in range(k + 1, i + 1):
+                    work[i, j] -= ratio * work[j, k].conjugate()
         physical[index] = holds
     return physical
 
