@@ -43,12 +43,11 @@ def _print(result: Any, out: Path, as_json: bool) -> None:
     from qreverb.cli import tables
     from qreverb.sweeps.plain import Plain
 
-    count, seed = result.sizes["realization"], result.attrs["seed"]
+    plain, count, seed = Plain.of(result), result.sizes["realization"], result.attrs["seed"]
     if as_json:
-        summary = {"realizations": count, "seed": seed, "results": tables.records(Plain.of(result))}
+        summary = {"realizations": count, "seed": seed, "results": tables.records(plain)}
         print(json.dumps(summary, indent=2))
     else:
-        score = result.attrs.get("score", "error")
-        title = f"Mean {score} ± standard error, {count} realizations, seed {seed}"
-        tables.print_table(Plain.of(result), title, "model" if "model" in result.dims else None)
+        title = f"Mean {plain.headline} ± standard error, {count} realizations, seed {seed}"
+        tables.print_table(plain, title, "model" if "model" in result.dims else None)
         print(f"Saved every realization to {out}")

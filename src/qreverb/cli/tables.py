@@ -23,7 +23,7 @@ def score_name(quantity: str) -> str:
 
 def records(result: Plain, score: str | None = None) -> list[dict[str, Any]]:
     """Return each point's labels and summary. What JSON cannot hold, NaN and infinity, is None."""
-    axes, values = result.variables[score or _main_score(result)]
+    axes, values = result.variables[score or result.headline]
     good, along = result.values("failure") == "", axes.index("realization")
     good = np.broadcast_to(
         good.reshape(good.shape + (1,) * (values.ndim - good.ndim)), values.shape
@@ -45,7 +45,7 @@ def print_table(
     result: Plain, title: str, across: str | None = None, score: str | None = None
 ) -> None:
     """Print mean ± standard error: a row a point, or ``across`` side by side if that fits."""
-    score = score or _main_score(result)
+    score = score or result.headline
     down = [axis for axis in result.variables[score][0] if axis not in (across, "realization")]
     heads = result.labels[across] if across else [score]
     table = Table(*down, *map(str, heads), box=box.SIMPLE_HEAD)
@@ -73,10 +73,6 @@ def print_confusion(counts: Any) -> None:
     for name, row in zip(names, counts.values, strict=True):
         table.add_row(name, *map(str, row))
     _console().print(table if len(names) <= _MAX_CLASSES else "--json has the confusion matrix")
-
-
-def _main_score(result: Plain) -> str:
-    return result.attrs.get("score", "error")
 
 
 def _console() -> Console:

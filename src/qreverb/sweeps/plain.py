@@ -31,9 +31,13 @@ class Plain(NamedTuple):
     def of(cls, result: xr.Dataset) -> Plain:
         """Undo ``dataset``."""
         variables: Any = {name: (each.dims, each.values) for name, each in result.items()}
-        return cls(
-            variables, {str(axis): result[axis].values for axis in result.dims}, result.attrs
-        )
+        labels = {str(axis): result[axis].values for axis in result.dims}
+        return cls(variables, labels, result.attrs)
+
+    @property
+    def headline(self) -> str:
+        """The name of the task's main score."""
+        return self.attrs.get("score", "error")
 
     def dataset(self) -> xr.Dataset:
         """Return the result as users get it."""
